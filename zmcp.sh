@@ -38,7 +38,7 @@ sources_are_newer() {
         cd "$folder"
         set -- -newer "$built/zmcp"
         [ ! -f "$stamp" ] || set -- "$@" -newer "$stamp"
-        find Cargo.toml Cargo.lock host/Cargo.toml host/src plugin-api plugins/hello \
+        find Cargo.toml Cargo.lock host/Cargo.toml host/build.rs host/src plugin-api plugins/hello \
             -type f \( -name '*.rs' -o -name 'Cargo.*' \) "$@" 2>/dev/null
     )" ]
 }

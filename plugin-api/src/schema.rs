@@ -130,22 +130,29 @@ fn drop_null(keywords: &mut Map) {
     }
 }
 
+/// Whether a schema names `null` beside another type.
+pub fn is_nullable(schema: &Value) -> bool {
+    let is_null = |branch: &Value| branch == "null" || branch["type"] == "null";
+    let mut lists = ["type", "anyOf"]
+        .into_iter()
+        .filter_map(|keyword| schema[keyword].as_array());
+    lists.any(|list| list.iter().any(is_null) && !list.iter().all(is_null))
+}
+
 /// For listing a schema that was not derived: every `type` is a single one. A list of types makes
-/// Gemini refuse the whole request.
+/// Gemini refuse the whole request. A property that may be `null` may be left out instead.
 pub fn without_null_types(schema: Value) -> Value {
     let single_type = |schema: &mut Schema| {
+        let has_null = is_nullable(schema.as_value());
+        let properties = schema.get("properties").cloned().unwrap_or_default();
         let Some(keywords) = schema.as_object_mut() else {
             return;
         };
-        let allows_only_null = |branch: &Value| branch == "null" || branch["type"] == "null";
-        let lists = ["type", "anyOf"]
-            .into_iter()
-            .filter_map(|keyword| keywords.get(keyword)?.as_array());
-        if lists
-            .into_iter()
-            .any(|list| list.iter().any(allows_only_null) && !list.iter().all(allows_only_null))
-        {
+        if has_null {
             drop_null(keywords);
+        }
+        if let Some(Value::Array(required)) = keywords.get_mut("required") {
+            required.retain(|name| !is_nullable(&properties[name.as_str().unwrap_or_default()]));
         }
         if let Some(Value::Array(types)) = keywords
             .get("type")

@@ -12,7 +12,7 @@ use crate::{app, config::Config};
 
 const TERMINAL_HINT: &str = "\
 zmcp is an MCP server: it reads JSON-RPC on stdin, and an MCP client is meant to start it.
-  To use it, add this command to your client's configuration, as the README shows.
+  To use it, run it again with `install claude-desktop`, or the name of another client.
   To try it here, press Ctrl-D and run it again with `list`, `repl` or `chat`, or see --help.
 ";
 

@@ -24,6 +24,8 @@ pub struct Grants {
     network: bool,
     programs: bool,
     pub env: Vec<(String, OsString)>,
+    /// Granted too, but the server does not have them.
+    unset_env: Vec<String>,
     /// `None` for the worker that only reads the spec.
     pub data_dir: Option<PathBuf>,
     /// Landlock cannot carve a path out of a grant, so a grant that touches one of these is
@@ -76,6 +78,7 @@ impl Grants {
             network: false,
             programs: false,
             env: Vec::new(),
+            unset_env: Vec::new(),
             data_dir: None,
             protected,
             plugin_folders: config.folders.plugins.clone(),
@@ -113,6 +116,11 @@ impl Grants {
         }
         let programs = own.programs.unwrap_or(needs.programs);
         let variables = own.env.as_ref().unwrap_or(&needs.env).iter();
+        let unset_env = variables
+            .clone()
+            .filter(|variable| env::var_os(variable).is_none())
+            .cloned()
+            .collect();
         let mut env: Vec<_> = variables
             .filter_map(|variable| {
                 Some((variable.clone(), declared_variable(variable, name, config)?))
@@ -132,6 +140,7 @@ impl Grants {
             network,
             programs,
             env,
+            unset_env,
             data_dir,
             ..Self::nothing(name, config)
         }
@@ -339,7 +348,12 @@ impl fmt::Display for Grants {
                 .map(|grant| &grant.path)
                 .collect()
         };
-        let env: Vec<&String> = self.env.iter().map(|(name, _)| name).collect();
+        let env: Vec<&String> = self
+            .env
+            .iter()
+            .map(|(name, _)| name)
+            .chain(&self.unset_env)
+            .collect();
         if !self.is_sandboxed {
             return write!(f, "sandbox = false, env = {env:?}");
         }

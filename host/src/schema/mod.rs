@@ -14,7 +14,10 @@ use serde_json::{Value, json, value::RawValue};
 const MAX_VIOLATIONS: usize = 10;
 
 /// A compiled schema that describes an object.
-pub struct Schema(jsonschema::Validator);
+pub struct Schema {
+    validator: jsonschema::Validator,
+    source: Value,
+}
 
 impl Schema {
     /// The error ends a sentence about the schema.
@@ -24,7 +27,10 @@ impl Schema {
         }
         let validator = jsonschema::options().offline().build(schema);
         validator
-            .map(Self)
+            .map(|validator| Self {
+                validator,
+                source: schema.clone(),
+            })
             .map_err(|error| match error.instance_path().as_str() {
                 "" => format!("is not a usable JSON Schema: {error}"),
                 place => format!("is not a usable JSON Schema at {place}: {error}"),
@@ -34,7 +40,7 @@ impl Schema {
     /// The error names each part of `json` that is wrong, and what was expected there.
     pub fn check(&self, json: &RawValue) -> Result<(), String> {
         let value = parse(json)?;
-        if self.0.is_valid(&value) {
+        if self.validator.is_valid(&value) {
             Ok(())
         } else {
             Err(self.explain(&value))
@@ -48,18 +54,18 @@ impl Schema {
         let (mut json, mut repairs) = (Cow::Borrowed(json), 0..MAX_REPAIRS);
         loop {
             let value = parse(&json)?;
-            if self.0.is_valid(&value) {
+            if self.validator.is_valid(&value) {
                 return Ok(json);
             }
             let repaired = repairs
                 .next()
-                .and_then(|_| repair::repair(&self.0, &json, &value));
+                .and_then(|_| repair::repair(self, &json, &value));
             json = Cow::Owned(repaired.ok_or_else(|| self.explain(&value))?);
         }
     }
 
     fn explain(&self, value: &Value) -> String {
-        let violations = self.0.iter_errors(value).take(MAX_VIOLATIONS);
+        let violations = self.validator.iter_errors(value).take(MAX_VIOLATIONS);
         violations
             .map(|error| explain::violation(&error))
             .collect::<Vec<_>>()

@@ -13,39 +13,47 @@ use serde_json::{
     Value,
     value::{RawValue, to_raw_value},
 };
+use zmcp_plugin_api::__private::is_nullable;
+
+use super::Schema;
 
 /// What to change in a value, by member name or index.
 #[derive(Default)]
 struct Edits {
     remove: bool,
     replacement: Option<Box<RawValue>>,
+    /// The members to add.
+    nulls: Vec<String>,
     within: HashMap<String, Edits>,
 }
 
 /// Removes each property that is `null` where its schema does not allow that: clients send `null`
-/// for what they leave out. Unquotes each string that the schema forbids and that holds JSON of a
-/// type that it wants. `None` where there is nothing to mend.
-pub fn repair(
-    validator: &jsonschema::Validator,
-    json: &RawValue,
-    value: &Value,
-) -> Option<Box<RawValue>> {
+/// for what they leave out. Adds `null` for a required property that allows it, since that is
+/// listed as optional. Unquotes each string that the schema forbids and that holds JSON of a type
+/// that it wants. `None` where there is nothing to mend.
+pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<RawValue>> {
     let mut edits = Edits::default();
-    validator
+    schema
+        .validator
         .iter_errors(value)
-        .for_each(|error| edits.note(&error));
-    (!edits.within.is_empty()).then(|| edits.apply(json).ok())?
+        .for_each(|error| edits.note(&error, &schema.source));
+    (!edits.within.is_empty() || !edits.nulls.is_empty()).then(|| edits.apply(json).ok())?
 }
 
 impl Edits {
-    fn note(&mut self, error: &ValidationError) {
+    fn note(&mut self, error: &ValidationError, schema: &Value) {
         if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
-            context.iter().flatten().for_each(|error| self.note(error));
+            context
+                .iter()
+                .flatten()
+                .for_each(|error| self.note(error, schema));
         }
         if error.instance().is_null() && is_declared_property(error) {
             self.at(error).remove = true;
         } else if let Some(unquoted) = unquoted(error) {
             self.at(error).replacement = Some(unquoted);
+        } else if let Some(name) = missing_null(error, schema) {
+            self.at(error).nulls.push(name.to_owned());
         }
     }
 
@@ -78,7 +86,15 @@ impl Edits {
                 serde_json::from_str::<IndexMap<String, &RawValue>>(json.get())?.into_iter();
             let members = members
                 .filter_map(|(key, value)| Some(edit(&key, value)?.map(|value| (key, value))));
-            to_raw_value(&members.collect::<Result<IndexMap<_, _>, _>>()?)
+            let nulls = self
+                .nulls
+                .iter()
+                .map(|key| Ok((key.clone(), RawValue::NULL.to_owned())));
+            to_raw_value(
+                &members
+                    .chain(nulls)
+                    .collect::<Result<IndexMap<_, _>, _>>()?,
+            )
         }
     }
 }
@@ -102,6 +118,16 @@ fn unquoted(error: &ValidationError) -> Option<Box<RawValue>> {
     };
     (is_wanted && super::check_exact(text).is_ok())
         .then(|| RawValue::from_string(text.trim().to_owned()).ok())?
+}
+
+fn missing_null<'a>(error: &'a ValidationError, schema: &Value) -> Option<&'a str> {
+    let Kind::Required { property } = error.kind() else {
+        return None;
+    };
+    let object = schema.pointer(error.schema_path().as_str().strip_suffix("/required")?)?;
+    property
+        .as_str()
+        .filter(|name| is_nullable(&object["properties"][name]))
 }
 
 /// A `null` in a list or a map is data, and removing it would lose something.

@@ -18,15 +18,11 @@ fn code_blocks(file: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
-fn guide_manifest() -> String {
-    code_blocks(GUIDE, "toml")[0].replace("ZMCP", repository().to_str().unwrap())
-}
-
 #[test]
 fn the_plugin_in_the_guide_and_the_readme_builds_and_is_served() {
     let source = &code_blocks(GUIDE, "rust")[0];
     assert_eq!(source, &code_blocks("README.md", "rust")[0]);
-    let outside = OutsideCrate::new(&guide_manifest());
+    let outside = OutsideCrate::plugin("word-count", "");
     outside.write("src/lib.rs", source);
     let home = Home::new();
     outside.build(&[]);
@@ -47,11 +43,8 @@ fn the_plugin_in_the_guide_and_the_readme_builds_and_is_served() {
 
 #[test]
 fn the_references_code_compiles_without_a_warning() {
-    let manifest = guide_manifest()
-        .replace("word-count", "reference")
-        .replace("-api\" }", "-api\", features = [\"tokio\"] }");
-    let more = "schemars = '1'\nserde = { version = '1', features = ['derive'] }\ntokio = { version = '1', features = ['time'] }";
-    let outside = OutsideCrate::new(&format!("{manifest}{more}"));
+    let more = "features = ['tokio']\n[dependencies]\nschemars = '1'\nserde = { version = '1', features = ['derive'] }\ntokio = { version = '1', features = ['time'] }";
+    let outside = OutsideCrate::plugin("reference", more);
     outside.write("src/lib.rs", "");
     let examples = code_blocks("docs/plugins.md", "rust");
     assert!(!examples.is_empty());
@@ -62,6 +55,44 @@ fn the_references_code_compiles_without_a_warning() {
         );
     }
     outside.build(&["--examples"]);
+    assert_mentions(
+        &passing_tests(&outside, "--examples"),
+        &["it_greets_in_the_configured_way"],
+    );
+}
+
+#[test]
+fn each_step_of_the_tutorial_builds_and_the_last_keeps_a_list() {
+    let steps = code_blocks("docs/getting-started.md", "rust");
+    let [first, tools, tests] = &steps[..] else {
+        panic!("{steps:?}")
+    };
+    let more = "[dependencies]\nschemars = '1'\nserde = { version = '1', features = ['derive'] }\nserde_json = '1'";
+    let (outside, home) = (OutsideCrate::plugin("to-do", more), Home::new());
+    outside.write("src/lib.rs", first);
+    outside.build(&[]);
+    outside.write("src/lib.rs", &format!("{tools}\n{tests}"));
+    outside.build(&[]);
+    assert_mentions(&passing_tests(&outside, "--lib"), &["1 passed"]);
+
+    home.drop_in(&built("to_do"));
+    home.run(&[
+        "call",
+        "add_task",
+        "title=Water the plants",
+        "priority=high",
+    ])
+    .output();
+    assert_mentions(
+        &home.run(&["call", "list_tasks"]).output(),
+        &["Water the plants", "high"],
+    );
+}
+
+fn passing_tests(outside: &OutsideCrate, targets: &str) -> String {
+    let output = outside.cargo(&["test", targets]);
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
@@ -109,7 +140,7 @@ fn a_misuse_of_a_macro_says_what_to_do() {
         ),
         ("#[tool] fn a() {} plugin!(a);", "plugin!(tools = ["),
     ];
-    let outside = OutsideCrate::new(&guide_manifest().replace("word-count", "misuse"));
+    let outside = OutsideCrate::plugin("misuse", "");
     outside.write("src/lib.rs", "");
     for (n, (source, _)) in cases.iter().enumerate() {
         outside.write(

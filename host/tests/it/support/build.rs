@@ -1,7 +1,10 @@
 //! Builds the plugins that the tests load.
 
 use std::{
-    env::consts::{DLL_PREFIX, DLL_SUFFIX},
+    env::{
+        self,
+        consts::{DLL_PREFIX, DLL_SUFFIX},
+    },
     fs,
     path::{Path, PathBuf},
     process::{Command, Output},
@@ -10,7 +13,16 @@ use std::{
 
 use tempfile::TempDir;
 
-const PLUGINS: [&str; 5] = ["hello", "sampler", "faulty", "foreign", "raw"];
+use super::Home;
+
+const PLUGINS: [&str; 6] = [
+    "hello",
+    "handwritten",
+    "sampler",
+    "faulty",
+    "foreign",
+    "raw",
+];
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -34,6 +46,38 @@ pub fn built(name: &str) -> PathBuf {
     target_dir().join(format!("debug/{DLL_PREFIX}{name}{DLL_SUFFIX}"))
 }
 
+/// `cargo test` builds the examples before it runs anything.
+pub fn example(name: &str) -> PathBuf {
+    target_dir().join("debug/examples").join(name)
+}
+
+impl Home {
+    /// zmcp as an author's shell runs it, in `~`. Its builds share one folder and are not
+    /// optimised, to be quick.
+    pub fn author_command(&self) -> Command {
+        let (mut command, real_home) = (
+            Command::new(env!("CARGO_BIN_EXE_zmcp")),
+            env::home_dir().unwrap(),
+        );
+        for (variable, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            command.env(
+                variable,
+                env::var_os(variable).unwrap_or(real_home.join(folder).into()),
+            );
+        }
+        for variable in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
+            command.env_remove(variable);
+        }
+        command
+            .current_dir(&self.user)
+            .env("HOME", &self.user)
+            .env("ZMCP_HOME", self.user.join("home"))
+            .env("CARGO_TARGET_DIR", target_dir().join("tmp/authors"))
+            .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
+        command
+    }
+}
+
 /// The compiled library of a plugin in this workspace.
 pub fn library(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
@@ -52,10 +96,22 @@ pub fn library(name: &str) -> PathBuf {
     built(name)
 }
 
+pub fn plugin_manifest(name: &str) -> String {
+    let api = repository().join("plugin-api");
+    format!(
+        "[package]\nname = '{name}'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\n[dependencies.zmcp-plugin-api]\npath = {api:?}"
+    )
+}
+
 /// A crate outside the workspace, as a plugin's author has it.
 pub struct OutsideCrate(TempDir);
 
 impl OutsideCrate {
+    /// A `cdylib` that depends on this workspace's plugin API. `more` follows that dependency.
+    pub fn plugin(name: &str, more: &str) -> Self {
+        Self::new(&format!("{}\n{more}", plugin_manifest(name)))
+    }
+
     pub fn new(manifest: &str) -> Self {
         let outside = Self(TempDir::new().unwrap());
         // With the workspace's profile and versions, the dependencies are already compiled.
@@ -67,6 +123,10 @@ impl OutsideCrate {
         )
         .unwrap();
         outside
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
     }
 
     pub fn write(&self, path: &str, source: &str) {

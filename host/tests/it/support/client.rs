@@ -2,14 +2,14 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    process::{Child, ChildStdin, Command, Stdio},
+    process::{Child, ChildStdin, Command},
     sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
 };
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, eventually, schemas};
+use super::{PATIENCE, eventually, schemas, spawn_piped};
 
 pub const LATEST: &str = "2026-07-28";
 pub const REVISIONS: [&str; 5] = [
@@ -43,12 +43,7 @@ pub struct Failure {
 impl Client {
     /// Starts the server, and shakes hands where the revision does.
     pub fn start(command: &mut Command, revision: &'static str) -> Self {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child = spawn_piped(command);
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         let (sender, lines) = mpsc::channel();
         thread::spawn(move || {

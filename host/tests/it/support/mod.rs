@@ -14,12 +14,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use build::{OutsideCrate, built, library, repository};
+pub use build::{OutsideCrate, built, example, library, plugin_manifest, repository};
 pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;
 pub use home::Home;
 pub use http::HttpServer;
-pub use process::{Terminal, descendants, is_running, signal};
+pub use process::{Terminal, descendants, is_running, signal, spawn_piped};
 pub use run::Ran;
 
 /// Only a failing test waits this long.

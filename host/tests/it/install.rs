@@ -1,0 +1,195 @@
+//! `zmcp install`.
+
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
+};
+
+use serde_json::{Value, json};
+
+use crate::support::{Home, Ran, as_people_save, assert_mentions, library};
+
+const ZMCP: &str = env!("CARGO_BIN_EXE_zmcp");
+
+fn read(file: impl AsRef<std::path::Path>) -> Value {
+    serde_json::from_slice(&fs::read(file).unwrap()).unwrap()
+}
+
+/// Installs into `client.json`, which holds `contents` first.
+fn install_over(home: &Home, contents: impl AsRef<[u8]>) -> (Ran, PathBuf) {
+    let file = home.write("client.json", contents).path("client.json");
+    (
+        home.run(&[
+            "install",
+            "claude-desktop",
+            "--file",
+            file.to_str().unwrap(),
+        ]),
+        file,
+    )
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn each_client_gets_an_entry_in_its_own_file_and_shape() {
+    let home = Home::with(&["hello"]);
+    let env = json!({ "ZMCP_HOME": home.user.join("home") });
+    let plain = json!({ "command": ZMCP, "args": ["--stdio"], "env": env });
+    let typed = json!({ "type": "stdio", "command": ZMCP, "args": ["--stdio"], "env": env });
+    let local = json!({ "type": "local", "command": [ZMCP, "--stdio"], "environment": env });
+    let cline =
+        ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json";
+    for (client, file, key, entry) in [
+        (
+            "claude-desktop",
+            ".config/Claude/claude_desktop_config.json",
+            "mcpServers",
+            &plain,
+        ),
+        ("claude-code", ".claude.json", "mcpServers", &typed),
+        ("vscode", ".config/Code/User/mcp.json", "servers", &typed),
+        ("cursor", ".cursor/mcp.json", "mcpServers", &plain),
+        ("cline", cline, "mcpServers", &plain),
+        ("kilo", ".config/kilo/kilo.jsonc", "mcp", &local),
+        (
+            "intellij",
+            ".config/github-copilot/intellij/mcp.json",
+            "servers",
+            &typed,
+        ),
+    ] {
+        let (file, expected) = (home.user.join(file), json!({ key: { "zmcp": entry } }));
+        let printed = home.run(&["install", client, "--print"]).output();
+        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), expected);
+        assert!(!file.exists());
+
+        assert_mentions(
+            &home.run(&["install", client]).output(),
+            &["Home: ", "The entry works. Tools: 4."],
+        );
+        assert_eq!(read(&file), expected);
+        assert_mentions(
+            &home.run(&["install", client]).output(),
+            &["has the entry already"],
+        );
+        assert!(!file.with_added_extension("bak").exists());
+    }
+}
+
+#[test]
+fn the_rest_of_a_file_stays_however_it_was_saved_and_the_original_is_backed_up() {
+    let text = "{\n  // Café\n  \"theme\": 1.10,\n  \"mcpServers\": {\n    \"other\": { \"command\": \"npx\" },\n  },\n}\n";
+    for saved in as_people_save(text) {
+        let home = Home::new();
+        let (ran, file) = install_over(&home, &saved);
+        ran.output();
+        let written = fs::read_to_string(&file).unwrap();
+        assert!(written.trim_ascii_start().starts_with('{'), "{written:?}");
+        assert_mentions(
+            &written,
+            &[
+                "// Café",
+                "\"theme\": 1.10",
+                "\"other\": { \"command\": \"npx\" }",
+                ZMCP,
+            ],
+        );
+        assert_eq!(fs::read(file.with_added_extension("bak")).unwrap(), saved);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_understood_is_left_untouched() {
+    for (contents, reason) in [
+        (&b"{ \"a\": 1 \"b\": 2 }"[..], "not valid JSON"),
+        (b"[]", "not a JSON object"),
+        (b"{ \"mcpServers\": [1] }", "`mcpServers` is not an object"),
+        (b"{ \"mcpServers\": {}, \"mcpServers\": {} }", "twice"),
+        (b"{ \"a\": \"caf\xe9\" }", "UTF-8"),
+    ] {
+        let home = Home::new();
+        let (ran, file) = install_over(&home, contents);
+        assert_mentions(&ran.error(), &["client.json was left as it is", reason]);
+        assert_eq!(fs::read(&file).unwrap(), contents);
+        assert!(!file.with_added_extension("bak").exists());
+    }
+}
+
+#[test]
+fn an_update_keeps_the_users_arguments_variables_link_mode_and_earlier_backup() {
+    let home = Home::new();
+    let entry = json!({ "command": "/old/zmcp.sh", "args": ["~/home/resources"], "env": { "A": "b" }, "autoApprove": ["add"] });
+    home.write("real.json", "")
+        .write("real.json.bak", "earlier");
+    fs::set_permissions(home.path("real.json"), PermissionsExt::from_mode(0o640)).unwrap();
+    symlink("real.json", home.path("client.json")).unwrap();
+
+    let (ran, file) = install_over(
+        &home,
+        json!({ "mcpServers": { "zmcp": entry } }).to_string(),
+    );
+    assert_mentions(&ran.output(), &["real.json.2.bak"]);
+    let env = json!({ "A": "b", "ZMCP_HOME": home.user.join("home") });
+    assert_eq!(
+        read(&file)["mcpServers"]["zmcp"],
+        json!({ "command": ZMCP, "args": ["~/home/resources"], "env": env, "autoApprove": ["add"] })
+    );
+    assert!(file.is_symlink());
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(fs::read(home.path("real.json.bak")).unwrap(), b"earlier");
+}
+
+#[test]
+fn an_entry_that_needs_the_shells_environment_is_found_not_to_work() {
+    let home = Home::new();
+    home.write("zmcp.toml", "server.name = '${ONLY_IN_THE_SHELL}'");
+    let ran = Ran::of(
+        home.command()
+            .args(["install", "cursor"])
+            .env("ONLY_IN_THE_SHELL", "a"),
+        "",
+    );
+    assert_mentions(
+        &ran.error(),
+        &["does not work", "ONLY_IN_THE_SHELL is not set"],
+    );
+}
+
+#[test]
+fn folders_become_absolute_arguments() {
+    let home = Home::new();
+    let mut command = home.command();
+    command
+        .current_dir(home.path(""))
+        .args(["install", "cursor", "--resources", "prompts"]);
+    Ran::of(&mut command, "").output();
+    let arguments = &read(home.user.join(".cursor/mcp.json"))["mcpServers"]["zmcp"]["args"];
+    assert_eq!(
+        arguments,
+        &json!(["--stdio", "--resources", home.path("prompts")])
+    );
+}
+
+#[test]
+fn add_warns_where_an_installed_entry_serves_another_home() {
+    let (home, hello) = (Home::new(), library("hello"));
+    home.run(&["install", "cursor"]).output();
+    let add_to = |folder| {
+        Ran::of(
+            home.command()
+                .arg("add")
+                .arg(&hello)
+                .env("ZMCP_HOME", home.user.join(folder)),
+            "",
+        )
+    };
+    assert_eq!(add_to("home").stderr, "");
+    assert_mentions(
+        &add_to("other").stderr,
+        &[
+            ".cursor/mcp.json starts zmcp with the home",
+            "will not see this plugin",
+        ],
+    );
+}

@@ -1,0 +1,227 @@
+//! `zmcp new`, `add`, `remove`, `check` and `completions`.
+
+use std::{fs, process::Command};
+
+use serde_json::json;
+
+use crate::support::{
+    Client, Home, LATEST, OutsideCrate, Ran, assert_mentions, eventually, library, names,
+    plugin_manifest, repository,
+};
+
+fn as_author(home: &Home, arguments: &[&str]) -> Ran {
+    Ran::of(home.author_command().args(arguments), "")
+}
+
+fn source_with(tool: &str) -> String {
+    format!(
+        "#[zmcp_plugin_api::tool]\nfn {tool}() {{}}\nzmcp_plugin_api::plugin!(tools = [{tool}]);"
+    )
+}
+
+#[test]
+fn a_new_crate_is_added_served_and_passes_its_test_even_inside_another_workspace() {
+    let home = Home::new();
+    fs::write(home.user.join("Cargo.toml"), "[workspace]").unwrap();
+    assert_mentions(
+        &as_author(&home, &["new", "My Counter"]).output(),
+        &["Next: zmcp add 'My Counter'"],
+    );
+    // With these versions, what the other tests have compiled serves this one too.
+    fs::copy(
+        repository().join("Cargo.lock"),
+        home.user.join("My Counter/Cargo.lock"),
+    )
+    .unwrap();
+
+    let added = as_author(&home, &["add", "My Counter"]);
+    assert!(
+        added.stderr.contains("Compiling") && !added.stderr.contains("warning"),
+        "{added:?}"
+    );
+    assert_mentions(
+        &added.output(),
+        &["Home: ", "my_counter(text)", "network = false"],
+    );
+    assert_eq!(
+        home.run(&["call", "my_counter", "text=a b"]).output(),
+        "2\n"
+    );
+
+    let (mut cargo, author) = (Command::new(env!("CARGO")), home.author_command());
+    cargo.envs(
+        author
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    cargo
+        .current_dir(home.user.join("My Counter"))
+        .args(["test", "--release"]);
+    assert_mentions(&Ran::of(&mut cargo, "").output(), &["1 passed"]);
+}
+
+#[test]
+fn any_folder_gives_a_usable_name_and_one_in_use_is_refused() {
+    let home = Home::new();
+    for (folder, library) in [
+        ("2fa", "my_2fa"),
+        ("match", "my_match"),
+        ("a/b.c", "b_c"),
+        ("時計", "my"),
+    ] {
+        assert_mentions(
+            &as_author(&home, &["new", folder]).output(),
+            &[&format!("`{library}`")],
+        );
+    }
+    assert_mentions(
+        &as_author(&home, &["new", "2fa"]).error(),
+        &["not an empty folder"],
+    );
+}
+
+#[test]
+fn a_plugin_is_picked_from_a_workspace_at_a_git_url() {
+    let (home, outside) = (
+        Home::new(),
+        OutsideCrate::new("[workspace]\nresolver = '3'\nmembers = ['left', 'right']"),
+    );
+    for name in ["left", "right"] {
+        outside.write(&format!("{name}/Cargo.toml"), &plugin_manifest(name));
+        outside.write(&format!("{name}/src/lib.rs"), &source_with(name));
+    }
+    let commit = "git init -q && git add . && git -c user.name=test -c user.email=test@example.test commit -qm test";
+    Ran::of(
+        home.desktop_command("sh")
+            .args(["-c", commit])
+            .current_dir(outside.path()),
+        "",
+    )
+    .output();
+
+    let url = format!("file://{}", outside.path().display());
+    assert_mentions(
+        &as_author(&home, &["add", &url]).error(),
+        &["--package: left, right"],
+    );
+    as_author(&home, &["add", &url, "--package", "right"]).output();
+    assert_eq!(names(&home.serve().list("tools")), ["right"]);
+}
+
+#[test]
+fn a_running_server_follows_each_save_that_compiles() {
+    let (home, outside) = (Home::new(), OutsideCrate::plugin("watched", ""));
+    outside.write("src/lib.rs", &source_with("first"));
+    // The first build may wait for others, and for longer than a test waits for anything.
+    as_author(&home, &["add", outside.path().to_str().unwrap()]).output();
+    let mut client = home.serve_in("2025-11-25");
+    let watching = Client::start(
+        home.author_command()
+            .args(["add", "--watch"])
+            .arg(outside.path()),
+        LATEST,
+    );
+
+    outside.write("src/lib.rs", "fn broken(");
+    watching.wait_for_log("cargo failed, so nothing was added");
+    assert_eq!(names(&client.list("tools")), ["first"]);
+    outside.write("src/lib.rs", &source_with("second"));
+    assert_eq!(
+        client.receive()["method"],
+        "notifications/tools/list_changed"
+    );
+    assert_eq!(client.text("second", json!({})), "Done.");
+}
+
+#[test]
+fn what_is_no_plugin_replaces_nothing() {
+    let home = Home::with(&["hello"]);
+    let (good, broken) = (
+        fs::read(library("hello")).unwrap(),
+        home.path("libhello.so"),
+    );
+    for (contents, reason) in [
+        (&good[..good.len() / 2], "truncated"),
+        (&fs::read(library("foreign")).unwrap(), "ABI"),
+    ] {
+        fs::write(&broken, contents).unwrap();
+        assert_mentions(
+            &home.run(&["add", broken.to_str().unwrap()]).error(),
+            &["was not added", reason],
+        );
+    }
+    assert_mentions(
+        &home.run(&["add", "~/home"]).error(),
+        &["has no Cargo.toml"],
+    );
+    assert_mentions(
+        &home.run(&["add", "~/nothing"]).error(),
+        &["does not exist"],
+    );
+    assert_eq!(fs::read_dir(home.path("plugins")).unwrap().count(), 1);
+    assert!(fs::read(home.plugin("hello")).unwrap() == good);
+}
+
+#[test]
+fn remove_takes_a_plugin_from_a_running_server_and_keeps_its_data() {
+    let home = Home::with(&["sampler"]);
+    let mut client = home.serve();
+    client.text("settings", json!({}));
+    assert_mentions(
+        &home.run(&["remove", "other"]).error(),
+        &["no plugin `other`", "sampler"],
+    );
+    assert_mentions(
+        &home.run(&["remove", "sampler"]).output(),
+        &["Removed", "Its data stays"],
+    );
+    eventually("the tools are gone", || client.list("tools") == json!([]));
+    assert!(home.data("sampler/settings.json").exists());
+}
+
+#[test]
+fn check_reports_every_problem_with_its_place_and_what_each_plugin_may_touch() {
+    let home = Home::with(&["hello"]);
+    assert_mentions(
+        &home.run(&["check"]).output(),
+        &["Home: ", "say_hello(", "No problems."],
+    );
+
+    let config = "[server]\nnmae = 'a'\n[limits]\nresource_size = 4\ncall_timeout = 5\n[plugins.hello]\nnetwork = true\nenv = ['UNSET']";
+    home.write("zmcp.toml", config)
+        .write("plugins/libempty.so", "")
+        .write(
+            "prompts/review.md",
+            "---\narguments:\n  - name: a\n    requierd: true\n---\nText",
+        )
+        .write("resources/large.txt", "12345");
+    let ran = home.run(&["check"]);
+    assert_eq!(ran.code, Some(1));
+    assert_mentions(
+        &ran.stdout,
+        &[
+            "network = true, env = [\"UNSET\"]",
+            "zmcp.toml:2: `server.nmae`",
+            "zmcp.toml:5: `limits.call_timeout`: write a duration",
+            "libempty.so: skipped: it is empty",
+            "review.md:4:",
+            "large.txt",
+            "5 problems.",
+        ],
+    );
+}
+
+#[test]
+fn the_help_has_examples_and_bash_completes_commands() {
+    let home = Home::new();
+    assert_mentions(
+        &home.run(&["--help"]).output(),
+        &["Examples:", "zmcp new word-count"],
+    );
+    let script = home.run(&["completions", "bash"]).output()
+        + "COMP_WORDS=(zmcp install cl); COMP_CWORD=2; _zmcp zmcp cl install; echo ${COMPREPLY[@]}";
+    assert_eq!(
+        Ran::of(&mut home.desktop_command("bash"), &script).output(),
+        "claude-desktop claude-code cline\n"
+    );
+}

@@ -1,0 +1,124 @@
+//! Tools with hand-written schemas, as each client must see them and may call them.
+
+use serde_json::json;
+
+use crate::support::{Home, assert_mentions};
+
+#[test]
+fn a_branching_root_is_listed_flat_for_older_clients_and_still_enforced() {
+    let home = Home::with(&["handwritten"]);
+    let latest = home.serve().listed("tools", "branching");
+    assert_eq!(
+        latest["inputSchema"]["oneOf"][1]["required"],
+        json!(["email"])
+    );
+
+    let mut client = home.serve_in("2025-11-25");
+    assert_eq!(
+        client.listed("tools", "branching")["inputSchema"],
+        json!({
+            "type": "object",
+            "properties": { "id": { "type": "integer" }, "email": { "type": "string" } },
+            "required": [],
+            "description": r#"Give one of these sets of arguments: ["id"], ["email"]."#,
+        })
+    );
+    assert_eq!(
+        client.text("branching", json!({ "id": "7" })),
+        r#"{"id":7}"#
+    );
+    assert_mentions(
+        &client.error("branching", json!({})),
+        &["`id` is required", "`email` is required"],
+    );
+    client.error("branching", json!({ "id": 7, "email": "a@example.test" }));
+}
+
+#[test]
+fn what_may_be_null_is_listed_as_optional_with_one_type_and_a_standard_format() {
+    let home = Home::with(&["handwritten"]);
+    let mut client = home.serve();
+    assert_eq!(
+        client.listed("tools", "nullable")["inputSchema"],
+        json!({
+            "type": "object",
+            "properties": {
+                "tags": { "type": "array", "items": { "type": "string" } },
+                "count": { "type": "integer", "minimum": 0 },
+                "due": { "type": "string", "format": "date" },
+            },
+            "required": [],
+        })
+    );
+    assert_eq!(client.text("nullable", json!({})), r#"{"due":null}"#);
+    let nulls = json!({ "tags": null, "due": null });
+    assert_eq!(
+        client.call("nullable", nulls.clone())["structuredContent"],
+        nulls
+    );
+    assert_mentions(
+        &client.error("nullable", json!({ "count": -1 })),
+        &["`count`"],
+    );
+}
+
+#[test]
+fn a_recursive_schema_keeps_its_keywords_and_strings_are_coerced_through_it() {
+    let home = Home::with(&["handwritten"]);
+    let mut client = home.serve_in("2025-06-18");
+    let schema = client.listed("tools", "tree")["inputSchema"].take();
+    let keywords: Vec<_> = schema.as_object().unwrap().keys().collect();
+    assert_eq!(
+        keywords,
+        [
+            "$schema",
+            "type",
+            "properties",
+            "additionalProperties",
+            "if",
+            "then",
+            "else",
+            "$defs"
+        ]
+    );
+    assert_eq!(schema["$defs"]["node"]["$anchor"], "node");
+
+    let root =
+        json!({ "size": "890", "code": "007", "children": [{ "open": "true", "code": "1" }] });
+    let result = client.call("tree", json!({ "root": root.to_string() }));
+    let expected = json!({ "root": { "size": 890, "code": "007", "children": [{ "open": true, "code": "1" }] } });
+    assert_eq!(result["structuredContent"], expected);
+    assert_eq!(result["content"][0]["text"], expected.to_string());
+}
+
+#[test]
+fn a_string_is_not_coerced_where_that_would_lose_something() {
+    let home = Home::with(&["handwritten"]);
+    let mut client = home.serve();
+    for size in [
+        "007",
+        "1,5",
+        "12345678901234567890123456789",
+        "NaN",
+        "",
+        "true",
+    ] {
+        let error = client.error("tree", json!({ "root": { "size": size } }));
+        assert_mentions(&error, &["`root.size`", "number"]);
+    }
+}
+
+#[test]
+fn check_names_the_client_that_would_refuse_a_tool() {
+    let ran = Home::with(&["handwritten"]).run(&["check"]);
+    assert_eq!(ran.code, Some(1));
+    assert_mentions(
+        &ran.stdout,
+        &[
+            "`branching`: Claude Code drops it under MCP 2026-07-28, where the `oneOf`",
+            "`dotted.name`: Claude Desktop",
+            "longlong`: Claude Code refuses its name",
+            "3 problems.",
+        ],
+    );
+}
