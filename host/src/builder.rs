@@ -3,10 +3,11 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use axum::{Extension, Router};
-use zmcp_plugin_api::Tool;
+use zmcp_plugin_api::{Tool, Value};
 
 use crate::{
-    app::{self, Running},
+    AuditEvent, Caller, RawCall,
+    app::{self, Additions, Running},
     config::{Address, Config, Embedded, Overrides, Transport},
     http, worker,
 };
@@ -22,7 +23,7 @@ pub struct Error(anyhow::Error);
 #[must_use]
 pub struct Builder {
     overrides: Overrides,
-    tools: Vec<Tool>,
+    additions: Additions,
 }
 
 impl Builder {
@@ -31,20 +32,21 @@ impl Builder {
         let embedded = Some(Embedded {
             name: name.into(),
             version: version.into(),
+            resolvers: Vec::new(),
         });
         Self {
             overrides: Overrides {
                 embedded,
                 ..Overrides::default()
             },
-            tools: Vec::new(),
+            additions: Additions::default(),
         }
     }
 
     /// Adds tools from `zmcp_plugin_api::tools!`. They run on threads of this process, with no
     /// sandbox: a panic fails its call, but a crash ends the server.
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
-        self.tools.extend(tools);
+        self.additions.tools.extend(tools);
         self
     }
 
@@ -72,21 +74,60 @@ impl Builder {
         self
     }
 
+    /// Lets a virtual tool have `inject = { argument = "NAME" }`. The call is refused where the
+    /// resolver gives `None` or a blank value, panics, or outlasts `limits.call_timeout`.
+    pub fn resolver<F: Future<Output = Option<Value>> + Send + 'static>(
+        mut self,
+        name: impl Into<String>,
+        resolver: impl Fn(Option<Caller>) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let name = name.into();
+        self.overrides
+            .embedded
+            .iter_mut()
+            .for_each(|embedded| embedded.resolvers.push(name.clone()));
+        self.additions
+            .hooks
+            .resolvers
+            .insert(name, Box::new(move |caller| Box::pin(resolver(caller))));
+        self
+    }
+
+    /// Adds a check that runs just before each raw tool call. An error refuses the call, and is shown
+    /// to the model. A panic or outlasting `limits.call_timeout` refuses it too.
+    pub fn policy<F: Future<Output = Result<(), String>> + Send + 'static>(
+        mut self,
+        policy: impl Fn(RawCall) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.additions
+            .hooks
+            .policies
+            .push(Box::new(move |call| Box::pin(policy(call))));
+        self
+    }
+
+    /// Adds a function that gets each audit event, with or without an audit file. It must not block.
+    pub fn audit(mut self, sink: impl Fn(&AuditEvent) + Send + Sync + 'static) -> Self {
+        self.additions.sinks.push(Box::new(sink));
+        self
+    }
+
     /// Serves stdin and stdout until the client goes, or until SIGTERM or Ctrl-C. Nothing else in
     /// the program may print to stdout.
     pub async fn serve_stdio(self) -> Result<(), Error> {
         self.serve(Transport::Stdio).await
     }
 
-    /// Serves `/mcp` and `/sse` on a loopback address until SIGTERM or Ctrl-C.
+    /// Serves `/mcp`, `/sse`, `/healthz` and `/metrics` until SIGTERM or Ctrl-C. The address must be
+    /// on loopback, unless the config has `[auth]`.
     pub async fn serve_http(self, address: SocketAddr) -> Result<(), Error> {
         self.serve(Transport::Http(Some(Address(address)))).await
     }
 
     /// The routes `/mcp`, `/sse` and `/messages`, to merge or nest into your own. They check `Host`
-    /// and `Origin`; authentication and limits on connections are yours to add.
+    /// and `Origin`, and tokens where the config has `[auth]`. Limits on connections are yours to add.
     pub async fn into_router(self) -> Result<Router, Error> {
-        let running = Running::start(self.load()?, self.overrides, self.tools).await;
+        let running = Running::start(self.load()?, self.overrides, self.additions).await;
         let router = http::router(&running.server);
         // The folders are followed for as long as the routes are held.
         Ok(router.layer(Extension(std::sync::Arc::new(running))))
@@ -94,7 +135,7 @@ impl Builder {
 
     async fn serve(mut self, transport: Transport) -> Result<(), Error> {
         self.overrides.transport = Some(transport);
-        app::serve(self.load()?, self.overrides, self.tools)
+        app::serve(self.load()?, self.overrides, self.additions)
             .await
             .map_err(Error)
     }

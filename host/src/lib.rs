@@ -17,6 +17,7 @@ mod install;
 mod repl;
 mod stdio;
 
+mod auth;
 mod server;
 mod terminal;
 
@@ -24,25 +25,34 @@ mod dispatch;
 
 mod catalog;
 
-mod client;
+mod audit;
+mod metrics;
 mod plugins;
 mod prompts;
 mod resources;
+mod upstream;
+mod virtual_tools;
+
+mod client;
 mod worker;
 
 mod config;
 mod protocol;
 mod schema;
 
+mod mask;
 mod problem;
 
 mod sys;
 mod text;
 
+pub use audit::{AuditEvent, CallRecord, Outcome};
 pub use builder::{Builder, Error};
 #[doc(hidden)]
 pub use cli::main;
+pub use dispatch::RawCall;
 pub use worker::serve_as_worker_if_asked;
+pub use zmcp_plugin_api::Caller;
 
 /// Makes a property test try the same inputs on every run.
 #[cfg(test)]

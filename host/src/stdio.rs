@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use crate::{
-    protocol::{Caller, Incoming, Line, Lines},
+    protocol::{Incoming, Line, Lines},
     server::{Drain, Outbox, Server, Session},
     sys,
 };
@@ -19,7 +19,7 @@ const BUFFER_SIZE: usize = 64 << 10;
 /// Returns once stdin or the server has closed and every request is answered, or as soon as the
 /// client is gone.
 pub async fn serve(server: &Arc<Server>) -> io::Result<()> {
-    let (session, (outbox, drain)) = (Session::new(Caller::Local), Outbox::new());
+    let (session, (outbox, drain)) = (Session::new(), Outbox::new());
     let notifying = server.notify(&session, outbox.clone()).map(Ok);
     let reading = async {
         let read = server
@@ -60,7 +60,13 @@ async fn read(server: &Arc<Server>, session: &Arc<Session>, outbox: Outbox) -> i
         };
         outbox.room().await;
         let admission = server.admit(&incoming).await;
-        outbox.push_when_ready(server.accept(session, incoming, &outbox, admission));
+        outbox.push_when_ready(server.accept(
+            session,
+            &server.local_caller(),
+            incoming,
+            &outbox,
+            admission,
+        ));
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use zmcp_plugin_abi::Host;
 
 use crate::{
     input::Round,
-    wire::{Capabilities, Event, HostRequest, Input, LogLevel},
+    wire::{Caller, Capabilities, Event, HostRequest, Input, LogLevel},
 };
 
 /// The call that is running. A function gets it by taking a `&Context` parameter.
@@ -26,15 +26,22 @@ pub struct Context {
 
 struct Call {
     capabilities: Capabilities,
+    caller: Option<Caller>,
     round: Mutex<Round>,
 }
 
 impl Context {
-    pub(crate) fn new(host: Host, capabilities: Capabilities, input: Input) -> Self {
+    pub(crate) fn new(
+        host: Host,
+        capabilities: Capabilities,
+        caller: Option<Caller>,
+        input: Input,
+    ) -> Self {
         Self {
             host,
             call: Arc::new(Call {
                 capabilities,
+                caller,
                 round: Mutex::new(Round::new(input)),
             }),
         }
@@ -60,6 +67,11 @@ impl Context {
     pub fn data_dir(&self) -> PathBuf {
         self.request(&HostRequest::DataDir)
             .expect("every host gives a data folder")
+    }
+
+    /// Who made this call. `None` where the server has no authentication for it.
+    pub fn caller(&self) -> Option<&Caller> {
+        self.call.caller.as_ref()
     }
 
     /// What the client that made this call can do.

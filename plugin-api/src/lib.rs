@@ -55,7 +55,7 @@ pub use settings::{Setting, Settings};
 pub use testing::TestPlugin;
 pub use tool::Tool;
 #[doc(inline)]
-pub use wire::{Capabilities, LogLevel, Needs};
+pub use wire::{Caller, Capabilities, LogLevel, Needs};
 /// It takes the lists `tools`, `prompts` and `resources`, each optional. An entry is an annotated
 /// function's name, an expression that gives a [`Tool`], or `..expression` for any number of them.
 /// `entry if condition` lists it only while that holds.

@@ -1,6 +1,9 @@
 //! Answers the two functions of the ABI from what `plugin!` lists.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, PoisonError, RwLock},
+};
 
 use serde::Serialize;
 use zmcp_plugin_abi::Host;
@@ -79,6 +82,7 @@ impl Registry {
         let context = Context::new(
             host,
             request.capabilities.into_owned(),
+            request.caller.map(Cow::into_owned),
             request.input.unwrap_or_default(),
         );
         // The error may be of any type by now, so the open questions tell what it meant.

@@ -15,7 +15,7 @@ use zmcp_plugin_abi::{PluginModuleRef, abi_stable::library::LibHeader};
 use crate::{
     Map,
     in_process::InProcessHost,
-    wire::{Description, HostRequest, Reply},
+    wire::{Caller, Description, HostRequest, Reply},
 };
 
 /// The plugin that this crate's `plugin!` exports.
@@ -44,6 +44,7 @@ pub struct TestPlugin {
     module: PluginModuleRef,
     settings: Value,
     answers: Map,
+    caller: Option<Caller>,
     data_dir: PathBuf,
     events: Arc<Mutex<Vec<Value>>>,
 }
@@ -74,6 +75,7 @@ impl TestPlugin {
             module,
             settings: json!({}),
             answers: Map::new(),
+            caller: None,
             data_dir,
             events: Arc::default(),
         };
@@ -84,6 +86,12 @@ impl TestPlugin {
     /// What `context.settings()` gives, exactly as it is.
     pub fn with_settings(mut self, settings: Value) -> Self {
         self.settings = settings;
+        self
+    }
+
+    /// What `context.caller()` gives.
+    pub fn with_caller(mut self, caller: Caller) -> Self {
+        self.caller = Some(caller);
         self
     }
 
@@ -120,7 +128,7 @@ impl TestPlugin {
                     .push(json!(event))
             ),
         });
-        let request = json!({ "method": "tools/call", "name": tool, "arguments": arguments, "input": { "responses": self.answers } });
+        let request = json!({ "method": "tools/call", "name": tool, "arguments": arguments, "caller": self.caller, "input": { "responses": self.answers } });
         let reply = self.module.call()(request.to_string().as_str().into(), host.host());
         match serde_json::from_str(&reply).map_err(|error| error.to_string())? {
             Reply::Text(text) => Ok(text.into()),

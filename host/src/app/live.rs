@@ -5,10 +5,13 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 
 use crate::{
+    audit::{Audit, AuditEvent},
     catalog::{Catalog, Lists, Offer, PendingFiles, Prompt},
     config::Config,
+    dispatch::Dispatcher,
     problem::Problem,
     server::Server,
+    upstream::Listing,
 };
 
 pub struct Live {
@@ -20,19 +23,22 @@ pub struct Live {
 pub struct Parts {
     pub config: Arc<Config>,
     pub offers: Vec<Arc<Offer>>,
+    pub upstreams: Vec<Listing>,
     pub prompts: Vec<Arc<Prompt>>,
     pub files: PendingFiles,
 }
 
 /// Logs a problem when it appears, and not again for as long as it lasts.
-#[derive(Default)]
-pub struct ProblemLog(HashSet<Problem>);
+pub struct ProblemLog {
+    known: HashSet<Problem>,
+    audit: Arc<Audit>,
+}
 
 impl Live {
-    pub fn new(parts: Parts) -> Arc<Self> {
-        let mut log = ProblemLog::default();
+    pub fn new(parts: Parts, dispatcher: Dispatcher) -> Arc<Self> {
+        let mut log = ProblemLog::new(&dispatcher.audit);
         Arc::new(Self {
-            server: Server::new(parts.assemble(&mut log)),
+            server: Server::new(parts.assemble(&mut log), dispatcher),
             state: Mutex::new((parts, log)),
         })
     }
@@ -56,6 +62,7 @@ impl Parts {
         let catalog = Catalog::new(
             self.config.clone(),
             &self.offers,
+            &self.upstreams,
             &self.prompts,
             self.files.clone(),
         );
@@ -65,10 +72,23 @@ impl Parts {
 }
 
 impl ProblemLog {
-    pub fn update(&mut self, problems: &[Problem]) {
-        for problem in problems.iter().filter(|problem| !self.0.contains(problem)) {
-            tracing::warn!("{problem}");
+    pub fn new(audit: &Arc<Audit>) -> Self {
+        Self {
+            known: HashSet::new(),
+            audit: audit.clone(),
         }
-        self.0 = problems.iter().cloned().collect();
+    }
+
+    pub fn update(&mut self, problems: &[Problem]) {
+        for problem in problems
+            .iter()
+            .filter(|problem| !self.known.contains(problem))
+        {
+            tracing::warn!("{problem}");
+            self.audit.record(&AuditEvent::Diagnostic {
+                message: problem.to_string(),
+            });
+        }
+        self.known = problems.iter().cloned().collect();
     }
 }

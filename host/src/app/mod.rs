@@ -13,43 +13,71 @@ pub use watch::{Watch, Watcher};
 use zmcp_plugin_api::Tool;
 
 use crate::{
+    audit::Sink,
     config::{Config, Overrides},
+    dispatch::Hooks,
     http,
     plugins::Workers,
     server::Server,
     stdio,
     sys::StopSignals,
+    upstream::UpstreamSet,
 };
 
 /// For the last replies to get out, once the calls that were still running have been failed.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 
+/// The code that an embedding program gives.
+#[derive(Default)]
+pub struct Additions {
+    pub tools: Vec<Tool>,
+    pub hooks: Hooks,
+    pub sinks: Vec<Sink>,
+}
+
 /// A server whose sources are followed for as long as this is held.
 pub struct Running {
     pub server: Arc<Server>,
     workers: Workers,
+    upstreams: Arc<UpstreamSet>,
     _following: JoinSet<()>,
 }
 
 impl Running {
     /// `config` is what `overrides` gave.
-    pub async fn start(config: Config, overrides: Overrides, linked: Vec<Tool>) -> Self {
+    pub async fn start(config: Config, overrides: Overrides, additions: Additions) -> Self {
         let (workers, announcements) = Workers::new(config.places.cache.clone());
-        let (server, _following) =
-            sources::start(config, overrides, linked, &workers, announcements).await;
+        let upstreams = Arc::default();
+        let (server, _following) = sources::start(
+            config,
+            overrides,
+            additions,
+            (&workers, &upstreams),
+            announcements,
+        )
+        .await;
         Self {
             server,
             workers,
+            upstreams,
             _following,
         }
     }
 }
 
-/// Returns once the client has gone or a signal has come, and no worker is left.
-pub async fn serve(config: Config, overrides: Overrides, linked: Vec<Tool>) -> anyhow::Result<()> {
+/// Returns once the client has gone or a signal has come, and no worker or upstream is left.
+pub async fn serve(
+    config: Config,
+    overrides: Overrides,
+    additions: Additions,
+) -> anyhow::Result<()> {
     let mut signals = StopSignals::terminate_or_ctrl_c()?;
     // First, so that a port in use is the only thing that gets said.
-    let listener = config.server.listen.map(http::bind).transpose()?;
+    let listener = config
+        .server
+        .listen
+        .map(|address| http::bind(address, &config))
+        .transpose()?;
     if overrides.embedded.is_none() {
         let home = &config.places.home;
         let absent = if home.is_dir() {
@@ -66,9 +94,10 @@ pub async fn serve(config: Config, overrides: Overrides, linked: Vec<Tool>) -> a
     let Running {
         server,
         workers,
+        upstreams,
         _following,
     } = tokio::select! {
-        running = Running::start(config, overrides, linked) => running,
+        running = Running::start(config, overrides, additions) => running,
         // A worker that is still loading ends when its pipe closes.
         () = signals.next() => return Ok(()),
     };
@@ -90,9 +119,12 @@ pub async fn serve(config: Config, overrides: Overrides, linked: Vec<Tool>) -> a
             () = signals.next() => None,
         };
     }
-    workers.stop().await;
-    if served.is_none() {
-        served = timeout(FLUSH_TIME, serving).await.ok();
-    }
+    let flushing = async {
+        workers.stop().await;
+        if served.is_none() {
+            served = timeout(FLUSH_TIME, serving).await.ok();
+        }
+    };
+    tokio::join!(upstreams.stop(), flushing);
     Ok(served.unwrap_or(Ok(()))?)
 }

@@ -11,6 +11,7 @@ use crate::{
     problem::Problem,
     prompts,
     resources::FileIndex,
+    upstream::UpstreamSet,
 };
 
 pub struct Survey {
@@ -22,6 +23,8 @@ pub struct Survey {
 
 impl Survey {
     pub async fn of(config: Config) -> Self {
+        let upstreams = UpstreamSet::default();
+        upstreams.update(&config);
         let (config, (workers, _announcements)) =
             (Arc::new(config.clone()), Workers::new(config.places.cache));
         let (mut problems, mut set) = (
@@ -31,6 +34,9 @@ impl Survey {
         set.update(plugins::find(&config, &|_| ()), config.clone());
         while set.finish_a_load().await {}
         workers.stop().await;
+        upstreams.wait_for_all().await;
+        let listings = upstreams.listings();
+        upstreams.stop().await;
         let plugins = set.current().report_to(&mut problems);
         let prompts = prompts::scan(&config.folders.prompts, config.limits.prompt_size, &|_| ())
             .report_to(&mut problems);
@@ -55,6 +61,7 @@ impl Survey {
         let catalog = Catalog::new(
             config,
             &offers,
+            &listings,
             &prompts,
             ready(files.clone()).boxed().shared(),
         );

@@ -1,5 +1,6 @@
 //! One immutable snapshot of everything that is served.
 
+mod exposure;
 mod offer;
 mod prompt;
 mod resource;
@@ -15,9 +16,9 @@ use futures_util::future::{BoxFuture, Shared};
 pub use offer::Offer;
 pub use prompt::Prompt;
 pub use resource::{Provider, Resource, Template};
-pub use tool::Tool;
+pub use tool::{Mapping, Source, Tool};
 
-use crate::{config::Config, problem::Problem, resources::FileIndex};
+use crate::{config::Config, problem::Problem, resources::FileIndex, upstream::Listing};
 
 /// A large folder takes a while to scan, and only requests for resources wait for that.
 pub type PendingFiles = Shared<BoxFuture<'static, Arc<FileIndex>>>;
@@ -59,6 +60,7 @@ impl Catalog {
     pub fn new(
         config: Arc<Config>,
         offers: &[Arc<Offer>],
+        upstreams: &[Listing],
         prompt_files: &[Arc<Prompt>],
         files: PendingFiles,
     ) -> Self {
@@ -66,9 +68,16 @@ impl Catalog {
             .iter()
             .flat_map(|offer| offer.problems.clone())
             .collect();
+        let tools = exposure::Sources {
+            config: &config,
+            offers,
+            upstreams,
+        }
+        .served_tools()
+        .report_to(&mut problems);
         Self {
             config,
-            tools: index(offers.iter().flat_map(|offer| &offer.tools), &mut problems),
+            tools: index(tools.iter(), &mut problems),
             prompts: index(
                 prompt_files
                     .iter()

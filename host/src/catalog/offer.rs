@@ -10,7 +10,7 @@ use super::{Entry, Prompt, Resource, Template, Tool};
 use crate::{plugins::Plugin, problem::Problem};
 
 pub struct Offer {
-    plugin: Plugin,
+    pub(super) plugin: Plugin,
     spec: Arc<Spec>,
     pub(super) tools: Vec<Arc<Tool>>,
     pub(super) prompts: Vec<Arc<Prompt>>,
@@ -23,7 +23,7 @@ impl Offer {
     pub fn new(plugin: Plugin) -> Arc<Self> {
         let (spec, mut problems) = (plugin.spec(), Vec::new());
         Arc::new(Self {
-            tools: check(&plugin, &spec.tools, Tool::new, &mut problems),
+            tools: check(&plugin, &spec.tools, Tool::of_plugin, &mut problems),
             prompts: check(&plugin, &spec.prompts, Prompt::new, &mut problems),
             resources: check(&plugin, &spec.resources, Resource::new, &mut problems),
             templates: check(

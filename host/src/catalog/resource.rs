@@ -12,7 +12,7 @@ use crate::{
 
 pub struct Resource {
     pub spec: ResourceSpec,
-    plugin: Plugin,
+    pub plugin: Plugin,
 }
 
 pub struct Template {

@@ -1,15 +1,22 @@
 //! A tool whose spec has been checked and whose schemas are compiled.
 
-use std::path::Path;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::Entry;
 use crate::{
+    config::{Config, VirtualTool},
+    mask::Mask,
     plugins::Plugin,
     problem::Problem,
     protocol::{Mirror, ToolSpec},
     schema::{self, Schema, portable},
+    upstream::Upstream,
+    virtual_tools,
 };
 
 pub struct Tool {
@@ -18,13 +25,102 @@ pub struct Tool {
     pub input: Schema,
     pub output: Option<Schema>,
     pub mirrors: Vec<Mirror>,
-    pub plugin: Plugin,
-    /// The name that the plugin knows it by.
+    /// A caller needs all of them.
+    pub scopes: Vec<String>,
+    pub source: Source,
+    /// The name that the source knows it by.
     pub own_name: String,
+    pub mapping: Option<Mapping>,
+    /// The file to name in a problem.
+    file: PathBuf,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    Plugin(Plugin),
+    /// With the tool's input schema, as the upstream listed it.
+    Upstream(Arc<Upstream>, Value),
+}
+
+/// What makes a tool a virtual one.
+pub struct Mapping {
+    pub config: VirtualTool,
+    pub raw: Arc<Tool>,
+    /// The names of the arguments that the model may give, as a schema's `properties`.
+    pub shown: Value,
+}
+
+impl Source {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Plugin(plugin) => plugin.name(),
+            Self::Upstream(upstream, _) => &upstream.name,
+        }
+    }
+
+    pub fn is(&self, plugin: &Plugin) -> bool {
+        matches!(self, Self::Plugin(own) if own == plugin)
+    }
+
+    /// Hides what zmcp sends to it, and a client must not see.
+    pub fn mask(&self) -> Mask {
+        match self {
+            Self::Plugin(_) => Mask::default(),
+            Self::Upstream(upstream, _) => upstream.mask(),
+        }
+    }
 }
 
 impl Tool {
-    pub(super) fn new(mut spec: ToolSpec, plugin: Plugin) -> Result<Self, String> {
+    pub(super) fn of_plugin(spec: ToolSpec, plugin: Plugin) -> Result<Self, String> {
+        let tool = Self::new(spec, Source::Plugin(plugin.clone()), plugin.path())?;
+        Ok(tool.served_with(&plugin.config().prefix, &plugin.config().scopes))
+    }
+
+    pub(super) fn of_upstream(
+        listed: &Value,
+        upstream: &Arc<Upstream>,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let mut masked = listed.clone();
+        upstream.mask().descriptions(&mut masked);
+        let mut spec: ToolSpec =
+            serde_path_to_error::deserialize(masked).map_err(|error| error.to_string())?;
+        // Older revisions have no other kind of output, and zmcp runs no tasks.
+        spec.output_schema
+            .take_if(|schema| schema["type"] != "object");
+        spec.other.shift_remove("execution");
+        let tool = Self::new(
+            spec,
+            Source::Upstream(upstream.clone(), listed["inputSchema"].clone()),
+            &config.file,
+        )?;
+        Ok(tool.served_with(&upstream.config.prefix, &upstream.config.scopes))
+    }
+
+    pub(super) fn over(
+        raw: Arc<Self>,
+        name: &str,
+        own: &VirtualTool,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let mask =
+            virtual_tools::hide_names(Mask::default().renaming(&raw.own_name, name), name, own);
+        let spec = virtual_tools::derive_spec(name, own, &raw.spec, raw.input.source(), &mask)?;
+        let tool = Self::new(spec, raw.source.clone(), &config.file)?;
+        Ok(Self {
+            scopes: own.scopes.iter().chain(&raw.scopes).cloned().collect(),
+            own_name: raw.own_name.clone(),
+            mapping: Some(Mapping {
+                config: own.clone(),
+                raw,
+                shown: portable::flattened(tool.input.source()),
+            }),
+            ..tool
+        })
+    }
+
+    fn new(mut spec: ToolSpec, source: Source, file: &Path) -> Result<Self, String> {
         if spec.name.is_empty() {
             return Err("its name is empty".to_owned());
         }
@@ -44,19 +140,27 @@ impl Tool {
             .transpose()?;
         spec.input_schema = portable::input(&spec.input_schema);
         spec.output_schema = spec.output_schema.as_ref().map(portable::output);
-        let mirrors = Mirror::find_all(&spec.input_schema)?;
-        let own_name = spec.name.clone();
-        if let Some(prefix) = &plugin.config().prefix {
-            spec.name = format!("{prefix}_{own_name}");
-        }
         Ok(Self {
+            mirrors: Mirror::find_all(&spec.input_schema)?,
+            own_name: spec.name.clone(),
             spec,
             input,
             output,
-            mirrors,
-            plugin,
-            own_name,
+            scopes: Vec::new(),
+            source,
+            mapping: None,
+            file: file.to_owned(),
         })
+    }
+
+    fn served_with(mut self, prefix: &Option<String>, scopes: &[String]) -> Self {
+        if let Some(prefix) = prefix {
+            self.spec.name = format!("{prefix}_{}", self.own_name);
+        }
+        Self {
+            scopes: scopes.to_vec(),
+            ..self
+        }
     }
 }
 
@@ -77,28 +181,30 @@ impl Tool {
             }),
         ];
         objections.into_iter().flatten().map(move |objection| {
-            Problem::new(
-                self.plugin.path(),
-                format!("the tool `{name}`: {objection}"),
-            )
+            Problem::new(&self.file, format!("the tool `{name}`: {objection}"))
         })
     }
 }
 
 impl Entry for Tool {
     const KIND: &str = "tool";
-    const FIX_FOR_CLASH: &str = "remove one, or give a plugin a `prefix` in zmcp.toml";
+    const FIX_FOR_CLASH: &str =
+        "remove one, or give a plugin or an upstream a `prefix` in zmcp.toml";
 
     fn key(&self) -> &str {
         &self.spec.name
     }
 
     fn file(&self) -> &Path {
-        self.plugin.path()
+        &self.file
     }
 
     /// A new build may behave differently behind the same spec.
     fn looks_like(&self, other: &Self) -> bool {
-        self.spec == other.spec && self.plugin == other.plugin
+        let is_same_build = match &other.source {
+            Source::Plugin(plugin) => self.source.is(plugin),
+            Source::Upstream(..) => true,
+        };
+        self.spec == other.spec && self.scopes == other.scopes && is_same_build
     }
 }

@@ -67,7 +67,7 @@ impl Ollama {
         let base = Url::parse(&base.replace("//0.0.0.0", "//127.0.0.1"))
             .context("OLLAMA_HOST is not a host or a URL")?;
         Ok(Self {
-            http: client::http_client(&base, Default::default())?,
+            http: client::http_client(&base, Default::default(), None)?,
             base,
         })
     }

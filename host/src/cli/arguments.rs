@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{connect::Server, install, manage, talk};
+use super::{connect::Server, install, logging, manage, talk};
 use crate::config::{self, Address, Folders, Overrides, Transport};
 
 const AFTER_HELP: &str = "\
@@ -80,6 +80,15 @@ pub struct Serve {
     /// The same on this address; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
     listen: Option<Address>,
+    /// How the log on stderr is written
+    #[arg(
+        long,
+        value_enum,
+        env = "ZMCP_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    pub log_format: logging::Format,
     #[command(flatten)]
     sources: Sources,
 }

@@ -9,8 +9,8 @@ use url::Url;
 
 use super::arguments::Sources;
 use crate::{
-    client::{Client, Target},
-    config::Places,
+    client::{Client, Options, Patience, Target},
+    config::{self, Places},
     sys::StopSignals,
     terminal::{Input, Interrupted, Session},
 };
@@ -23,7 +23,7 @@ const CALL_TIME: Duration = Duration::from_secs(120);
 #[command(next_help_heading = "The server (this zmcp by default)")]
 pub struct Server {
     /// Use the server at this URL, over Streamable HTTP or HTTP+SSE
-    #[arg(long, value_parser = web_address, conflicts_with_all = ["command", "Sources"])]
+    #[arg(long, value_parser = config::web_url, conflicts_with_all = ["command", "Sources"])]
     url: Option<Url>,
     /// Send this with each request, as in 'Authorization: Bearer TOKEN'; repeatable
     #[arg(
@@ -67,8 +67,12 @@ impl Server {
         };
         super::block_on(tokio::runtime::Builder::new_current_thread(), async {
             let (mut signals, input) = (StopSignals::terminate_or_hang_up()?, Input::new(history)?);
+            let options = Options {
+                can_ask_the_user: user != User::Maybe || input.is_terminal(),
+                ..Options::new(Patience::from_flag(timeout.unwrap_or(CONNECT_TIME)))
+            };
             let client = tokio::select! {
-                client = Client::connect(&target, user != User::Maybe || input.is_terminal(), timeout.unwrap_or(CONNECT_TIME)) => client?,
+                client = Client::connect(&target, options) => client?,
                 _ = tokio::signal::ctrl_c() => return Err(Interrupted.into()),
                 () = signals.next() => return Err(Interrupted.into()),
             };
@@ -91,6 +95,8 @@ impl Server {
         Ok(match self.url {
             Some(url) => Target::Url {
                 url,
+                transport: None,
+                cookies: None,
                 headers: self
                     .headers
                     .iter()
@@ -109,13 +115,6 @@ fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {
         .split_once(':')
         .and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?)));
     parsed.context("a --header is written as 'Name: value', on one line")
-}
-
-fn web_address(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()))
-        .ok_or("write a URL such as http://127.0.0.1:8090/mcp")
 }
 
 fn seconds_or_duration(text: &str) -> Result<Duration, humantime::DurationError> {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{arguments::Sources, block_on, say, say_home};
 use crate::{
-    client::{Client, Target},
+    client::{Client, Options, Patience, Target},
     config::{self, Config},
     install::{ConfigFile, Entry, McpClient, NAME},
     terminal,
@@ -104,8 +104,16 @@ async fn count_tools(entry: &Entry) -> Result<usize> {
     let target = Target::Bare {
         command: entry.command().into_iter().map(OsString::from).collect(),
         env: env.collect(),
+        folder: "/".into(),
     };
-    let client = Client::connect(&target, false, START_TIME).await?;
+    let client = Client::connect(
+        &target,
+        Options::new(Patience {
+            time: START_TIME,
+            setting: None,
+        }),
+    )
+    .await?;
     let tools = client.tools().await;
     client.close().await;
     Ok(tools?.len())

@@ -25,7 +25,13 @@ pub struct Log {
 #[derive(Clone)]
 struct Queue(SyncSender<Option<Vec<u8>>>);
 
-pub fn start() -> anyhow::Result<Log> {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn start(format: Format) -> anyhow::Result<Log> {
     let filter = env::var("ZMCP_LOG")
         .ok()
         .filter(|filter| !filter.is_empty());
@@ -49,13 +55,24 @@ pub fn start() -> anyhow::Result<Log> {
         drop(done);
     });
     let writer = queue.clone();
-    let format = tracing_subscriber::fmt::layer()
+    let layer = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(move || writer.clone());
+    let layer = match format {
+        Format::Text => layer.boxed(),
+        Format::Json => layer
+            .json()
+            .flatten_event(true)
+            .with_current_span(false)
+            .with_span_list(false)
+            .boxed(),
+    };
+    // A library's messages may quote an upstream's URL, so only those asked for by name are shown.
+    let filter = Targets::new()
+        .with_target("zmcp", default_level)
+        .with_targets(filter);
     tracing::subscriber::set_global_default(
-        tracing_subscriber::registry()
-            .with(filter.with_default(default_level))
-            .with(format),
+        tracing_subscriber::registry().with(filter).with(layer),
     )?;
     Ok(Log { queue, flushed })
 }

@@ -15,6 +15,7 @@ use super::{arguments::Sources, block_on, program, say, say_home};
 use crate::{
     app::{Survey, Watch, Watcher},
     authoring::{self, Origin, Source},
+    catalog,
     config::{self, Config},
     install,
     plugins::Plugin,
@@ -103,9 +104,14 @@ fn watch_sources(watch: &Watch, path: &Path) {
         .for_each(|entry| watch.path(entry.path()));
 }
 
-async fn add_and_show(source: &Source, config: Config) -> Result<()> {
+async fn add_and_show(source: &Source, mut config: Config) -> Result<()> {
     let added = authoring::add(&source.library()?, &config).await?;
     say(format!("Added {}", added.display()))?;
+    // Only the plugin is of interest, and an upstream may be slow.
+    config
+        .upstreams
+        .values_mut()
+        .for_each(|upstream| upstream.enabled = false);
     let survey = Survey::of(config).await;
     survey
         .plugins
@@ -146,6 +152,16 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
         .plugins
         .iter()
         .try_for_each(|plugin| show(plugin, &survey))?;
+    let relayed = survey
+        .catalog
+        .tools
+        .values()
+        .filter(|tool| matches!(tool.source, catalog::Source::Upstream(..)));
+    let relayed: Vec<Value> = relayed.map(|tool| json!(tool.spec)).collect();
+    if !relayed.is_empty() {
+        say("From upstreams:")?;
+        terminal::print_tools(&relayed)?;
+    }
     let resources = survey.resource_files + survey.catalog.resources.len();
     say(format!(
         "Prompts: {}. Resources: {resources}.",
@@ -175,7 +191,7 @@ fn show(plugin: &Plugin, survey: &Survey) -> Result<()> {
         .catalog
         .tools
         .values()
-        .filter(|tool| tool.plugin == *plugin)
+        .filter(|tool| tool.source.is(plugin))
         .map(|tool| json!(tool.spec))
         .collect();
     Ok(terminal::print_tools(&tools)?)

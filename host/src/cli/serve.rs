@@ -17,7 +17,7 @@ zmcp is an MCP server: it reads JSON-RPC on stdin, and an MCP client is meant to
 ";
 
 pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
-    let _log = logging::start()?;
+    let _log = logging::start(arguments.log_format)?;
     let overrides = arguments.into_overrides();
     let config = Config::load(&overrides)?;
     let is_stdio = config.server.listen.is_none();
@@ -30,5 +30,6 @@ pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
     } else {
         Builder::new_multi_thread()
     };
-    super::block_on(runtime, app::serve(config, overrides, Vec::new())).map(|()| ExitCode::SUCCESS)
+    super::block_on(runtime, app::serve(config, overrides, Default::default()))
+        .map(|()| ExitCode::SUCCESS)
 }

@@ -1,10 +1,9 @@
 //! Finds the transport and the era that a server speaks.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use rmcp::{
-    ClientLifecycleMode, ClientServiceExt, RoleClient,
+    ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RoleClient,
     model::ProtocolVersion,
     service::{ClientInitializeError, RunningService},
     transport::{
@@ -13,13 +12,16 @@ use rmcp::{
     },
 };
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Client, Target,
+    Client, Options, Target,
     handler::Handler,
     process::{self, ServerProcess},
-    silence, sse, web,
+    relay::Tap,
+    sse, web,
 };
+use crate::config::WebTransport;
 
 type Service = RunningService<RoleClient, Handler>;
 
@@ -33,40 +35,58 @@ enum Way {
 }
 
 impl Client {
-    /// `patience` bounds all of it.
-    pub async fn connect(
-        target: &Target,
-        can_ask_the_user: bool,
-        patience: Duration,
-    ) -> Result<Self> {
+    pub async fn connect(target: &Target, options: Options) -> Result<Self> {
         let ways: &[Way] = match target {
-            Target::Own(_) | Target::Bare { .. } => &[Way::Probe],
-            Target::Command(_) => &[Way::Probe, Way::Handshake],
-            Target::Url { url, .. } if url.path().trim_end_matches('/').ends_with("/sse") => {
-                &[Way::Sse, Way::Probe]
-            }
-            Target::Url { .. } => &[Way::Probe, Way::Handshake, Way::Sse],
+            Target::Own(_) => &[Way::Probe],
+            Target::Url {
+                transport: Some(WebTransport::Sse),
+                ..
+            } => &[Way::Sse],
+            Target::Url {
+                url,
+                transport: None,
+                ..
+            } if url.path().trim_end_matches('/').ends_with("/sse") => &[Way::Sse, Way::Probe],
+            Target::Url {
+                transport: None, ..
+            } => &[Way::Probe, Way::Handshake, Way::Sse],
+            _ => &[Way::Probe, Way::Handshake],
         };
-        let (handler, events) = Handler::new(can_ask_the_user);
+        let ((handler, events), patience) = (Handler::new(&options), options.patience);
         let (started, mut first_error) = (tokio::time::Instant::now(), None);
         for &way in ways {
-            let mut process = None;
-            let opening = open(target, way, handler.clone(), &mut process);
+            if options.skips_probe && way == Way::Probe {
+                continue;
+            }
+            let (mut process, closed) = (None, CancellationToken::new());
+            let opening = open(
+                target,
+                Start {
+                    way,
+                    handler: handler.clone(),
+                    closed: closed.clone(),
+                },
+                &mut process,
+            );
             let (reason, is_final) =
-                match timeout(patience.saturating_sub(started.elapsed()), opening).await {
+                match timeout(patience.time.saturating_sub(started.elapsed()), opening).await {
                     Ok(Ok(service)) => {
+                        // A list is asked for only when it may have changed.
+                        service
+                            .set_response_cache_config(ClientCacheConfig::disabled())
+                            .await;
                         return Ok(Self {
                             service,
                             process,
                             events: events.into(),
                             patience,
+                            closed,
                         });
                     }
                     Ok(Err(error)) => (format!("{error:#}"), false),
-                    Err(_) => (silence(patience), true),
+                    Err(_) => (patience.exhausted(), true),
                 };
-            let error = process::with_evidence(process.as_ref(), reason).await;
-            first_error.get_or_insert(error);
+            first_error.get_or_insert(process::with_evidence(process.as_ref(), reason).await);
             if let Some(process) = process {
                 process.end().await;
             }
@@ -87,39 +107,55 @@ impl Client {
     }
 }
 
-async fn open(
-    target: &Target,
+/// One try at starting a session.
+struct Start {
     way: Way,
     handler: Handler,
-    process: &mut Option<ServerProcess>,
-) -> Result<Service> {
+    closed: CancellationToken,
+}
+
+async fn open(target: &Target, how: Start, process: &mut Option<ServerProcess>) -> Result<Service> {
     let (started, transport) = match target {
         Target::Own(arguments) => ServerProcess::start_own(arguments)?,
         Target::Command(command) => ServerProcess::start(command, None)?,
-        Target::Bare { command, env } => ServerProcess::start(command, Some(env))?,
-        Target::Url { url, headers } => {
-            let http = web::http_client(url, headers.clone())?;
-            if way == Way::Sse {
-                return start(handler, sse::open(http, url).await?, way).await;
+        Target::Bare {
+            command,
+            env,
+            folder,
+        } => ServerProcess::start(command, Some((env, folder)))?,
+        Target::Url {
+            url,
+            headers,
+            cookies,
+            ..
+        } => {
+            let http = web::http_client(url, headers.clone(), cookies.clone())?;
+            if how.way == Way::Sse {
+                return start(sse::open(http, url).await?, how).await;
             }
-            let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+            let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+            // The server's own limits bound the calls. A lower one here would queue quick ones behind slow ones.
+            config.max_concurrent_requests = 1 << 16;
             return start(
-                handler,
                 StreamableHttpClientTransport::with_client(http, config),
-                way,
+                how,
             )
             .await;
         }
     };
     *process = Some(started);
-    start(handler, transport, way).await
+    start(transport, how).await
 }
 
-async fn start<E: std::error::Error + Send + Sync + 'static, A>(
-    handler: Handler,
+/// Boxed, since the compiler cannot otherwise see that the future is `Send`.
+fn start<E: std::error::Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
-    way: Way,
-) -> Result<Service> {
+    Start {
+        way,
+        handler,
+        closed,
+    }: Start,
+) -> BoxFuture<'static, Result<Service>> {
     let lifecycle = match way {
         Way::Probe => ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -128,9 +164,9 @@ async fn start<E: std::error::Error + Send + Sync + 'static, A>(
         Way::Handshake | Way::Sse => ClientLifecycleMode::Initialize,
     };
     handler
-        .serve_with_lifecycle(transport, lifecycle)
-        .await
+        .serve_with_lifecycle(Tap::new(transport.into_transport(), closed), lifecycle)
         .map_err(|error| anyhow!(describe(error)))
+        .boxed()
 }
 
 fn describe(error: ClientInitializeError) -> String {

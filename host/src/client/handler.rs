@@ -10,10 +10,10 @@ use rmcp::{
     model::{ClientConfig, ElicitRequestParams, ElicitResult, ProgressNotificationParam},
     service::{NotificationContext, RequestContext},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Event;
+use super::{Event, Options};
 use crate::protocol::Revision;
 
 type Notice = NotificationContext<RoleClient>;
@@ -22,17 +22,19 @@ type Notice = NotificationContext<RoleClient>;
 pub struct Handler {
     events: mpsc::Sender<Event>,
     can_ask_the_user: bool,
+    info: Value,
     /// An event may be dropped, or be taken by someone who has no use for it.
     has_change: Arc<AtomicBool>,
 }
 
 impl Handler {
-    pub fn new(can_ask_the_user: bool) -> (Self, mpsc::Receiver<Event>) {
+    pub fn new(options: &Options) -> (Self, mpsc::Receiver<Event>) {
         let (events, receiver) = mpsc::channel(256);
         (
             Self {
                 events,
-                can_ask_the_user,
+                can_ask_the_user: options.can_ask_the_user,
+                info: json!({ "name": options.name, "version": options.version }),
                 has_change: Arc::default(),
             },
             receiver,
@@ -56,8 +58,7 @@ impl ClientHandler for Handler {
         } else {
             json!({})
         };
-        let info = json!({ "name": "zmcp", "version": env!("CARGO_PKG_VERSION") });
-        let config = json!({ "protocolVersion": Revision::LATEST_WITH_HANDSHAKE, "capabilities": capabilities, "clientInfo": info });
+        let config = json!({ "protocolVersion": Revision::LATEST_WITH_HANDSHAKE, "capabilities": capabilities, "clientInfo": self.info });
         serde_json::from_value(config).expect("the params of `initialize`")
     }
 

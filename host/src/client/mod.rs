@@ -4,36 +4,95 @@
 mod connect;
 mod handler;
 mod process;
+mod relay;
 mod sse;
 mod web;
 
-use std::{ffi::OsString, sync::Arc, time::Duration};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use reqwest::header::HeaderMap;
-use rmcp::{RoleClient, ServiceError, service::RunningService};
+pub use relay::{CallError, Relayed};
+use reqwest::{cookie::Jar, header::HeaderMap};
+use rmcp::{RoleClient, ServiceError, model::SubscriptionFilter, service::RunningService};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 use url::Url;
 pub use web::{http_client, root_cause};
 
 use self::{handler::Handler, process::ServerProcess};
+use crate::config::WebTransport;
+
+const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub enum Target {
     /// It gets this process's environment.
     Command(Vec<OsString>),
-    /// It gets this environment alone, and starts in `/`.
+    /// It gets this environment alone.
     Bare {
         command: Vec<OsString>,
         env: Vec<(OsString, OsString)>,
+        folder: PathBuf,
     },
     /// This zmcp, with these arguments. Its warnings are passed on.
     Own(Vec<OsString>),
     Url {
         url: Url,
         headers: HeaderMap,
+        /// Without one, each is tried.
+        transport: Option<WebTransport>,
+        cookies: Option<Arc<Jar>>,
     },
+}
+
+pub struct Options {
+    pub name: String,
+    pub version: String,
+    pub can_ask_the_user: bool,
+    /// Bounds connecting, and each request but a call, which may rightly take long.
+    pub patience: Patience,
+    /// For a server that never answers a method that it does not know.
+    pub skips_probe: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub time: Duration,
+    /// Where the user can change it.
+    pub setting: Option<&'static str>,
+}
+
+impl Patience {
+    pub fn from_flag(time: Duration) -> Self {
+        Self {
+            time,
+            setting: Some("--timeout"),
+        }
+    }
+
+    pub fn exhausted(self) -> String {
+        let advice = self
+            .setting
+            .map(|setting| format!("; {setting} allows it longer"));
+        format!(
+            "the server did not answer within {:?}{}",
+            self.time,
+            advice.unwrap_or_default()
+        )
+    }
+}
+
+impl Options {
+    pub fn new(patience: Patience) -> Self {
+        Self {
+            name: "zmcp".to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            can_ask_the_user: false,
+            patience,
+            skips_probe: false,
+        }
+    }
 }
 
 /// What a server sends of its own accord.
@@ -55,8 +114,8 @@ pub struct Client {
     service: RunningService<RoleClient, Handler>,
     process: Option<ServerProcess>,
     events: Mutex<mpsc::Receiver<Event>>,
-    /// For anything but a call, which may rightly take long.
-    patience: Duration,
+    patience: Patience,
+    closed: CancellationToken,
 }
 
 pub struct ServerInfo {
@@ -132,20 +191,30 @@ impl Client {
 
     /// Asks a server of 2026-07-28 for [`Event::ListsChanged`], which older ones send unasked.
     pub async fn follow_lists(&self) {
-        let filter = typed(
+        let filter = typed::<SubscriptionFilter>(
             json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true }),
         );
         let Ok(filter) = filter else { return };
-        if let Ok(Ok(mut subscription)) =
-            tokio::time::timeout(self.patience, self.service.listen(filter)).await
-        {
-            let handler = self.service.service().clone();
-            tokio::spawn(async move {
-                while let Ok(Some(_)) = subscription.next().await {
+        let Ok(Ok(first)) =
+            tokio::time::timeout(self.patience.time, self.service.listen(filter.clone())).await
+        else {
+            return;
+        };
+        let (handler, peer) = (self.service.service().clone(), self.service.peer().clone());
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+            let mut subscription = Some(first);
+            loop {
+                while let Some(open) = &mut subscription
+                    && let Ok(Some(_)) = open.next().await
+                {
                     handler.note_change();
                 }
-            });
-        }
+                // The server may have been restarted, and with other lists.
+                tokio::time::sleep(LISTEN_INTERVAL).await;
+                subscription = peer.listen(filter.clone()).await.ok();
+                handler.note_change();
+            }
+        }));
     }
 
     /// Whether a list has changed since this was last asked.
@@ -155,6 +224,14 @@ impl Client {
 
     pub fn is_closed(&self) -> bool {
         self.service.is_transport_closed()
+    }
+
+    pub async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+
+    pub async fn why_closed(&self) -> anyhow::Error {
+        self.explain(ServiceError::TransportClosed).await
     }
 
     /// Ends the session, and the server where this client started it.
@@ -177,12 +254,12 @@ impl Client {
         if json!(self.service.peer_info())["capabilities"][capability].is_null() {
             return Ok(Vec::new());
         }
-        match tokio::time::timeout(self.patience, all).await {
+        match tokio::time::timeout(self.patience.time, all).await {
             Ok(Ok(entries)) => Ok(entries.iter().map(|entry| json!(entry)).collect()),
             Ok(Err(ServiceError::McpError(error))) if error.code.0 == -32601 => Ok(Vec::new()),
             Ok(Err(error)) => Err(self.explain(error).await),
             Err(_) => {
-                Err(process::with_evidence(self.process.as_ref(), silence(self.patience)).await)
+                Err(process::with_evidence(self.process.as_ref(), self.patience.exhausted()).await)
             }
         }
     }
@@ -205,10 +282,6 @@ impl Client {
         };
         process::with_evidence(self.process.as_ref(), reason).await
     }
-}
-
-pub fn silence(patience: Duration) -> String {
-    format!("the server did not answer within {patience:?}; --timeout allows it longer")
 }
 
 fn typed<T: DeserializeOwned>(json: Value) -> Result<T> {

@@ -1,7 +1,8 @@
 //! A server that the client starts: its pipes as a transport, what it says on failing, and its end.
 
 use std::{
-    collections::VecDeque, env, ffi::OsString, io, pin::Pin, process::Stdio, time::Duration,
+    collections::VecDeque, env, ffi::OsString, io, path::Path, pin::Pin, process::Stdio,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
@@ -52,19 +53,24 @@ struct Evidence {
 impl ServerProcess {
     pub fn start(
         command: &[OsString],
-        bare_env: Option<&[(OsString, OsString)]>,
+        bare: Option<(&[(OsString, OsString)], &Path)>,
     ) -> Result<(Self, Transport<io::Error>)> {
         let (program, arguments) = command.split_first().context("the command is empty")?;
         let mut command = Command::new(program);
-        if let Some(env) = bare_env {
+        let mut path = env::var_os("PATH");
+        if let Some((env, folder)) = bare {
             command
                 .env_clear()
                 .envs(env.iter().cloned())
-                .current_dir("/");
+                .current_dir(folder);
+            path = env
+                .iter()
+                .rfind(|(name, _)| name == "PATH")
+                .map(|(_, path)| path.clone());
         }
         Self::spawn(command.args(arguments), false).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {
-                let path = env::var_os("PATH").unwrap_or_default();
+                let path = path.unwrap_or_default();
                 anyhow!(
                     "cannot start `{}`: it was not found; PATH is {}",
                     program.display(),

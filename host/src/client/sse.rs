@@ -43,7 +43,7 @@ pub async fn open(http: reqwest::Client, url: &Url) -> Result<Transport<io::Erro
         .next()
         .await
         .filter(|event| event.event.as_deref() == Some("endpoint"));
-    let endpoint = url.join(
+    let mut endpoint = url.join(
         first
             .and_then(|event| event.data)
             .context("it is not an MCP event stream")?
@@ -54,6 +54,12 @@ pub async fn open(http: reqwest::Client, url: &Url) -> Result<Transport<io::Erro
         "it wants messages sent to another origin, which would get the headers too"
     );
 
+    // A key in the query is owed on each request, as a header is.
+    for (name, value) in url.query_pairs() {
+        if endpoint.query_pairs().all(|(other, _)| other != name) {
+            endpoint.query_pairs_mut().append_pair(&name, &value);
+        }
+    }
     let outgoing = sink::unfold(
         (http, endpoint),
         async |(http, endpoint), message: ClientJsonRpcMessage| {

@@ -1,8 +1,8 @@
 //! The HTTP client beneath both HTTP transports.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
-use reqwest::{header::HeaderMap, redirect::Policy};
+use reqwest::{cookie::Jar, header::HeaderMap, redirect::Policy};
 use rmcp::transport::{DynamicTransportError, streamable_http_client::StreamableHttpError};
 use url::{Host, Url};
 
@@ -10,7 +10,11 @@ use crate::text::excerpt;
 
 /// For requests to `url`'s origin. `headers` go with each one, and so it follows no redirect that
 /// leaves the origin.
-pub fn http_client(url: &Url, headers: HeaderMap) -> reqwest::Result<reqwest::Client> {
+pub fn http_client(
+    url: &Url,
+    headers: HeaderMap,
+    cookies: Option<Arc<Jar>>,
+) -> reqwest::Result<reqwest::Client> {
     // It fails only where one is installed already.
     #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -26,6 +30,9 @@ pub fn http_client(url: &Url, headers: HeaderMap) -> reqwest::Result<reqwest::Cl
         .default_headers(headers)
         .redirect(redirects)
         .connect_timeout(Duration::from_secs(10));
+    if let Some(jar) = cookies {
+        builder = builder.cookie_provider(jar);
+    }
     if url.scheme() == "http" {
         // Loading the system's certificates is slow, and fails where there are none.
         builder = builder.tls_certs_only([]);

@@ -1,19 +1,23 @@
 //! Reads `zmcp.toml`.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
-use serde::{Deserialize, Deserializer, de::Error};
+use regex::Regex;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::{
+    AuthConfig, RawName, UpstreamConfig, VirtualTool,
     limits::{self, Limits, Size, Timeout},
     server::ServerConfig,
+    values,
     variables::{self, Unset},
 };
 use crate::{
@@ -29,7 +33,17 @@ pub struct File {
     pub server: ServerConfig,
     pub folders: ListedFolders,
     pub plugins: BTreeMap<String, PluginConfig>,
+    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub tools: BTreeMap<String, VirtualTool>,
+    pub auth: AuthConfig,
+    pub audit: AuditConfig,
     pub limits: Limits,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditConfig {
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -58,9 +72,11 @@ pub struct PluginConfig {
     pub network: Option<bool>,
     pub env: Option<Vec<String>>,
     pub programs: Option<bool>,
-    #[serde(deserialize_with = "prefix")]
+    #[serde(deserialize_with = "values::prefix")]
     pub prefix: Option<String>,
-    #[serde(deserialize_with = "table_as_json")]
+    #[serde(deserialize_with = "values::scopes")]
+    pub scopes: Vec<String>,
+    #[serde(deserialize_with = "values::table_as_json")]
     pub settings: Map<String, Value>,
 }
 
@@ -77,6 +93,7 @@ impl Default for PluginConfig {
             env: None,
             programs: None,
             prefix: None,
+            scopes: Vec::new(),
             settings: Map::new(),
         }
     }
@@ -89,17 +106,42 @@ impl PluginConfig {
     }
 }
 
+impl File {
+    /// What is wrong between keys, each with its table and its name there.
+    fn contradictions(&self, resolvers: &[String]) -> Vec<(&'static str, &String, String)> {
+        let enabled = self
+            .upstreams
+            .iter()
+            .filter(|(_, upstream)| upstream.enabled);
+        let upstreams = enabled
+            .filter_map(|(name, upstream)| Some(("upstreams", name, upstream.endpoint().err()?)));
+        let tools = self.tools.iter().filter_map(|(name, tool)| {
+            let RawName { source, tool: raw } = &tool.from;
+            let reason = if name.is_empty() {
+                "its name is empty".to_owned()
+            } else if self.upstreams.get(source).is_some_and(|upstream| upstream.expose.contains(raw)) {
+                format!("`upstreams.{source}.expose` also has `{raw}`, which would let callers go around it; remove it there")
+            } else {
+                tool.check(resolvers).err()?
+            };
+            Some(("tools", name, reason))
+        });
+        upstreams.chain(tools).collect()
+    }
+}
+
 /// What is right in a file, and what is not.
 #[derive(Debug)]
 pub struct Read<P> {
     pub file: File,
-    /// These only disable a plugin.
+    /// These only disable a plugin or an upstream.
     pub problems: Vec<P>,
     /// The file is read as if these keys were not there, so that one mistake hides no other.
     pub mistakes: Vec<P>,
 }
 
-pub fn read(path: &Path) -> Read<Problem> {
+/// `resolvers` are those that an embedding program gives.
+pub fn read(path: &Path, resolvers: &[String]) -> Read<Problem> {
     let bytes = fs::read(path).map_err(|error| format!("cannot read the config file: {error}"));
     let source =
         bytes.and_then(|bytes| text::decode_lines(&bytes).ok_or_else(|| text::NOT_TEXT.to_owned()));
@@ -109,7 +151,7 @@ pub fn read(path: &Path) -> Read<Problem> {
         mistakes,
     } = source.map_or_else(
         |reason| unusable(Flaw::new(None, reason)),
-        |source| parse(&source),
+        |source| parse(&source, resolvers),
     );
     let in_file = |flaws: Vec<Flaw>| flaws.into_iter().map(|flaw| flaw.in_file(path)).collect();
     Read {
@@ -127,7 +169,7 @@ fn unusable(mistake: Flaw) -> Read<Flaw> {
     }
 }
 
-fn parse(source: &str) -> Read<Flaw> {
+fn parse(source: &str, resolvers: &[String]) -> Read<Flaw> {
     // toml's own message would quote the line, which may hold a secret.
     let line_of =
         |error: &toml::de::Error| error.span().map(|span| text::line_at(source, span.start));
@@ -142,18 +184,18 @@ fn parse(source: &str) -> Read<Flaw> {
         Err(error) => return unusable(Flaw::new(line_of(&error), error.message())),
     };
     let (mut problems, mut mistakes) = (Vec::new(), Vec::new());
-    let mut disabled = Vec::new();
     for (key, value) in root.get_mut().iter_mut() {
-        match value.get_mut() {
-            DeValue::Table(plugins) if key.get_ref() == "plugins" => {
-                for (name, plugin) in plugins.iter_mut() {
-                    if let Err(variable) = variables::expand(plugin) {
+        match (key.get_ref().as_ref(), value.get_mut()) {
+            (kind @ ("plugins" | "upstreams"), DeValue::Table(sources)) => {
+                for (name, source) in sources.iter_mut() {
+                    if let Err(variable) = variables::expand(source) {
+                        let kind = kind.trim_end_matches('s');
                         problems.push(unset(
                             variable,
-                            &format!(", so the plugin `{name}` is disabled"),
+                            &format!(", so the {kind} `{name}` is disabled"),
                         ));
-                        disabled.push(name.to_string());
-                        *plugin.get_mut() = DeValue::Table(DeTable::new());
+                        let disabled = DeTable::parse("enabled = false").expect("valid TOML");
+                        *source.get_mut() = DeValue::Table(disabled.into_inner());
                     }
                 }
             }
@@ -164,7 +206,7 @@ fn parse(source: &str) -> Read<Flaw> {
             ),
         }
     }
-    let mut file: File = loop {
+    let file: File = loop {
         let error =
             match serde_path_to_error::deserialize(toml::de::Deserializer::from(root.clone())) {
                 Ok(file) => break file,
@@ -172,16 +214,25 @@ fn parse(source: &str) -> Read<Flaw> {
             };
         mistakes.push(Flaw::new(
             line_of(error.inner()),
-            format!("`{}`: {}", error.path(), error.inner().message()),
+            format!(
+                "`{}`: {}",
+                error.path(),
+                without_strings(error.inner().message())
+            ),
         ));
         let keys: Vec<String> = error.path().iter().map(ToString::to_string).collect();
         if mistakes.len() >= MAX_MISTAKES || !remove(root.get_mut(), &keys) {
             break File::default();
         }
     };
-    disabled
-        .into_iter()
-        .for_each(|name| file.plugins.entry(name).or_default().enabled = false);
+    for (table, name, reason) in file.contradictions(resolvers) {
+        let place = root
+            .get_ref()
+            .get(table)
+            .and_then(|table| table.get_ref().get(name.as_str()));
+        let line = place.map(|place| text::line_at(source, place.span().start));
+        mistakes.push(Flaw::new(line, format!("`{table}.{name}`: {reason}")));
+    }
     mistakes.sort_by_key(|mistake| mistake.line);
     Read {
         file,
@@ -199,43 +250,11 @@ fn remove(table: &mut DeTable, keys: &[String]) -> bool {
     }
 }
 
-fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    let prefix = String::deserialize(deserializer)?;
-    if !prefix
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
-    {
-        return Err(D::Error::custom(
-            "clients take only A-Z, a-z, 0-9, `_` and `-` in a tool's name",
-        ));
-    }
-    Ok(Some(prefix).filter(|prefix| !prefix.is_empty()))
-}
-
-fn table_as_json<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Map<String, Value>, D::Error> {
-    toml::Table::deserialize(deserializer).map(table_to_json)
-}
-
-fn table_to_json(table: toml::Table) -> Map<String, Value> {
-    table
-        .into_iter()
-        .map(|(key, value)| (key, to_json(value)))
-        .collect()
-}
-
-// serde alone would turn a date into an object with a private key of toml's.
-fn to_json(value: toml::Value) -> Value {
-    match value {
-        toml::Value::String(text) => text.into(),
-        toml::Value::Integer(number) => number.into(),
-        toml::Value::Float(number) => number.into(),
-        toml::Value::Boolean(flag) => flag.into(),
-        toml::Value::Datetime(date) => date.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table_to_json(table).into(),
-    }
+/// serde quotes a string of the wrong type, and a string may be a secret.
+fn without_strings(message: &str) -> Cow<'_, str> {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"string "(?:[^"\\]|\\.)*""#).expect("a valid pattern"));
+    QUOTED.replace_all(message, "a string")
 }
 
 #[cfg(test)]
@@ -249,13 +268,13 @@ mod tests {
 
         #[test]
         fn a_string_without_a_variable_is_kept_as_written(name in "[^$\\p{C}]*") {
-            let file = parse(&format!("server.name = {}", serde_json::json!(name))).file;
+            let file = parse(&format!("server.name = {}", serde_json::json!(name)), &[]).file;
             prop_assert_eq!(file.server.name, name);
         }
 
         #[test]
         fn an_unknown_key_is_named_with_its_line(blank_lines in 0..20usize, key in "x[a-z_]{1,12}") {
-            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines))).mistakes.remove(0);
+            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &[]).mistakes.remove(0);
             prop_assert_eq!(flaw.line, Some(blank_lines + 2));
             prop_assert!(flaw.message.contains(&key));
         }

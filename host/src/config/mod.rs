@@ -1,10 +1,14 @@
 //! The settings in force. A flag beats an environment variable, which beats `zmcp.toml`.
 
+mod auth;
 mod file;
 mod limits;
 mod paths;
 mod server;
+mod upstream;
+mod values;
 mod variables;
+mod virtual_tool;
 
 use std::{
     collections::BTreeMap,
@@ -14,10 +18,14 @@ use std::{
 };
 
 use anyhow::anyhow;
+pub use auth::{AuthConfig, JwtConfig};
 pub use file::PluginConfig;
-pub use limits::{Limits, Size};
+pub use limits::{Count, Limits, Size};
 pub use paths::{Places, absolute, expand_tilde};
 pub use server::{Address, Authority, Origin, ServerConfig, SigningKey, is_loopback};
+pub use upstream::{Endpoint, UpstreamConfig, WebTransport};
+pub use values::web_url;
+pub use virtual_tool::{Injection, RawName, VirtualTool};
 
 use crate::{
     problem::{Problem, Scan},
@@ -40,6 +48,8 @@ pub struct Overrides {
 pub struct Embedded {
     pub name: String,
     pub version: String,
+    /// What `inject` may name, beside zmcp's own.
+    pub resolvers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +76,10 @@ pub struct Config {
     pub folders: Folders,
     pub plugins: BTreeMap<String, PluginConfig>,
     pub only: Vec<String>,
+    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub tools: BTreeMap<String, VirtualTool>,
+    pub auth: AuthConfig,
+    pub audit_file: Option<PathBuf>,
     pub limits: Limits,
     /// What is wrong without being fatal.
     pub problems: Vec<Problem>,
@@ -97,30 +111,29 @@ impl Config {
             problems: Vec::new(),
             mistakes: Vec::new(),
         };
+        let resolvers = overrides
+            .embedded
+            .as_ref()
+            .map_or(&[][..], |embedded| &embedded.resolvers);
         let file::Read {
             file: mut written,
             mut problems,
             mut mistakes,
         } = if has_file {
-            file::read(&file)
+            file::read(&file, resolvers)
         } else {
             nothing()
         };
-        if let Some(Embedded { name, version }) = overrides.embedded.clone() {
+        if let Some(Embedded { name, version, .. }) = overrides.embedded.clone() {
             (written.server.name, written.server.version) = (name, version);
         }
         written.server.listen = choose_address(overrides.transport, written.server.listen)?;
-        if written
-            .server
-            .signing_key
-            .as_ref()
-            .is_some_and(SigningKey::is_guessable)
-        {
-            problems.push(Problem::new(
+        problems.extend(guessable_secrets(&written).map(|key| {
+            Problem::new(
                 &file,
-                "`server.signing_key` is short enough to guess; use 32 random characters",
-            ));
-        }
+                format!("{key} is short enough to guess; use 32 random characters"),
+            )
+        }));
         let home = uses_home.then_some(places.home.as_path());
         let mut choose = |name, flags, listed| {
             choose_folders(name, flags, listed, &file, home).report_to(&mut mistakes)
@@ -143,6 +156,10 @@ impl Config {
             ),
         };
         let config = Self {
+            audit_file: written.audit.file.map(|audit| paths::beside(&file, &audit)),
+            upstreams: written.upstreams,
+            tools: written.tools,
+            auth: written.auth,
             places,
             file,
             has_file,
@@ -161,6 +178,11 @@ impl Config {
         self.plugins.get(name).unwrap_or(PluginConfig::defaults())
     }
 
+    pub fn serves_plugin(&self, name: &str) -> bool {
+        self.plugin(name).enabled
+            && (self.only.is_empty() || self.only.iter().any(|only| only == name))
+    }
+
     pub fn data_dir(&self, plugin: &str) -> PathBuf {
         self.places.data.join(plugin)
     }
@@ -177,16 +199,21 @@ impl Config {
         };
         [self.file.clone(), self.places.default_config()]
             .iter()
+            .chain(&self.audit_file)
             .flat_map(real)
             .collect()
     }
 
     /// Whether an environment variable with this value would give one of zmcp's own secrets away.
     pub fn is_secret(&self, value: &OsStr) -> bool {
-        self.server
+        let mut keys = self
+            .server
             .signing_key
-            .as_ref()
-            .is_some_and(|key| value == key.0.as_str())
+            .iter()
+            .map(|key| &key.0)
+            .chain(self.auth.static_tokens().iter().map(|each| &each.token));
+        let value = value.to_string_lossy();
+        keys.any(|key| key.trim() == value.trim())
     }
 
     /// Resolves a path that is written in the config file.
@@ -205,6 +232,14 @@ impl Config {
                 }
             )*};
         }
+        // A slip must not open the port to everyone.
+        if running.auth.is_required() && !self.auth.is_required() {
+            self.auth.tokens = Some(Vec::new());
+            self.problems.push(Problem::new(
+                &self.file,
+                "no token is accepted any more; serving HTTP without one needs a restart",
+            ));
+        }
         keep!(server.listen, server.allowed_origins, server.signing_key);
         keep!(
             limits.message_size,
@@ -220,6 +255,26 @@ impl Config {
             limits.session_lifetime
         );
     }
+}
+
+fn guessable_secrets(file: &file::File) -> impl Iterator<Item = String> {
+    const SHORTEST: usize = 16;
+    let is_reachable = file
+        .server
+        .listen
+        .is_some_and(|address| !address.is_loopback());
+    let key = file
+        .server
+        .signing_key
+        .iter()
+        .filter(|key| key.0.len() < SHORTEST);
+    let tokens = file
+        .auth
+        .static_tokens()
+        .iter()
+        .filter(move |each| is_reachable && each.token.len() < SHORTEST);
+    key.map(|_| "`server.signing_key`".to_owned())
+        .chain(tokens.map(|each| format!("the token of `{}`", each.identity.id)))
 }
 
 fn choose_address(

@@ -56,6 +56,12 @@ impl Default for Address {
     }
 }
 
+impl Address {
+    pub fn is_loopback(self) -> bool {
+        self.0.ip().to_canonical().is_loopback()
+    }
+}
+
 impl FromStr for Address {
     type Err = String;
 
@@ -140,12 +146,6 @@ impl TryFrom<String> for Origin {
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SigningKey(pub String);
-
-impl SigningKey {
-    pub fn is_guessable(&self) -> bool {
-        self.0.len() < 16
-    }
-}
 
 impl TryFrom<String> for SigningKey {
     type Error = &'static str;

@@ -6,14 +6,14 @@ use zmcp_plugin_api::wire::{
     Body, CompletionRequest, Method, PromptMessage, Reply, ResourceContents,
 };
 
-use super::{Call, Round};
+use super::{Call, Round, require_scopes};
 use crate::{catalog::Provider, plugins::Plugin, prompts::Values, protocol::RpcError};
 
 pub async fn get_prompt(
     plugin: &Plugin,
     name: &str,
     values: &Values,
-    call: Call,
+    call: Call<'_>,
 ) -> Result<Round<Vec<PromptMessage>>, RpcError> {
     let read = |reply| {
         if let Reply::Messages(messages) = reply {
@@ -22,7 +22,7 @@ pub async fn get_prompt(
             None
         }
     };
-    call.make(plugin, (Method::GetPrompt, name, &json(values)), read)
+    call.authorize_and_make(plugin, (Method::GetPrompt, name, &json(values)), read)
         .await
 }
 
@@ -30,7 +30,7 @@ pub async fn get_prompt(
 pub async fn read_resource(
     provider: &Provider<'_>,
     uri: &str,
-    call: Call,
+    call: Call<'_>,
 ) -> Result<Round<Option<ResourceContents>>, RpcError> {
     let read = |reply| {
         let (usual_type, body) = match reply {
@@ -52,7 +52,7 @@ pub async fn read_resource(
             body,
         }))
     };
-    call.make(
+    call.authorize_and_make(
         provider.plugin,
         (
             Method::ReadResource,
@@ -69,7 +69,7 @@ pub async fn complete(
     method: Method,
     key: &str,
     request: &CompletionRequest,
-    call: Call,
+    call: Call<'_>,
 ) -> Result<Vec<String>, RpcError> {
     let read = |reply| {
         if let Reply::Suggestions(values) = reply {
@@ -79,11 +79,23 @@ pub async fn complete(
         }
     };
     match call
-        .make(plugin, (method, key, &json(request)), read)
+        .authorize_and_make(plugin, (method, key, &json(request)), read)
         .await?
     {
         Round::Done(values) => Ok(values),
         Round::NeedsInput { .. } => Err(RpcError::internal("A completion cannot ask for input.")),
+    }
+}
+
+impl Call<'_> {
+    async fn authorize_and_make<T>(
+        self,
+        plugin: &Plugin,
+        request: (Method, &str, &RawValue),
+        read: impl FnOnce(Reply) -> Option<T>,
+    ) -> Result<Round<T>, RpcError> {
+        require_scopes(self.caller, &plugin.config().scopes)?;
+        Ok(self.make(plugin, request, read).await?)
     }
 }
 

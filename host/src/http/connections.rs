@@ -3,7 +3,12 @@
 use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use futures_util::TryFutureExt;
+use hyper::{
+    header::{CONNECTION, HeaderValue},
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -28,6 +33,8 @@ const BACKLOG: u32 = 1024;
 const BUFFER_SIZE: usize = 64 << 10;
 /// How many connections past the limit are told so at one time. More are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
+/// Once the server is closing, a request that was already on its way has this long to arrive.
+const GRACE_TIME: Duration = Duration::from_millis(250);
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
 pub fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
@@ -56,12 +63,7 @@ pub async fn serve(
         Arc::new(Semaphore::new(REFUSALS_AT_ONCE)),
     );
     let (connections, unsent) = (TaskTracker::new(), Unsent::default());
-    while let Some(accepted) = server.closing.run_until_cancelled(listener.accept()).await {
-        let Ok((mut stream, _)) = accepted else {
-            // Most likely out of descriptors, which trying again at once would not mend.
-            sleep(Duration::from_millis(50)).await;
-            continue;
-        };
+    let take = |mut stream: TcpStream| {
         let (router, server, unsent) = (router.clone(), server.clone(), unsent.clone());
         if let Ok(place) = places.clone().try_acquire_owned() {
             connections.spawn(async move {
@@ -80,8 +82,29 @@ pub async fn serve(
                 drop(place);
             });
         }
+    };
+    while let Some(accepted) = server.closing.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, _)) => take(stream),
+            // Most likely out of descriptors, which trying again at once would not mend.
+            Err(_) => sleep(Duration::from_millis(50)).await,
+        }
     }
+    // The system has already told these clients that they are connected.
+    let listener = listener.into_std()?;
+    let waiting: Vec<_> = listener
+        .incoming()
+        .map_while(Result::ok)
+        .take(BACKLOG as usize)
+        .collect();
     drop(listener);
+    for stream in waiting {
+        stream
+            .set_nonblocking(true)
+            .and_then(|()| TcpStream::from_std(stream))
+            .into_iter()
+            .for_each(take);
+    }
     connections.close();
     connections.wait().await;
     Ok(())
@@ -91,12 +114,23 @@ async fn converse(stream: &mut TcpStream, router: Router, server: &Server, unsen
     let patience = server.limits.request_timeout.0;
     let _ = stream.set_nodelay(true);
     let stream = StallGuard::new(stream, &server.limits, unsent);
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(|request| {
+        routes.call(request).map_ok(|mut response| {
+            if server.closing.is_cancelled() {
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(patience)
             .max_buf_size(BUFFER_SIZE)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+            .serve_connection(TokioIo::new(stream), service)
     );
     // An error is the client's going away or being too slow.
     if server
@@ -104,6 +138,7 @@ async fn converse(stream: &mut TcpStream, router: Router, server: &Server, unsen
         .run_until_cancelled(connection.as_mut())
         .await
         .is_none()
+        && timeout(GRACE_TIME, connection.as_mut()).await.is_err()
     {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

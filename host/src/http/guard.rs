@@ -82,6 +82,6 @@ pub fn cors(config: &ServerConfig) -> Option<CorsLayer> {
             .allow_origin(origins)
             .allow_methods(AllowMethods::mirror_request())
             .allow_headers(AllowHeaders::mirror_request())
-            .expose_headers([SESSION, header::RETRY_AFTER])
+            .expose_headers([SESSION, header::RETRY_AFTER, header::WWW_AUTHENTICATE])
     })
 }

@@ -1,5 +1,6 @@
 //! The HTTP transports: Streamable HTTP at `/mcp`, and 2024-11-05's HTTP+SSE at `/sse`.
 
+mod bearer;
 mod body;
 mod connections;
 mod guard;
@@ -15,27 +16,32 @@ use std::{io, net::TcpListener, sync::Arc};
 use anyhow::{Context, bail};
 use axum::{
     Router,
-    handler::Handler,
-    http::StatusCode,
+    http::{StatusCode, header},
     middleware,
     routing::{get, post},
 };
 
-use self::respond::Refusal;
-use crate::{config::Address, server::Server};
+use self::{bearer::Bearer, respond::Refusal};
+use crate::{
+    auth::Authenticator,
+    config::{Address, Config},
+    metrics,
+    server::Server,
+};
 
 /// What every route shares.
 struct Http {
     server: Arc<Server>,
     sessions: sessions::Sessions,
     channels: sse::Channels,
+    authenticator: Authenticator,
 }
 
-pub fn bind(Address(address): Address) -> anyhow::Result<TcpListener> {
-    if !address.ip().to_canonical().is_loopback() {
+pub fn bind(Address(address): Address, config: &Config) -> anyhow::Result<TcpListener> {
+    if !Address(address).is_loopback() && !config.auth.is_required() {
         bail!(
             "refusing to listen on {address}: no authentication is configured, so anyone who can \
-             reach it could call your tools; listen on 127.0.0.1"
+             reach it could call your tools; listen on 127.0.0.1, or add [[auth.tokens]] or [auth.jwt] to zmcp.toml"
         );
     }
     connections::listen(address).with_context(|| format!("cannot listen on {address}"))
@@ -51,31 +57,61 @@ pub async fn serve(server: &Arc<Server>, listener: TcpListener) -> io::Result<()
             "MCP is served at /mcp, and at /sse for older clients",
         )
     };
-    let elsewhere = not_found.layer(middleware::from_fn_with_state(server.clone(), guard::check));
-    connections::serve(listener, router(server).fallback(elsewhere), server).await?;
+    let scrape = async |_: Bearer| {
+        (
+            [(header::CONTENT_TYPE, metrics::CONTENT_TYPE)],
+            metrics::render(),
+        )
+    };
+    let routes = guarded(
+        mcp_routes()
+            .route("/metrics", get(scrape))
+            .fallback(not_found),
+        server,
+    );
+    // An orchestrator's probe has no token, and names the pod's address as its host.
+    connections::serve(
+        listener,
+        routes.route("/healthz", get(async || "ok\n")),
+        server,
+    )
+    .await?;
     // A call of an older client outlives its connection.
     server.finished().await;
     Ok(())
 }
 
 pub fn router(server: &Arc<Server>) -> Router {
-    let http = Arc::new(Http {
-        server: server.clone(),
-        sessions: Default::default(),
-        channels: Default::default(),
-    });
+    guarded(mcp_routes(), server)
+}
+
+fn mcp_routes() -> Router<Arc<Http>> {
     // axum would answer HEAD as GET, which takes over a session's stream.
     let mcp = post(streamable::post)
         .get(streamable::get)
         .head(async || StatusCode::METHOD_NOT_ALLOWED)
         .delete(streamable::delete);
     // A client that is redirected may lose its body or its credentials.
-    let routes = Router::new()
+    Router::new()
         .route("/mcp", mcp.clone())
         .route("/mcp/", mcp)
         .route("/sse", get(sse::open))
         .route("/sse/", get(sse::open))
-        .route(sse::MESSAGE_PATH, post(sse::post));
+        .route(sse::MESSAGE_PATH, post(sse::post))
+        .route(bearer::METADATA_PATH, get(bearer::metadata))
+        .route(
+            &format!("{}/mcp", bearer::METADATA_PATH),
+            get(bearer::metadata),
+        )
+}
+
+fn guarded(routes: Router<Arc<Http>>, server: &Arc<Server>) -> Router {
+    let http = Arc::new(Http {
+        server: server.clone(),
+        sessions: Default::default(),
+        channels: Default::default(),
+        authenticator: Default::default(),
+    });
     let routes = match guard::cors(&server.catalog().config.server) {
         Some(cors) => routes.layer(cors),
         None => routes,

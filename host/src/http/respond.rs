@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::headers::media_types;
 use crate::{
-    protocol::{Code, Incoming, Message, Rejection, Reply, RequestId, Revision, RpcError},
+    protocol::{Caller, Code, Incoming, Message, Rejection, Reply, RequestId, Revision, RpcError},
     server::{Answer, Drain, Outbox, Server},
 };
 
@@ -94,7 +94,7 @@ pub async fn answer(
             Some(message)
         }
         reply = &mut answer => {
-            let is_fine = reply.as_ref().is_some_and(|reply| status_of(reply.error, is_stateless).is_success());
+            let is_fine = reply.as_ref().is_some_and(|reply| status_of(reply.error.as_ref(), is_stateless).is_success());
             if drain.is_empty() && !(accepts == Accepts::Stream && is_fine) {
                 return plain(reply, is_stateless);
             }
@@ -142,13 +142,16 @@ pub fn events(server: &Server, events: impl Stream<Item = Event> + Send + 'stati
 
 fn plain(reply: Option<Reply>, is_stateless: bool) -> Response {
     match reply {
-        Some(reply) => json(status_of(reply.error, is_stateless), reply.json),
+        Some(Reply { json: body, error }) => with_advice(
+            json(status_of(error.as_ref(), is_stateless), body),
+            error.as_ref(),
+        ),
         None => StatusCode::ACCEPTED.into_response(),
     }
 }
 
-fn json(status: StatusCode, body: String) -> Response {
-    let mut response = (
+pub fn json(status: StatusCode, body: String) -> Response {
+    (
         status,
         [(
             header::CONTENT_TYPE,
@@ -156,18 +159,46 @@ fn json(status: StatusCode, body: String) -> Response {
         )],
         body,
     )
-        .into_response();
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        response
-            .headers_mut()
-            .insert(header::RETRY_AFTER, HeaderValue::from(1));
+        .into_response()
+}
+
+/// Adds the header that tells a client how to do better.
+fn with_advice(mut response: Response, error: Option<&RpcError>) -> Response {
+    let advice = error.and_then(|RpcError { code, data, .. }| match code {
+        Code::Busy => Some((header::RETRY_AFTER, "1".to_owned())),
+        Code::RateLimited => Some((
+            header::RETRY_AFTER,
+            data.as_ref()?["retryAfterSeconds"].to_string(),
+        )),
+        Code::InsufficientScope => {
+            let scopes: Vec<&str> = data.as_ref()?["requiredScopes"]
+                .as_array()?
+                .iter()
+                .filter_map(|scope| scope.as_str())
+                .collect();
+            Some((
+                header::WWW_AUTHENTICATE,
+                format!(
+                    "Bearer error=\"insufficient_scope\", scope=\"{}\"",
+                    scopes.join(" ")
+                ),
+            ))
+        }
+        _ => None,
+    });
+    if let Some((name, Ok(value))) =
+        advice.map(|(name, value)| (name, HeaderValue::try_from(value)))
+    {
+        response.headers_mut().insert(name, value);
     }
     response
 }
 
-fn status_of(error: Option<Code>, is_stateless: bool) -> StatusCode {
-    match error {
+fn status_of(error: Option<&RpcError>, is_stateless: bool) -> StatusCode {
+    match error.map(|error| error.code) {
         Some(Code::Busy) => StatusCode::SERVICE_UNAVAILABLE,
+        Some(Code::RateLimited) => StatusCode::TOO_MANY_REQUESTS,
+        Some(Code::InsufficientScope) => StatusCode::FORBIDDEN,
         // To an older client, 404 means that its session is gone.
         Some(Code::MethodNotFound) if is_stateless => StatusCode::NOT_FOUND,
         Some(
@@ -194,8 +225,9 @@ impl Refusal {
         }
     }
 
-    /// Gives it the id of the request that it answers.
-    pub fn of(self, incoming: &Incoming) -> Self {
+    /// Gives it the id of the request that it answers, and audits it.
+    pub fn of(self, incoming: &Incoming, caller: &Caller, server: &Server) -> Self {
+        server.note_refusal(caller, incoming, &self.error);
         let id = match incoming {
             Incoming::Single(Message::Request(request)) => Some(request.id.clone()),
             _ => None,
@@ -227,9 +259,12 @@ impl From<Rejection> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        json(
-            self.status,
-            Reply::error(self.id.as_ref(), &self.error, Revision::LATEST).json,
+        with_advice(
+            json(
+                self.status,
+                Reply::error(self.id.as_ref(), &self.error, Revision::LATEST).json,
+            ),
+            Some(&self.error),
         )
     }
 }

@@ -51,14 +51,14 @@ pub fn issue(server: &Server, caller: &Caller, mut handshake: Handshake) -> Stri
         handshake.capabilities = Arc::new(essentials(&handshake.capabilities));
     }
     server.signer.sign(
-        &("session", caller),
+        &("session", caller.owner()),
         &(random_token(), handshake),
         server.limits.session_lifetime.0,
     )
 }
 
 impl Sessions {
-    pub fn resume(&self, server: &Server, caller: Caller, id: &str) -> Result<Resumed, Refusal> {
+    pub fn resume(&self, server: &Server, caller: &Caller, id: &str) -> Result<Resumed, Refusal> {
         let unknown = || {
             Refusal::new(
                 StatusCode::NOT_FOUND,
@@ -67,7 +67,7 @@ impl Sessions {
         };
         let (key, handshake): (String, Handshake) = server
             .signer
-            .verify(&("session", &caller), id)
+            .verify(&("session", caller.owner()), id)
             .ok_or_else(unknown)?;
         let mut table = self.0.lock();
         if table.deleted.contains(&key) {
@@ -84,7 +84,7 @@ impl Sessions {
         if table.live.len() >= limit.get() && !table.evict_idle(limit.get().div_ceil(8)) {
             return Err(RpcError::new(Code::Busy, limit.reached("sessions")).into());
         }
-        let session = Session::new(caller);
+        let session = Session::new();
         session.agree_on(handshake, server);
         table.live.insert(
             key.clone(),

@@ -14,7 +14,9 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    Http, body,
+    Http,
+    bearer::Bearer,
+    body,
     respond::{self, Refusal},
 };
 use crate::{
@@ -26,7 +28,10 @@ pub const MESSAGE_PATH: &str = "/messages";
 
 /// The open streams, by their ids. `limits.open_streams` bounds them.
 #[derive(Default)]
-pub struct Channels(Mutex<HashMap<String, (Arc<Session>, Outbox)>>);
+pub struct Channels(Mutex<HashMap<String, Channel>>);
+
+/// With the caller who opened it.
+type Channel = (Arc<Session>, Outbox, Caller);
 
 /// A session lasts as long as its stream.
 struct OpenChannel {
@@ -38,13 +43,10 @@ struct OpenChannel {
 
 pub async fn open(
     State(http): State<Arc<Http>>,
+    Bearer { caller, .. }: Bearer,
     nested: Result<NestedPath, NestedPathRejection>,
 ) -> Result<Response, Refusal> {
-    let (id, session, (outbox, drain)) = (
-        random_token(),
-        Session::new(Caller::Anonymous),
-        Outbox::new(),
-    );
+    let (id, session, (outbox, drain)) = (random_token(), Session::new(), Outbox::new());
     let channel = Arc::new(OpenChannel {
         _stream: http.server.open_stream()?,
         http: http.clone(),
@@ -54,7 +56,7 @@ pub async fn open(
     http.channels
         .0
         .lock()
-        .insert(id.clone(), (session, outbox.clone()));
+        .insert(id.clone(), (session, outbox.clone(), caller));
     let listening = channel.clone();
     let notifying = async move {
         listening
@@ -84,6 +86,7 @@ pub async fn open(
 
 pub async fn post(
     State(http): State<Arc<Http>>,
+    Bearer { caller, .. }: Bearer,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Body,
@@ -102,7 +105,9 @@ pub async fn post(
             "The session is unknown or has ended; connect to /sse again",
         )
     };
-    let (session, outbox) = channel.ok_or_else(unknown)?;
+    let (session, outbox, _) = channel
+        .filter(|(.., opener)| opener.owner() == caller.owner())
+        .ok_or_else(unknown)?;
     if let Incoming::Single(Message::Invalid(rejection)) = incoming {
         return Err(rejection.into());
     }
@@ -117,9 +122,10 @@ pub async fn post(
         )),
         _ => server.try_admit(&incoming),
     };
-    let admission = admission.map_err(|error| Refusal::from(error).of(&incoming))?;
+    let admission =
+        admission.map_err(|error| Refusal::from(error).of(&incoming, &caller, server))?;
     let (answer, backlog) = (
-        server.accept(&session, incoming, &outbox, admission),
+        server.accept(&session, &caller, incoming, &outbox, admission),
         outbox.clone(),
     );
     let answer = answer.inspect(move |_| {

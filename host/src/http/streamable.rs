@@ -11,7 +11,9 @@ use axum::{
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::{
-    Http, body,
+    Http,
+    bearer::Bearer,
+    body,
     headers::{self, REVISION, SESSION},
     respond::{self, Accepts, Refusal},
     sessions::{self, Resumed},
@@ -20,8 +22,6 @@ use crate::{
     protocol::{Caller, Incoming, Message, Revision, RpcError},
     server::{Outbox, Session},
 };
-
-const CALLER: Caller = Caller::Anonymous;
 
 /// How a message is to be served.
 enum Route {
@@ -32,23 +32,24 @@ enum Route {
 
 pub async fn post(
     State(http): State<Arc<Http>>,
+    bearer: Bearer,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let (server, accepts) = (&http.server, Accepts::of(&headers));
+    let (server, caller, accepts) = (&http.server, &bearer.caller, Accepts::of(&headers));
     let incoming = body::read(server, &headers, body).await?;
-    let route =
-        choose_route(&http, &headers, &incoming).map_err(|refusal| refusal.of(&incoming))?;
+    let route = choose_route(&http, caller, &headers, &incoming)
+        .map_err(|refusal| refusal.of(&incoming, caller, server))?;
     let admission = server
         .try_admit(&incoming)
-        .map_err(|error| Refusal::from(error).of(&incoming))?;
+        .map_err(|error| Refusal::from(error).of(&incoming, caller, server))?;
     let session = match &route {
         Route::InSession(session) => session.clone(),
-        Route::Stateless | Route::Handshake => Session::new(CALLER),
+        Route::Stateless | Route::Handshake => Session::new(),
     };
     let is_request = incoming.count_requests() > 0;
     let (outbox, drain) = accepts.outbox();
-    let mut answer = server.accept(&session, incoming, &outbox, admission);
+    let mut answer = server.accept(&session, caller, incoming, &outbox, admission);
     drop(outbox);
     if let Route::InSession(_) = route {
         // In these revisions a lost connection does not cancel.
@@ -69,17 +70,21 @@ pub async fn post(
         response = respond::events(server, stream::empty());
     }
     if let (Route::Handshake, Some(handshake)) = (route, session.handshake()) {
-        let id = sessions::issue(server, &CALLER, handshake);
+        let id = sessions::issue(server, caller, handshake);
         response
             .headers_mut()
             .insert(SESSION, HeaderValue::try_from(id).expect("an id is base64"));
     }
-    Ok(response)
+    Ok(bearer.complete_challenge(response))
 }
 
 /// The stream on which a session gets its notifications.
-pub async fn get(State(http): State<Arc<Http>>, headers: HeaderMap) -> Result<Response, Refusal> {
-    let Some(resumed) = resume(&http, &headers)? else {
+pub async fn get(
+    State(http): State<Arc<Http>>,
+    bearer: Bearer,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let Some(resumed) = resume(&http, &bearer.caller, &headers)? else {
         return Ok(only_post());
     };
     Accepts::of(&headers).require_stream()?;
@@ -100,16 +105,22 @@ pub async fn get(State(http): State<Arc<Http>>, headers: HeaderMap) -> Result<Re
 
 pub async fn delete(
     State(http): State<Arc<Http>>,
+    bearer: Bearer,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let Some(resumed) = resume(&http, &headers)? else {
+    let Some(resumed) = resume(&http, &bearer.caller, &headers)? else {
         return Ok(only_post());
     };
     http.sessions.delete(&http.server, resumed);
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-fn choose_route(http: &Http, headers: &HeaderMap, incoming: &Incoming) -> Result<Route, Refusal> {
+fn choose_route(
+    http: &Http,
+    caller: &Caller,
+    headers: &HeaderMap,
+    incoming: &Incoming,
+) -> Result<Route, Refusal> {
     if let Incoming::Single(Message::Request(request)) = incoming {
         let meta = request.meta.as_ref().map_err(RpcError::clone)?;
         let is_older = |date: &str| Revision::parse(date).is_some_and(Revision::has_handshake);
@@ -131,7 +142,7 @@ fn choose_route(http: &Http, headers: &HeaderMap, incoming: &Incoming) -> Result
             _ => {}
         }
     }
-    if let Some(resumed) = resume(http, headers)? {
+    if let Some(resumed) = resume(http, caller, headers)? {
         return Ok(Route::InSession(resumed.session));
     }
     match (incoming, stated_revision(headers)?) {
@@ -159,13 +170,13 @@ fn choose_route(http: &Http, headers: &HeaderMap, incoming: &Incoming) -> Result
 }
 
 /// `None` where the request has no session, or is of a revision that has none.
-fn resume(http: &Http, headers: &HeaderMap) -> Result<Option<Resumed>, Refusal> {
+fn resume(http: &Http, caller: &Caller, headers: &HeaderMap) -> Result<Option<Resumed>, Refusal> {
     let has_sessions = stated_revision(headers)?.is_none_or(Revision::has_handshake);
     let id = headers
         .get(SESSION)
         .filter(|_| has_sessions)
         .map(|id| id.to_str().unwrap_or_default());
-    id.map(|id| http.sessions.resume(&http.server, CALLER, id))
+    id.map(|id| http.sessions.resume(&http.server, caller, id))
         .transpose()
 }
 

@@ -47,9 +47,8 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
         }
     }
     scan.problems.extend(missing_plugins(config, &scan.entries));
-    scan.entries.retain(|Candidate { name, .. }| {
-        config.plugin(name).enabled && (config.only.is_empty() || config.only.contains(name))
-    });
+    scan.entries
+        .retain(|candidate| config.serves_plugin(&candidate.name));
     scan
 }
 

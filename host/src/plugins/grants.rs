@@ -60,7 +60,7 @@ impl Grants {
         let mut protected: Vec<_> = config
             .private_files()
             .into_iter()
-            .map(|file| (file, "zmcp's config"))
+            .map(|file| (file, "zmcp's config or audit log"))
             .collect();
         protected.extend(
             config

@@ -171,6 +171,7 @@ impl Supervisor {
         {
             return Ok(running);
         }
+        crate::metrics::count_worker_start(&self.name, current.is_some());
         if current.is_none() {
             tracing::info!("{}", Printable(&self.describe_grants()));
         }

@@ -17,6 +17,10 @@ pub enum Code {
     Internal,
     /// At a limit, so a later try may work.
     Busy,
+    /// The caller is at their own limit. The data has `retryAfterSeconds`.
+    RateLimited,
+    /// The data has `requiredScopes`.
+    InsufficientScope,
     /// Only in the revisions with a handshake.
     ResourceNotFound,
     HeaderMismatch,
@@ -30,8 +34,8 @@ impl Serialize for Code {
             Self::ParseError => -32700,
             Self::InvalidRequest => -32600,
             Self::MethodNotFound => -32601,
-            Self::InvalidParams | Self::InvalidMeta => -32602,
-            Self::Internal | Self::Busy => -32603,
+            Self::InvalidParams | Self::InvalidMeta | Self::InsufficientScope => -32602,
+            Self::Internal | Self::Busy | Self::RateLimited => -32603,
             Self::ResourceNotFound => -32002,
             Self::HeaderMismatch => -32020,
             Self::MissingCapability => -32021,

@@ -134,7 +134,7 @@ impl Incoming {
             .count() as u32
     }
 
-    fn messages(&self) -> &[Message] {
+    pub fn messages(&self) -> &[Message] {
         match self {
             Self::Single(message) => std::slice::from_ref(message),
             Self::Batch(messages) => messages,

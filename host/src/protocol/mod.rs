@@ -13,7 +13,7 @@ mod outgoing;
 mod revision;
 mod uri_template;
 
-pub use caller::Caller;
+pub use caller::{Caller, Identity};
 pub use error::{Code, RpcError};
 pub use incoming::{
     Incoming, Message, Notification, Params, Rejection, Request, RequestId, Response,
@@ -22,6 +22,6 @@ pub use lines::{Line, Lines};
 pub use listing::{About, PromptArgument, PromptSpec, ResourceSpec, TemplateSpec, ToolSpec};
 pub use meta::Meta;
 pub use mirror::Mirror;
-pub use outgoing::{Reply, ToolResult, notification, request};
+pub use outgoing::{Content, Reply, ToolResult, notification, request};
 pub use revision::Revision;
 pub use uri_template::UriTemplate;

@@ -4,13 +4,13 @@ use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 use zmcp_plugin_api::wire::{Block, InputRequest};
 
-use super::{Code, RequestId, Revision, RpcError};
+use super::{RequestId, Revision, RpcError};
 
 /// A finished response: one line of JSON.
 #[derive(Debug)]
 pub struct Reply {
     pub json: String,
-    pub error: Option<Code>,
+    pub error: Option<RpcError>,
 }
 
 #[derive(Serialize)]
@@ -48,7 +48,7 @@ impl Reply {
         };
         Self {
             json: to_json(&response),
-            error: Some(error.code),
+            error: Some(error.clone()),
         }
     }
 }
@@ -56,16 +56,24 @@ impl Reply {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResult {
-    pub content: Vec<Block>,
+    pub content: Vec<Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub structured_content: Option<Box<RawValue>>,
     pub is_error: bool,
 }
 
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Content {
+    Block(Block),
+    /// An upstream's, which may have keys that a plugin's cannot.
+    Foreign(Value),
+}
+
 impl ToolResult {
     pub fn blocks(content: Vec<Block>) -> Self {
         Self {
-            content,
+            content: content.into_iter().map(Content::Block).collect(),
             structured_content: None,
             is_error: false,
         }

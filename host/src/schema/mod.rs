@@ -37,6 +37,10 @@ impl Schema {
             })
     }
 
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+
     /// The error names each part of `json` that is wrong, and what was expected there.
     pub fn check(&self, json: &RawValue) -> Result<(), String> {
         let value = parse(json)?;

@@ -1,6 +1,8 @@
 //! The form in which a schema is listed. It changes only what is known to break a client, and calls
 //! are still checked against the original.
 
+use std::sync::LazyLock;
+
 use serde_json::{Map, Value, json};
 use zmcp_plugin_api::__private::{without_null_types, without_private_formats};
 
@@ -27,6 +29,20 @@ pub fn root_branching(schema: &Value) -> Option<&'static str> {
     BRANCHING
         .into_iter()
         .find(|keyword| schema.get(keyword).is_some())
+}
+
+/// Those at the root.
+pub fn properties(schema: &Value) -> &Map<String, Value> {
+    static NONE: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+    schema["properties"].as_object().unwrap_or(&NONE)
+}
+
+pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// One plain object that allows all that the branches do. What they required goes into words.
@@ -86,10 +102,7 @@ fn shape<'a>(
 ) -> Shape {
     let list = |keyword: &str| schema[keyword].as_array().map_or(&[][..], Vec::as_slice);
     let mut whole = Shape {
-        properties: schema["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default(),
+        properties: properties(schema).clone(),
         required: list("required").to_vec(),
     };
     if let Some(reference) = schema["$ref"]

@@ -18,7 +18,8 @@ use super::{
 };
 use crate::{
     catalog::Catalog,
-    protocol::{Params, Rejection, Reply, Request, RequestId, RpcError},
+    plugins::Plugin,
+    protocol::{Caller, Params, Rejection, Reply, Request, RequestId, RpcError},
 };
 
 pub struct Exchange {
@@ -26,6 +27,7 @@ pub struct Exchange {
     pub method: Method,
     pub params: Params,
     pub client: Client,
+    pub caller: Caller,
     /// The snapshot that this request sees from start to end.
     pub catalog: Arc<Catalog>,
     pub server: Arc<Server>,
@@ -70,7 +72,7 @@ struct ResultMeta<'a> {
 impl Exchange {
     pub fn open(
         server: &Arc<Server>,
-        session: &Arc<Session>,
+        (session, caller): (&Arc<Session>, &Caller),
         Request {
             id,
             method,
@@ -90,6 +92,7 @@ impl Exchange {
                 method,
                 params,
                 client,
+                caller: caller.clone(),
                 catalog: server.catalog(),
                 server: server.clone(),
                 session: session.clone(),
@@ -103,6 +106,12 @@ impl Exchange {
     /// A method that changes the session is answered here and now, since the next request may
     /// depend on it and may already be waiting.
     pub fn answer(self) -> Answer {
+        // A tool call is counted where its refusal is audited.
+        if self.method != Method::CallTool
+            && let Err(error) = self.count_towards_rate()
+        {
+            return ready(Some(self.finish(Err(error)))).boxed();
+        }
         let outcome = match self.method {
             Method::Initialize => lifecycle::initialize(&self),
             Method::SetLogLevel => reports::set_log_level(&self),
@@ -154,6 +163,17 @@ impl Exchange {
         outcome.unwrap_or_else(|error| Reply::error(Some(&self.id), &error, self.client.revision))
     }
 
+    pub fn count_towards_rate(&self) -> Result<(), RpcError> {
+        self.server
+            .dispatcher
+            .rates
+            .take(&self.caller, self.catalog.config.limits.requests_per_minute)
+    }
+
+    pub fn may_use(&self, plugin: &Plugin) -> bool {
+        self.caller.has_all(&plugin.config().scopes)
+    }
+
     /// Runs blocking work with a large result, no faster than the client takes the results.
     pub async fn produce<T: Send + 'static>(
         &self,
@@ -189,6 +209,11 @@ impl Exchange {
     }
 
     pub fn cacheable(&self, result: &impl Serialize, scope: CacheScope) -> Outcome {
+        let scope = if self.caller.identity().is_some() {
+            CacheScope::Private
+        } else {
+            scope
+        };
         self.reply("complete", result, Some(scope))
     }
 

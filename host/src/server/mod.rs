@@ -38,7 +38,8 @@ use self::{exchange::Exchange, listener::Listeners};
 use crate::{
     catalog::{Catalog, Lists},
     config::Limits,
-    protocol::{Code, Incoming, Message, Reply, RpcError},
+    dispatch::Dispatcher,
+    protocol::{Caller, Code, Incoming, Message, Reply, RpcError},
 };
 
 pub struct Server {
@@ -46,6 +47,7 @@ pub struct Server {
     /// As they were at start-up. A snapshot has those that may have changed since.
     pub limits: Limits,
     pub signer: Signer,
+    pub dispatcher: Dispatcher,
     calls: Arc<Semaphore>,
     streams: Arc<Semaphore>,
     listeners: Listeners,
@@ -61,12 +63,13 @@ pub type Answer = BoxFuture<'static, Option<Reply>>;
 pub struct Admission(OwnedSemaphorePermit);
 
 impl Server {
-    pub fn new(catalog: Catalog) -> Arc<Self> {
+    pub fn new(catalog: Catalog, dispatcher: Dispatcher) -> Arc<Self> {
         let limits = catalog.config.limits;
         Arc::new(Self {
             signer: Signer::new(catalog.config.server.signing_key.as_ref()),
             catalog: RwLock::new(Arc::new(catalog)),
             limits,
+            dispatcher,
             calls: Arc::new(Semaphore::new(limits.calls_in_flight.get())),
             streams: Arc::new(Semaphore::new(limits.open_streams.get())),
             listeners: Listeners::default(),
@@ -79,8 +82,14 @@ impl Server {
         self.catalog.read().clone()
     }
 
+    /// Whoever started this process.
+    pub fn local_caller(&self) -> Caller {
+        Caller::Local(self.catalog.read().config.auth.local.clone())
+    }
+
     /// Requests in flight finish on the old snapshot. Returns the lists that differ.
     pub fn replace_catalog(&self, catalog: Catalog) -> Lists {
+        self.dispatcher.audit.configure(&catalog.config);
         let catalog = Arc::new(catalog);
         let earlier = std::mem::replace(&mut *self.catalog.write(), catalog.clone());
         catalog.lists_changed_since(&earlier)
@@ -129,6 +138,7 @@ impl Server {
     pub fn accept(
         self: &Arc<Self>,
         session: &Arc<Session>,
+        caller: &Caller,
         incoming: Incoming,
         outbox: &Outbox,
         mut admission: Admission,
@@ -136,7 +146,13 @@ impl Server {
         let mut accept_one = |message| {
             let reply = match message {
                 Message::Request(request) => {
-                    match Exchange::open(self, session, request, outbox, admission.0.split(1)) {
+                    match Exchange::open(
+                        self,
+                        (session, caller),
+                        request,
+                        outbox,
+                        admission.0.split(1),
+                    ) {
                         Ok(exchange) => return exchange.answer(),
                         Err(rejection) => Some(session.refuse(&rejection)),
                     }

@@ -1,11 +1,12 @@
 //! Gives older revisions their shapes and error codes. The rest of the server thinks in 2026-07-28.
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use zmcp_plugin_api::wire::{Block, InputRequest};
 
 use super::random_token;
 use crate::{
-    protocol::{Code, Revision, RpcError, ToolResult, ToolSpec},
+    protocol::{Code, Content, Revision, RpcError, ToolResult, ToolSpec},
     schema::portable,
     text::excerpt,
 };
@@ -22,13 +23,22 @@ pub fn tool_spec(spec: &ToolSpec, revision: Revision) -> ToolSpec {
 }
 
 pub fn tool_result(result: &mut ToolResult, revision: Revision) {
-    result
-        .structured_content
-        .take_if(|_| !revision.has_structured_content());
-    result
-        .content
-        .iter_mut()
-        .for_each(|each| block(each, revision));
+    result.structured_content.take_if(|json| {
+        !revision.has_structured_content()
+            || revision.has_handshake() && !json.get().starts_with('{')
+    });
+    for content in &mut result.content {
+        if let Content::Foreign(json) = content
+            && (json["type"] == "audio" && !revision.has_audio()
+                || json["type"] == "resource_link" && !revision.has_links())
+            && let Ok(typed) = Block::deserialize(&*json)
+        {
+            *content = Content::Block(typed);
+        }
+        if let Content::Block(typed) = content {
+            block(typed, revision);
+        }
+    }
 }
 
 /// A block that the revision lacks becomes a text that says what it was.

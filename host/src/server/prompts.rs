@@ -28,7 +28,7 @@ struct PromptResult<'a> {
 pub fn list(exchange: &Exchange) -> Outcome {
     let page = Page::requested(exchange, "prompts")?;
     let specs = page
-        .rest_of(&exchange.catalog.prompts)
+        .rest_of(&exchange.catalog.prompts).filter(|(_, prompt)| !matches!(&***prompt, Prompt::Plugin(_, plugin) if !exchange.may_use(plugin)))
         .map(|(name, prompt)| (name, prompt.spec()));
     exchange.cacheable(&page.fill(specs), CacheScope::Public)
 }

@@ -24,6 +24,7 @@ pub async fn list(exchange: &Exchange) -> Outcome {
     // One more than a page from each source shows whether there is a next page.
     let provided = page
         .rest_of(&exchange.catalog.resources)
+        .filter(|(_, resource)| exchange.may_use(&resource.plugin))
         .map(|(uri, resource)| (uri, resource.spec.clone()));
     let files = page
         .rest_of(&index.files)
@@ -39,6 +40,7 @@ pub fn list_templates(exchange: &Exchange) -> Outcome {
     let page = Page::requested(exchange, "resourceTemplates")?;
     let specs = page
         .rest_of(&exchange.catalog.templates)
+        .filter(|(_, template)| exchange.may_use(&template.plugin))
         .map(|(key, template)| (key, &template.spec));
     exchange.cacheable(&page.fill(specs), CacheScope::Public)
 }

@@ -30,10 +30,10 @@ struct Retry {
 }
 
 /// `subject` is what the request is about: a name or URI, and its arguments.
-pub async fn run<T, F: Future<Output = Result<Round<T>, RpcError>>>(
-    exchange: &Exchange,
+pub async fn run<'a, T, F: Future<Output = Result<Round<T>, RpcError>>>(
+    exchange: &'a Exchange,
     subject: &impl Serialize,
-    round: impl Fn(Call) -> F,
+    round: impl Fn(Call<'a>) -> F,
     finish: impl FnOnce(T) -> Outcome,
 ) -> Outcome {
     let is_stateless = !exchange.client.revision.has_handshake();
@@ -74,16 +74,17 @@ pub async fn run<T, F: Future<Output = Result<Round<T>, RpcError>>>(
         input = Some(Input { responses, state });
     }
     Err(RpcError::internal(format!(
-        "The plugin asked for input {MAX_ROUNDS} times without finishing."
+        "The server asked for input {MAX_ROUNDS} times without finishing."
     )))
 }
 
 impl Exchange {
     /// A first round, which nobody observes.
-    pub fn call(&self) -> Call {
+    pub fn call(&self) -> Call<'_> {
         Call {
-            limits: self.catalog.config.limits,
-            capabilities: self.client.capabilities.clone(),
+            limits: &self.catalog.config.limits,
+            caller: &self.caller,
+            capabilities: &self.client.capabilities,
             observer: None,
             input: None,
         }
@@ -115,7 +116,7 @@ fn binding(exchange: &Exchange, subject: &impl Serialize) -> Value {
     let subject = serde_json::to_value(subject).unwrap_or_default();
     let mut binding = json!([
         "requestState",
-        exchange.session.caller,
+        exchange.caller.owner(),
         exchange.method,
         subject
     ]);

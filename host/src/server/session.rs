@@ -14,13 +14,12 @@ use tokio_util::sync::CancellationToken;
 use zmcp_plugin_api::{Capabilities, LogLevel};
 
 use super::{Server, listener::Listener, questions::Questions};
-use crate::protocol::{Caller, Notification, Rejection, Reply, RequestId, Revision};
+use crate::protocol::{Notification, Rejection, Reply, RequestId, Revision};
 
 /// How many files are read or rendered for one client at once. Each is in memory whole.
 const PRODUCERS: usize = 4;
 
 pub struct Session {
-    pub caller: Caller,
     handshake: Mutex<Option<Handshake>>,
     pub(super) log_level: Mutex<LogLevel>,
     in_flight: Mutex<HashMap<RequestId, AbortHandle>>,
@@ -38,9 +37,8 @@ pub struct Handshake {
 }
 
 impl Session {
-    pub fn new(caller: Caller) -> Arc<Self> {
+    pub fn new() -> Arc<Self> {
         Arc::new(Self {
-            caller,
             handshake: Mutex::default(),
             log_level: Mutex::new(LogLevel::Info),
             in_flight: Mutex::default(),

@@ -55,6 +55,7 @@ pub fn listen(
     ));
     let (server, session) = (exchange.server.clone(), exchange.session.clone());
     let (id, outbox) = (exchange.id.clone(), exchange.outbox.clone());
+    let is_stdio = matches!(exchange.caller, Caller::Local(_));
     Ok(async move {
         let _stream = stream;
         session
@@ -64,7 +65,7 @@ pub fn listen(
             )
             .await;
         let farewell = Reply::result(&id, &json!({ "resultType": "complete", "_meta": meta }));
-        if session.caller != Caller::Local {
+        if !is_stdio {
             return Some(farewell);
         }
         // Stdio has no stream to close, so MCP has the server cancel the subscription as well.

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 use super::{Input, forms, one_line};
-use crate::client::{self, Client, Event};
+use crate::client::{Client, Event, Patience};
 
 const BAR_STEPS: u64 = 1000;
 
@@ -34,7 +34,7 @@ impl Session<'_> {
                 result = &mut request => return result,
                 Some(event) = self.client.next_event() => event,
                 _ = tokio::signal::ctrl_c() => return Err(Interrupted.into()),
-                () = tokio::time::sleep(self.patience) => bail!(client::silence(self.patience)),
+                () = tokio::time::sleep(self.patience) => bail!(Patience::from_flag(self.patience).exhausted()),
             };
             match event {
                 Event::Progress {

@@ -153,7 +153,8 @@ fn the_json_that_crosses_it_has_only_grown() {
         "resources/read",
         "resources/complete",
     ] {
-        let rest = r#""name":"a","arguments":{"b":1},"capabilities":{"c":2},"input":{"responses":{"d":3},"state":4}"#;
+        let rest = r#""name":"a","arguments":{"b":1},"capabilities":{"c":2},"input":{"responses":{"d":3},"state":4},
+"caller":{"id":"e","tenant":"f","scopes":["g"],"claims":{"h":5}}"#;
         let json = format!(r#"{{"method":"{method}",{rest}}}"#);
         let request: Request = serde_json::from_str(&json).unwrap();
         assert_covers(

@@ -63,3 +63,27 @@ fn the_router_serves_both_transports_under_a_path_of_the_programs_own() {
     assert_eq!(get("/").line().unwrap(), "Hello");
     assert_eq!(get("/ai/mcp").status, 403);
 }
+
+#[test]
+fn a_resolver_injects_a_policy_sees_the_raw_call_and_a_sink_hears_of_both() {
+    let home = Home::new();
+    let tool = "[tools.double_me]\nfrom = 'calculator.double'\ninject.number = 'name_length'";
+    for (auth, expected, code) in [
+        ("auth.local.id = 'four'", "8", "None"),
+        (
+            "auth.local.id = 'thirteen-long'",
+            "is unlucky",
+            "denied_by_policy",
+        ),
+        ("", "refused", "missing_identity"),
+    ] {
+        home.write("calculator.toml", format!("{auth}\n{tool}"));
+        let mut client = Client::start(&mut embedded(&home), "2025-11-25");
+        assert_eq!(names(&client.list("tools")), ["double_me"]);
+        assert_mentions(
+            &crate::support::text(&client.call("double_me", json!({}))),
+            &[expected],
+        );
+        assert_mentions(&client.finish(), &["raw_tool: Some(\"double\")", code]);
+    }
+}

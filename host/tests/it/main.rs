@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod abi;
+mod audit;
+mod auth;
 mod authoring;
 mod changes;
 mod chat;
@@ -22,6 +24,7 @@ mod portable;
 mod prompts;
 mod protocol;
 mod reload;
+mod replicas;
 mod resources;
 mod rmcp_client;
 mod sandbox;
@@ -30,3 +33,5 @@ mod stdio;
 mod supervision;
 mod support;
 mod tools;
+mod upstreams;
+mod virtual_tools;

@@ -41,7 +41,14 @@ fn the_log_holds_no_argument_value() {
     client.error("say_hello", json!({ "name": "x", "language": "hunter2" }));
     client.error("panic_with", json!({ "message": "hunter2" }));
     let log = client.finish();
-    assert_mentions(&log, &["`echo` succeeded", "`add` failed", "panicked at"]);
+    assert_mentions(
+        &log,
+        &[
+            "`echo` ended as Ok",
+            "`add` ended as Refused",
+            "panicked at",
+        ],
+    );
     assert!(!log.contains("hunter2"), "{log}");
 }
 

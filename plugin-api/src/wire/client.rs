@@ -77,6 +77,7 @@ pub enum Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InputRequest {
     pub method: InputMethod,
+    #[serde(default)]
     pub params: Map<String, Value>,
 }
 

@@ -3,12 +3,14 @@
 //! Compiled plugins depend on this JSON. It may gain optional keys, methods and kinds of reply;
 //! what is here keeps its name and its meaning.
 
+mod caller;
 mod client;
 mod content;
 mod needs;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+pub use caller::*;
 pub use client::*;
 pub use content::*;
 pub use needs::*;
@@ -51,6 +53,8 @@ pub struct Request<'a> {
     pub capabilities: Cow<'a, Capabilities>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Input>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Cow<'a, Caller>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use crate::{
     },
     config::{Config, Overrides},
     problem::Problem,
+    upstream::UpstreamSet,
 };
 
 pub async fn follow(
@@ -16,6 +17,7 @@ pub async fn follow(
     overrides: Overrides,
     watch: Watch,
     dependents: [Watch; 3],
+    upstreams: Arc<UpstreamSet>,
     mut log: ProblemLog,
 ) {
     loop {
@@ -39,7 +41,10 @@ pub async fn follow(
                 config.keep_fixed_parts_of(&running);
                 log.update(&config.problems);
                 if config != *running {
-                    live.update(|parts| parts.config = Arc::new(config));
+                    upstreams.update(&config);
+                    live.update(|parts| {
+                        (parts.config, parts.upstreams) = (Arc::new(config), upstreams.listings())
+                    });
                     dependents.iter().for_each(Watch::touch);
                     tracing::info!("the config is reloaded");
                 }

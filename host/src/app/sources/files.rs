@@ -30,8 +30,8 @@ pub fn scan(watch: &Watch, config: Arc<Config>) -> impl Future<Output = Arc<File
     })
 }
 
-pub async fn follow(live: Arc<Live>, watch: Watch, first: PendingFiles) {
-    let (mut index, mut log) = (first.await, ProblemLog::default());
+pub async fn follow(live: Arc<Live>, watch: Watch, first: PendingFiles, mut log: ProblemLog) {
+    let mut index = first.await;
     loop {
         log.update(&index.problems);
         watch.changed().await;

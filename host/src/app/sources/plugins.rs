@@ -24,14 +24,20 @@ pub struct Plugins {
 }
 
 impl Plugins {
-    pub fn new(watch: Watch, workers: &Workers, config: &Arc<Config>, linked: Vec<Tool>) -> Self {
+    pub fn new(
+        watch: Watch,
+        workers: &Workers,
+        config: &Arc<Config>,
+        linked: Vec<Tool>,
+        log: ProblemLog,
+    ) -> Self {
         let linked = (!linked.is_empty()).then(|| Plugin::linked(linked, config));
         Self {
             watch,
             linked,
             set: PluginSet::new(workers, config.clone()),
             offers: Vec::new(),
-            log: ProblemLog::default(),
+            log,
         }
     }
 

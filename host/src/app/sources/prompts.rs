@@ -18,11 +18,8 @@ pub struct Prompts {
 }
 
 impl Prompts {
-    pub fn new(watch: Watch) -> Self {
-        Self {
-            watch,
-            log: ProblemLog::default(),
-        }
+    pub fn new(watch: Watch, log: ProblemLog) -> Self {
+        Self { watch, log }
     }
 
     pub async fn scan(&mut self, config: Arc<Config>) -> Vec<Arc<Prompt>> {

@@ -100,3 +100,33 @@ pub fn is_hidden(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
+
+/// Opens a log that only this user can read, where it is new.
+pub fn append_privately(path: &Path) -> io::Result<File> {
+    use std::os::unix::fs::OpenOptionsExt;
+    // A pipe that nobody reads would otherwise stop the server.
+    File::options()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+}
+
+/// Fails where it is already known that `bytes` more could not be written.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn reserve(file: &File, bytes: u64) -> io::Result<()> {
+    rustix::io::write(file, &[])?;
+    #[cfg(target_os = "linux")]
+    if let Err(
+        full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT | rustix::io::Errno::FBIG),
+    ) = rustix::fs::fallocate(
+        file,
+        rustix::fs::FallocateFlags::KEEP_SIZE,
+        file.metadata()?.len(),
+        bytes,
+    ) {
+        return Err(full.into());
+    }
+    Ok(())
+}

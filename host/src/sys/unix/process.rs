@@ -23,6 +23,11 @@ use tokio::{
 
 use crate::sys::Gap;
 
+/// What any program needs of its environment. None is a secret.
+pub const PLAIN_VARIABLES: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR", "TZ",
+];
+
 /// A command that runs this program again as the leader of a new process group, with `library`
 /// open. `library` must stay open until the command is spawned.
 pub fn worker_command(library: &File) -> io::Result<Command> {

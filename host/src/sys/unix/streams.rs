@@ -44,3 +44,12 @@ pub(super) fn wait_for_hang_up(pipe: BorrowedFd) -> io::Result<()> {
 pub fn unbuffered_stdin() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
+
+pub fn is_stdout(file: &File) -> bool {
+    let identity = |file| {
+        rustix::fs::fstat(file)
+            .ok()
+            .map(|status| (status.st_dev, status.st_ino))
+    };
+    identity(file.as_fd()) == identity(stdio::stdout())
+}

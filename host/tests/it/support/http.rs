@@ -25,6 +25,7 @@ pub struct HttpServer {
 pub struct HttpClient {
     /// As in `127.0.0.1:1234`.
     pub address: String,
+    token: Option<String>,
     http: reqwest::blocking::Client,
 }
 
@@ -86,7 +87,15 @@ impl Deref for HttpServer {
 }
 
 impl HttpClient {
-    fn new(address: String, idle_connections: usize) -> Self {
+    pub fn with_token(&self, token: &str) -> Self {
+        Self {
+            address: self.address.clone(),
+            token: Some(token.to_owned()),
+            http: self.http.clone(),
+        }
+    }
+
+    pub fn new(address: String, idle_connections: usize) -> Self {
         #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::blocking::Client::builder()
@@ -96,6 +105,7 @@ impl HttpClient {
             .pool_max_idle_per_host(idle_connections);
         Self {
             address,
+            token: None,
             http: http
                 .redirect(reqwest::redirect::Policy::none())
                 .build()
@@ -112,7 +122,11 @@ impl HttpClient {
             headers: HeaderMap::new(),
             revision: LATEST,
         };
-        draft.header("accept", "application/json, text/event-stream")
+        let draft = draft.header("accept", "application/json, text/event-stream");
+        match &self.token {
+            Some(token) => draft.header("authorization", &format!("Bearer {token}")),
+            None => draft,
+        }
     }
 
     pub fn post(&self, path: &str, body: impl ToString) -> Draft {
@@ -232,6 +246,10 @@ impl Answered {
         let message = self.line().unwrap();
         assert_eq!(self.status, status, "{message}");
         self.parse(&message)
+    }
+
+    pub fn text(self) -> String {
+        self.lines.map(|line| line.unwrap() + "\n").collect()
     }
 
     pub fn line(&mut self) -> Option<String> {

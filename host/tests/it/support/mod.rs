@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod backend;
 mod build;
 mod client;
 mod faulty;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use backend::{CALLERS, MY_ORDERS, assert_hides};
 pub use build::{OutsideCrate, built, example, library, plugin_manifest, repository};
 pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;

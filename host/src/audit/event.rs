@@ -1,0 +1,65 @@
+//! What the audit log says. It holds names, and never an argument's value.
+
+use serde::Serialize;
+
+/// One line of the audit log, less its time.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AuditEvent {
+    /// A tool call has ended, or was refused.
+    Call(CallRecord),
+    /// A request over HTTP had no valid token.
+    Unauthenticated {
+        /// What was wrong with the token.
+        reason: &'static str,
+        /// How many such requests were left out since the last one, as anyone can send them.
+        omitted: u64,
+    },
+    /// Something is wrong with the config, a plugin, an upstream or a file.
+    Diagnostic {
+        /// As it is logged.
+        message: String,
+    },
+}
+
+/// One tool call.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// The caller's id, where there is one.
+    pub caller: Option<String>,
+    /// The caller's tenant.
+    pub tenant: Option<String>,
+    /// The name that the client called.
+    pub tool: String,
+    /// The plugin or the upstream. `None` where there is no such tool.
+    pub source: Option<String>,
+    /// The name that the source knows it by.
+    pub raw_tool: Option<String>,
+    /// The names of the arguments in `inject`.
+    pub injected: Vec<String>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Why it failed or was refused, such as `timeout`.
+    pub error_code: Option<&'static str>,
+    /// From its arrival to its end.
+    pub duration_ms: f64,
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The tool ran, and succeeded.
+    Ok,
+    /// The tool may have run, and failed.
+    Error,
+    /// The tool did not run.
+    Refused,
+    /// The client stopped waiting. The tool may have run.
+    Cancelled,
+    /// The tool asked the client for input. The answer comes as a new call.
+    InputRequired,
+}

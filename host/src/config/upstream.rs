@@ -1,0 +1,158 @@
+//! An `[upstreams.NAME]` table.
+
+use std::collections::BTreeMap;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+use url::Url;
+
+use super::{limits::Timeout, values};
+
+/// A shorter value is no secret, and would be found in too many words.
+const SHORTEST_SECRET: usize = 5;
+/// Some services put a key in the URL's path, where it is the long part.
+const SHORTEST_SECRET_IN_PATH: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table such as [upstreams.orders]"
+)]
+pub struct UpstreamConfig {
+    pub enabled: bool,
+    url: Option<String>,
+    transport: Option<WebTransport>,
+    headers: BTreeMap<String, String>,
+    query: BTreeMap<String, String>,
+    pub cookies: bool,
+    command: Vec<String>,
+    env: BTreeMap<String, String>,
+    pub client_name: Option<String>,
+    pub client_version: Option<String>,
+    pub timeout: Option<Timeout>,
+    pub connect_timeout: Timeout,
+    pub wait_at_start: Timeout,
+    pub expose: Vec<String>,
+    #[serde(deserialize_with = "values::prefix")]
+    pub prefix: Option<String>,
+    #[serde(deserialize_with = "values::scopes")]
+    pub scopes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WebTransport {
+    StreamableHttp,
+    Sse,
+}
+
+/// Where an upstream is.
+pub enum Endpoint<'a> {
+    Web {
+        url: Url,
+        headers: HeaderMap,
+        transport: Option<WebTransport>,
+    },
+    Program {
+        command: &'a [String],
+        env: &'a BTreeMap<String, String>,
+    },
+}
+
+impl Default for UpstreamConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            url: None,
+            transport: None,
+            headers: BTreeMap::new(),
+            query: BTreeMap::new(),
+            cookies: false,
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            client_name: None,
+            client_version: None,
+            timeout: None,
+            connect_timeout: Timeout::seconds(30),
+            wait_at_start: Timeout::seconds(2),
+            expose: Vec::new(),
+            prefix: None,
+            scopes: Vec::new(),
+        }
+    }
+}
+
+impl UpstreamConfig {
+    /// The error says which keys do not go together, and quotes no value.
+    pub fn endpoint(&self) -> Result<Endpoint<'_>, String> {
+        let has_web_keys = self.transport.is_some()
+            || self.cookies
+            || !self.headers.is_empty()
+            || !self.query.is_empty();
+        let mut url = match (&self.url, self.command.is_empty()) {
+            (Some(_), false) | (None, true) => {
+                return Err("give either `url` or `command`".to_owned());
+            }
+            (None, false) if has_web_keys => {
+                return Err("`transport`, `headers`, `query` and `cookies` go with `url`; a `command` takes `env`".to_owned());
+            }
+            (None, false) => {
+                return Ok(Endpoint::Program {
+                    command: &self.command,
+                    env: &self.env,
+                });
+            }
+            (Some(_), true) if !self.env.is_empty() => {
+                return Err("`env` goes with `command`".to_owned());
+            }
+            (Some(url), true) => {
+                values::web_url(url).map_err(|reason| format!("`url`: {reason}"))?
+            }
+        };
+        if !self.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&self.query);
+        }
+        let header = |(name, value): (&String, &String)| {
+            let parsed = HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::try_from(value.trim()).ok());
+            parsed.ok_or_else(|| {
+                format!("the header `{name}` needs a plain name, and a value on one line")
+            })
+        };
+        let headers = self.headers.iter().map(header).collect::<Result<_, _>>()?;
+        Ok(Endpoint::Web {
+            url,
+            headers,
+            transport: self.transport,
+        })
+    }
+
+    /// Each value that may be a credential, whole and word by word, as in `Bearer TOKEN`.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut values: Vec<String> = self
+            .headers
+            .values()
+            .chain(self.env.values())
+            .cloned()
+            .collect();
+        if let Ok(Endpoint::Web { url, .. }) = self.endpoint() {
+            values.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
+            values.extend([url.username(), url.password().unwrap_or_default()].map(str::to_owned));
+            values.extend(
+                url.path()
+                    .split('/')
+                    .filter(|part| part.len() >= SHORTEST_SECRET_IN_PATH)
+                    .map(str::to_owned),
+            );
+        }
+        let with_words = values
+            .iter()
+            .flat_map(|value| value.split_whitespace().chain([value.trim()]));
+        with_words
+            .filter(|value| value.len() >= SHORTEST_SECRET)
+            .map(str::to_owned)
+            .collect()
+    }
+}

@@ -1,0 +1,71 @@
+//! Kinds of value that several tables have.
+
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Map, Value};
+use url::Url;
+
+pub fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = Some(String::deserialize(deserializer)?).filter(|text| !text.trim().is_empty());
+    text.ok_or_else(|| D::Error::custom("it is empty"))
+}
+
+/// They go into a header, between quotes and spaces.
+pub fn scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let is_scope = |scope: &String| {
+        !scope.is_empty()
+            && scope
+                .chars()
+                .all(|c| c.is_ascii_graphic() && c != '"' && c != '\\')
+    };
+    let scopes = Some(Vec::deserialize(deserializer)?).filter(|scopes| scopes.iter().all(is_scope));
+    scopes.ok_or_else(|| {
+        D::Error::custom("list each scope by itself, as in [\"orders:read\", \"orders:write\"]")
+    })
+}
+
+/// The error does not quote it, since it may hold a secret.
+pub fn web_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or("write a URL that starts with http:// or https://")
+}
+
+pub fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let prefix = String::deserialize(deserializer)?;
+    if !prefix
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    {
+        return Err(D::Error::custom(
+            "clients take only A-Z, a-z, 0-9, `_` and `-` in a tool's name",
+        ));
+    }
+    Ok(Some(prefix).filter(|prefix| !prefix.is_empty()))
+}
+
+pub fn table_as_json<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Map<String, Value>, D::Error> {
+    toml::Table::deserialize(deserializer).map(table_to_json)
+}
+
+fn table_to_json(table: toml::Table) -> Map<String, Value> {
+    table
+        .into_iter()
+        .map(|(key, value)| (key, to_json(value)))
+        .collect()
+}
+
+// serde alone would turn a date into an object with a private key of toml's.
+pub fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table_to_json(table).into(),
+    }
+}

@@ -1,0 +1,161 @@
+//! Asks for a bearer token where the config has `[auth]`, and tells clients where to get one.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use axum::{
+    extract::{FromRequestParts, NestedPath, State},
+    http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+use url::Url;
+
+use super::{
+    Http,
+    respond::{self, Refusal},
+};
+use crate::{
+    auth::Denial,
+    config::{JwtConfig, web_url},
+    protocol::{Caller, Code, RpcError},
+};
+
+pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+/// Taking this makes a route need a token.
+pub struct Bearer {
+    pub caller: Caller,
+    metadata_url: Option<String>,
+}
+
+impl FromRequestParts<Arc<Http>> for Bearer {
+    type Rejection = Response;
+
+    async fn from_request_parts(request: &mut Parts, http: &Arc<Http>) -> Result<Self, Response> {
+        let config = http.server.catalog().config.clone();
+        let mut bearer = Self {
+            caller: Caller::Anonymous,
+            metadata_url: None,
+        };
+        if !config.auth.is_required() {
+            return Ok(bearer);
+        }
+        bearer.metadata_url = config
+            .auth
+            .jwt
+            .as_ref()
+            .map(|jwt| base_url(request, jwt) + METADATA_PATH);
+        let (reason, challenge) = match token(&request.headers) {
+            None => (
+                "there is no bearer token",
+                "Bearer realm=\"zmcp\"".to_owned(),
+            ),
+            Some(token) => {
+                match Box::pin(http.authenticator.identify(&config.auth, token)).await {
+                    Ok(identity) => {
+                        return Ok(Self {
+                            caller: Caller::Authenticated(identity),
+                            ..bearer
+                        });
+                    }
+                    Err(Denial::Invalid(reason)) => (
+                        reason,
+                        format!("Bearer error=\"invalid_token\", error_description=\"{reason}\""),
+                    ),
+                    Err(Denial::NoKeys) => return Err(Refusal::from(RpcError::new(
+                        Code::Busy,
+                        "The token cannot be checked, since its issuer's keys cannot be fetched.",
+                    ))
+                    .into_response()),
+                }
+            }
+        };
+        http.server.dispatcher.audit.record_stranger(reason);
+        let refusal = Refusal::new(StatusCode::UNAUTHORIZED, format!("Unauthorized: {reason}"));
+        Err(bearer
+            .complete_challenge(([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()))
+    }
+}
+
+impl Bearer {
+    /// Adds where the metadata is to a response that asks for a better token.
+    pub fn complete_challenge(&self, mut response: Response) -> Response {
+        if let (Some(url), Some(challenge)) = (
+            &self.metadata_url,
+            response.headers_mut().get_mut(header::WWW_AUTHENTICATE),
+        ) && let Ok(longer) = HeaderValue::from_bytes(
+            &[
+                challenge.as_bytes(),
+                format!(", resource_metadata=\"{url}\"").as_bytes(),
+            ]
+            .concat(),
+        ) {
+            *challenge = longer;
+        }
+        response
+    }
+}
+
+/// RFC 9728's protected resource metadata.
+pub async fn metadata(State(http): State<Arc<Http>>, request: Parts) -> Result<Response, Refusal> {
+    let catalog = http.server.catalog();
+    let jwt = catalog
+        .config
+        .auth
+        .jwt
+        .as_ref()
+        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "This server does not use OAuth"))?;
+    let scopes: BTreeSet<&String> = catalog
+        .tools
+        .values()
+        .flat_map(|tool| &tool.scopes)
+        .chain(
+            catalog
+                .config
+                .plugins
+                .values()
+                .flat_map(|plugin| &plugin.scopes),
+        )
+        .collect();
+    let mut metadata = json!({
+        "resource": if web_url(&jwt.audience).is_ok() { jwt.audience.clone() } else { base_url(&request, jwt) + "/mcp" },
+        "authorization_servers": [jwt.issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    if !scopes.is_empty() {
+        metadata["scopes_supported"] = json!(scopes);
+    }
+    Ok(respond::json(StatusCode::OK, metadata.to_string()))
+}
+
+fn token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = super::headers::single(headers, "authorization")
+        .ok()??
+        .split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Where the client has reached these routes. The guard has checked its `Host`.
+fn base_url(request: &Parts, jwt: &JwtConfig) -> String {
+    let header = |name| {
+        request
+            .headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
+    let host = header("host");
+    let is_public = Url::parse(&jwt.audience).is_ok_and(|audience| {
+        audience.scheme() == "https" && audience.authority().eq_ignore_ascii_case(host)
+    });
+    let scheme = if is_public || header("x-forwarded-proto") == "https" {
+        "https"
+    } else {
+        "http"
+    };
+    let prefix = request
+        .extensions
+        .get::<NestedPath>()
+        .map_or("", |path| path.as_str().trim_end_matches('/'));
+    format!("{scheme}://{host}{prefix}")
+}

@@ -1,0 +1,356 @@
+//! Who may call over HTTP, and what belongs to them.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp, jwk::Jwk};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{
+    CALLERS, Home, HttpServer, assert_mentions, eventually,
+    http::{HttpClient, HttpSession, request},
+    names, text,
+};
+
+const AUDIENCE: &str = "https://mcp.example.test/mcp";
+
+/// An issuer with one Ed25519 key at a time, each named by the byte that it is made of.
+struct Issuer {
+    address: String,
+    published: Arc<Mutex<Value>>,
+}
+
+fn key(byte: u8) -> EncodingKey {
+    let pkcs8_start = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+    EncodingKey::from_ed_der(&[&pkcs8_start[..], &[byte; 32]].concat())
+}
+
+fn claims(changes: Value) -> Value {
+    let mut claims = json!({ "iss": "https://id.example.test", "aud": AUDIENCE, "sub": "user-j", "org": "tenant-j", "scope": "a b", "exp": get_current_timestamp() + 600 });
+    claims
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
+    claims
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, value| !value.is_null());
+    claims
+}
+
+fn jwt(byte: u8, changes: Value) -> String {
+    let header = Header {
+        kid: Some(byte.to_string()),
+        ..Header::new(Algorithm::EdDSA)
+    };
+    jsonwebtoken::encode(&header, &claims(changes), &key(byte)).unwrap()
+}
+
+impl Issuer {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let issuer = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            published: Arc::default(),
+        };
+        let published = issuer.published.clone();
+        thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                BufReader::new(&stream)
+                    .lines()
+                    .find(|line| line.as_ref().is_ok_and(String::is_empty));
+                let _ = write!(
+                    stream,
+                    "HTTP/1.0 200 OK\r\n\r\n{}",
+                    published.lock().unwrap()
+                );
+            }
+        });
+        issuer
+    }
+
+    fn publish(&self, byte: u8) {
+        let mut jwk = json!(Jwk::from_encoding_key(&key(byte), Algorithm::EdDSA).unwrap());
+        jwk["kid"] = byte.to_string().into();
+        *self.published.lock().unwrap() =
+            json!({ "keys": [{ "kty": "future" }, { "kty": "oct", "k": "c2hhcmVk" }, jwk] });
+    }
+
+    fn serve(&self, home: &Home) -> HttpServer {
+        let table = format!(
+            "[auth.jwt]\nissuer = 'https://id.example.test'\naudience = '{AUDIENCE}'\njwks_url = 'http://{}'\ntenant_claim = 'org'",
+            self.address
+        );
+        home.configure(&[&table, "[plugins.faulty]\nscopes = ['b']"])
+            .serve_http()
+    }
+}
+
+fn list_status(client: &HttpClient) -> u16 {
+    client.stateless("tools/list", json!({})).send().status
+}
+
+#[test]
+fn every_mcp_route_needs_a_known_token_and_then_any_address_may_be_served() {
+    let home = Home::with(&["hello"]);
+    let server = HttpServer::start(
+        home.configure(&[CALLERS])
+            .command()
+            .args(["--listen", "0.0.0.0:0"]),
+    );
+    let client = HttpClient::new(server.address.replace("0.0.0.0", "127.0.0.1"), 0);
+    let routes = [
+        (Method::POST, "/mcp"),
+        (Method::POST, "/mcp/"),
+        (Method::GET, "/mcp"),
+        (Method::DELETE, "/mcp"),
+        (Method::GET, "/sse"),
+        (Method::POST, "/messages"),
+        (Method::GET, "/metrics"),
+    ];
+    for (method, path) in routes {
+        for wrong in [
+            "",
+            "Bearer ",
+            "Bearer token-of-",
+            "Bearer token-of-aa",
+            "Basic token-of-a",
+        ] {
+            let answered = client
+                .draft(method.clone(), &format!("{path}?access_token=token-of-a"))
+                .header("authorization", wrong)
+                .send();
+            assert!(answered.header("www-authenticate").starts_with("Bearer "));
+            answered.json(401);
+        }
+    }
+    assert_eq!(list_status(&client.with_token("token-of-a")), 200);
+    assert_eq!(
+        client
+            .draft(Method::GET, "/healthz")
+            .header("host", "10.1.2.3")
+            .send()
+            .status,
+        200
+    );
+    home.configure(&[""]);
+    eventually("the token is revoked", || {
+        list_status(&client.with_token("token-of-a")) == 401
+    });
+    assert_eq!(list_status(&client), 401);
+}
+
+#[test]
+fn sessions_streams_and_request_state_belong_to_their_caller() {
+    let home = Home::with(&["sampler"]);
+    let server = home.configure(&[CALLERS]).serve_http();
+    let (a, b) = (
+        server.with_token("token-of-a"),
+        server.with_token("token-of-b"),
+    );
+    let session = a.session("2025-11-25", json!({}));
+    let stolen = HttpSession {
+        server: &b,
+        id: session.id.clone(),
+        revision: session.revision,
+    };
+    assert_eq!(
+        [
+            stolen.request("ping", json!({})).status,
+            stolen.bodiless(Method::GET).status,
+            stolen.bodiless(Method::DELETE).status
+        ],
+        [404; 3]
+    );
+    assert_eq!(session.request("ping", json!({})).status, 200);
+
+    let mut stream = a.draft(Method::GET, "/sse").send();
+    let endpoint = stream.data().unwrap();
+    assert_eq!(
+        [&b, &a].map(|client| client
+            .post(&endpoint, request("ping", json!({})))
+            .send()
+            .status),
+        [404, 202]
+    );
+
+    let mut params = json!({ "name": "sign_in", "_meta": { "io.modelcontextprotocol/clientCapabilities": { "elicitation": { "url": {} } } } });
+    params["requestState"] =
+        a.stateless("tools/call", params.clone()).send().json(200)["result"]["requestState"].take();
+    params["inputResponses"] = json!({ "page": { "action": "accept" } });
+    assert_eq!(
+        b.stateless("tools/call", params.clone()).send().json(200)["error"]["code"],
+        -32602
+    );
+    assert_eq!(
+        a.stateless("tools/call", params).send().json(200)["result"]["isError"],
+        false
+    );
+}
+
+#[test]
+fn scopes_filter_lists_and_calls() {
+    let home = Home::with(&["hello"]);
+    let server = home
+        .configure(&[CALLERS, "[plugins.hello]\nscopes = ['admin']"])
+        .serve_http();
+    let (a, b) = (
+        server.with_token("token-of-a"),
+        server.with_token("token-of-b"),
+    );
+    for (method, key) in [
+        ("tools/list", "tools"),
+        ("resources/list", "resources"),
+        ("resources/templates/list", "resourceTemplates"),
+    ] {
+        let [of_a, of_b] = [&a, &b]
+            .map(|client| client.stateless(method, json!({})).send().json(200)["result"].take());
+        assert!(!names(&of_a[key]).is_empty() && names(&of_b[key]).is_empty());
+        assert_eq!(of_a["cacheScope"], "private");
+    }
+    for (method, params) in [
+        ("tools/call", json!({ "name": "get_server_time" })),
+        ("resources/read", json!({ "uri": "hello://server/info" })),
+    ] {
+        let refused = b.stateless(method, params.clone()).send();
+        assert_eq!(
+            (refused.status, refused.header("www-authenticate")),
+            (
+                403,
+                r#"Bearer error="insufficient_scope", scope="admin""#.to_owned()
+            )
+        );
+        assert!(a.stateless(method, params).send().json(200)["result"].is_object());
+    }
+    assert_eq!(home.serve().list("tools"), json!([]));
+}
+
+#[test]
+fn each_caller_has_a_rate_limit_of_their_own() {
+    let home = Home::new();
+    let server = home
+        .configure(&[CALLERS, "[limits]\nrequests_per_minute = 2"])
+        .serve_http();
+    let a = server.with_token("token-of-a");
+    assert_eq!(
+        [list_status(&a), list_status(&a), list_status(&a)],
+        [200, 200, 429]
+    );
+    let refused = a.call("any", json!({})).send();
+    assert!((1..=31).contains(&refused.header("retry-after").parse::<u32>().unwrap()));
+    assert_mentions(
+        &refused.json(429).to_string(),
+        &["limits.requests_per_minute"],
+    );
+    assert_eq!(list_status(&server.with_token("token-of-b")), 200);
+}
+
+#[test]
+fn a_jwt_is_checked_and_its_caller_reaches_the_plugin() {
+    let (home, issuer) = (Home::with(&["faulty"]), Issuer::start());
+    issuer.publish(1);
+    let server = issuer.serve(&home);
+    let reply = server
+        .with_token(&jwt(1, json!({})))
+        .call("status", json!({}))
+        .send()
+        .json(200);
+    let caller = serde_json::from_str::<Value>(&text(&reply["result"])).unwrap()["caller"].take();
+    assert_eq!(
+        [
+            &caller["id"],
+            &caller["tenant"],
+            &caller["scopes"][1],
+            &caller["claims"]["aud"]
+        ],
+        ["user-j", "tenant-j", "b", AUDIENCE]
+    );
+    let now = get_current_timestamp();
+    let shared_secret = jsonwebtoken::encode(
+        &Header::default(),
+        &claims(json!({})),
+        &EncodingKey::from_secret(b"shared").unwrap(),
+    )
+    .unwrap();
+    let good = jwt(1, json!({}));
+    let ((signed, _), body) = (
+        good.rsplit_once('.').unwrap(),
+        good.split('.').nth(1).unwrap(),
+    );
+    for (token, reason) in [
+        (jwt(1, json!({ "exp": now - 30 })), "expired"),
+        (jwt(1, json!({ "nbf": now + 300 })), "not valid yet"),
+        (
+            jwt(1, json!({ "iss": "https://other.example.test" })),
+            "another issuer",
+        ),
+        (jwt(1, json!({ "aud": "other" })), "another audience"),
+        (jwt(1, json!({ "aud": null })), "lacks"),
+        (jwt(1, json!({ "exp": null })), "lacks"),
+        (jwt(1, json!({ "sub": "" })), "no subject"),
+        (
+            format!("{signed}.{}", jwt(2, json!({})).rsplit('.').next().unwrap()),
+            "not signed",
+        ),
+        (shared_secret, "algorithm"),
+        (format!("eyJhbGciOiJub25lIn0.{body}."), "not a signed JWT"),
+    ] {
+        let refused = server.with_token(&token).call("status", json!({})).send();
+        assert_eq!(refused.status, 401);
+        assert_mentions(
+            &refused.header("www-authenticate"),
+            &["invalid_token", reason],
+        );
+    }
+}
+
+#[test]
+fn rotated_keys_are_fetched_and_a_client_is_told_where_to_get_a_token() {
+    let (home, issuer) = (Home::with(&["faulty"]), Issuer::start());
+    let server = issuer.serve(&home);
+    let status = |byte| list_status(&server.with_token(&jwt(byte, json!({}))));
+    assert_eq!(status(1), 503);
+    issuer.publish(1);
+    assert_eq!([status(1), status(2)], [200, 401]);
+    issuer.publish(2);
+    assert_eq!([status(2), status(1)], [200, 401]);
+
+    let path = "/.well-known/oauth-protected-resource";
+    let pointer = format!("resource_metadata=\"http://{}{path}\"", server.address);
+    assert_mentions(
+        &server
+            .call("status", json!({}))
+            .send()
+            .header("www-authenticate"),
+        &[&pointer],
+    );
+    let unscoped = server
+        .with_token(&jwt(2, json!({ "scope": "a" })))
+        .call("status", json!({}))
+        .send();
+    assert_mentions(
+        &unscoped.header("www-authenticate"),
+        &["insufficient_scope", &pointer],
+    );
+    for path in [path.to_owned(), format!("{path}/mcp")] {
+        let metadata: Value = server
+            .draft(Method::GET, &path)
+            .send()
+            .text()
+            .parse()
+            .unwrap();
+        assert_eq!(
+            [
+                &metadata["resource"],
+                &metadata["authorization_servers"][0],
+                &metadata["scopes_supported"][0]
+            ],
+            [AUDIENCE, "https://id.example.test", "b"]
+        );
+    }
+}
