@@ -3,10 +3,12 @@
 use std::{borrow::Cow, cmp::Reverse, sync::OnceLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 use serde_json::Value;
 
 const HIDDEN: &str = "[hidden]";
+/// A shorter value in the config is no secret, and would be found in too many words.
+pub const SHORTEST_SECRET: usize = 5;
 
 #[derive(Default)]
 pub struct Mask {
@@ -22,9 +24,19 @@ impl Mask {
             let secret = secret.as_ref();
             // As it would be quoted from JSON or from a URL, too.
             let json = Value::from(secret).to_string();
+            let json = &json[1..json.len() - 1];
             let forms = [
                 secret.to_owned(),
-                json[1..json.len() - 1].to_owned(),
+                json.to_owned(),
+                json.encode_utf16()
+                    .map(|unit| {
+                        if unit < 128 {
+                            char::from(unit as u8).into()
+                        } else {
+                            format!("\\u{unit:04x}")
+                        }
+                    })
+                    .collect(),
                 url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
                 utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string(),
             ];
@@ -46,6 +58,25 @@ impl Mask {
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let masked = self.replace(text, |_| true);
+        if masked.contains("...") {
+            self.hide_cut_ends(&masked).into()
+        } else {
+            masked
+        }
+    }
+
+    /// For a description, where `search` or `page` is only a word unless it is quoted.
+    pub fn prose(&self, text: &str) -> String {
+        let is_word =
+            |found: &str| found.len() < 16 && found.chars().skip(1).all(|c| c.is_ascii_lowercase());
+        self.replace(text, |found| {
+            !is_word(found.as_str()) || text[..found.start()].ends_with(['`', '\'', '"'])
+        })
+        .into_owned()
+    }
+
+    fn replace<'a>(&self, text: &'a str, counts: impl Fn(Match) -> bool) -> Cow<'a, str> {
         if self.terms.is_empty() {
             return text.into();
         }
@@ -57,8 +88,50 @@ impl Mask {
                 .terms
                 .iter()
                 .find(|(term, _)| term.eq_ignore_ascii_case(&found[0]));
-            term.map_or(HIDDEN, |(_, shown)| shown)
+            if counts(found.get_match()) {
+                term.map_or(HIDDEN, |(_, shown)| shown)
+            } else {
+                &found[0]
+            }
+            .to_owned()
         })
+    }
+
+    /// pydantic and others quote a long value as `start...end`.
+    fn hide_cut_ends(&self, text: &str) -> String {
+        let secrets = || {
+            self.terms
+                .iter()
+                .filter(|(_, shown)| shown == HIDDEN)
+                .map(|(secret, _)| secret)
+        };
+        let cuts = || {
+            secrets()
+                .flat_map(|secret| (0..secret.len()).filter_map(|at| secret.split_at_checked(at)))
+        };
+        let longest = |lengths: &mut dyn Iterator<Item = usize>| {
+            lengths.max().filter(|length| *length >= SHORTEST_SECRET)
+        };
+        let hide = |piece: &str| {
+            let end = longest(
+                &mut cuts()
+                    .filter(|(_, end)| piece.starts_with(end))
+                    .map(|(_, end)| end.len()),
+            );
+            let piece = &piece[end.unwrap_or(0)..];
+            let start = longest(
+                &mut cuts()
+                    .filter(|(start, _)| piece.ends_with(start))
+                    .map(|(start, _)| start.len()),
+            );
+            [
+                end.map_or("", |_| HIDDEN),
+                &piece[..piece.len() - start.unwrap_or(0)],
+                start.map_or("", |_| HIDDEN),
+            ]
+            .concat()
+        };
+        text.split("...").map(hide).collect::<Vec<_>>().join("...")
     }
 
     pub fn apply(&self, text: &mut String) {
@@ -89,7 +162,7 @@ impl Mask {
                 Value::String(text)
                     if ["description", "title", "$comment"].contains(&key.as_str()) =>
                 {
-                    self.apply(text)
+                    *text = self.prose(text)
                 }
                 value => self.descriptions(value),
             }),
@@ -127,6 +200,24 @@ mod tests {
             let text = format!("1{secret}2 {} ?k={encoded}", Value::from(secret.as_str()));
             prop_assert_eq!(Mask::default().hiding([&secret]).text(&text), "1[hidden]2 \"[hidden]\" ?k=[hidden]");
         }
+    }
+
+    #[test]
+    fn a_secret_is_hidden_where_python_has_cut_or_escaped_it() {
+        let mask = Mask::default().hiding(["sk-0123456789abcdef", "josé"]);
+        assert_eq!(
+            mask.text(r"'sk-0123...bcdef' jos\u00e9..."),
+            "'[hidden]...[hidden]' [hidden]..."
+        );
+    }
+
+    #[test]
+    fn a_plain_word_stays_in_a_description_unless_it_is_quoted() {
+        let mask = Mask::default().hiding(["page", "userId"]);
+        assert_eq!(
+            mask.prose("One page, by `page` and userId"),
+            "One page, by `[hidden]` and [hidden]"
+        );
     }
 
     #[test]

@@ -6,18 +6,7 @@ use std::{
     io::{self, Read},
 };
 
-pub const NOT_TEXT: &str = "it is not UTF-8 text; save it as UTF-8";
-
-/// Decodes UTF-8, or UTF-16 with a byte order mark. `None` where the bytes are not text.
-pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    (!malformed && !text.contains('\0')).then_some(text)
-}
-
-/// Like [`decode`], with `\n` for every line ending: for files that are parsed.
-pub fn decode_lines(bytes: &[u8]) -> Option<String> {
-    Some(decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
-}
+pub use zmcp_plugin_api::files::{NOT_TEXT, decode, decode_lines};
 
 /// Reads to the end, or returns `None` as soon as there is more than `limit`.
 pub fn read_at_most(source: impl Read, limit: usize) -> io::Result<Option<Vec<u8>>> {

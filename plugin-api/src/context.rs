@@ -119,7 +119,10 @@ impl Context {
         let _: serde_json::Result<()> = self.request(&HostRequest::Event { event });
     }
 
-    fn request<T: DeserializeOwned>(&self, request: &HostRequest) -> serde_json::Result<T> {
+    pub(crate) fn request<T: DeserializeOwned>(
+        &self,
+        request: &HostRequest,
+    ) -> serde_json::Result<T> {
         serde_json::from_str(&self.host.request(&serde_json::to_string(request)?))
     }
 }

@@ -33,7 +33,8 @@ impl InProcessHost {
 
 impl Drop for InProcessHost {
     fn drop(&mut self) {
-        handlers().remove(&self.0);
+        // Dropped once the lock is free, since a handler may own another host.
+        let _handler = handlers().remove(&self.0);
     }
 }
 

@@ -86,7 +86,8 @@ impl Context {
             .flatten()
     }
 
-    /// Keeps a value for the next run of this call. The client can read it, but cannot change it.
+    /// Keeps a value for the next run of this call. The client carries it, but can neither read nor
+    /// change it.
     pub fn set_state(&self, state: impl Into<Value>) {
         self.round().carried.own = state.into();
     }

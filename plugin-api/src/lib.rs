@@ -26,8 +26,11 @@ mod completion;
 mod content;
 mod context;
 mod entry;
+#[cfg(feature = "files")]
+pub mod files;
 mod in_process;
 mod input;
+mod isolation;
 mod output;
 mod panics;
 mod plain;
@@ -46,6 +49,7 @@ pub use completion::Completion;
 pub use content::Content;
 pub use context::Context;
 pub use input::InputRequired;
+pub use isolation::IsolationError;
 pub use plain::Map;
 pub use prompt::{Message, Prompt};
 pub use question::{Form, FormAnswer, Question, Root, Roots, Sample, Sampled, Visit};
@@ -61,7 +65,8 @@ pub use wire::{Caller, Capabilities, LogLevel, Needs};
 /// `entry if condition` lists it only while that holds.
 /// [`Context::announce_lists_changed`] has the lists evaluated again.
 ///
-/// `needs = ...` takes [`Needs`], and `settings = ...` takes [`Settings`].
+/// `needs = ...` takes [`Needs`], and `settings = ...` takes [`Settings`]. The list `isolated`
+/// has the functions for [`Context::isolate`], which clients do not see.
 pub use zmcp_plugin_macros::plugin;
 /// It takes `name = "..."` and `title = "..."`. Parameters are as for a [`macro@tool`], and are
 /// read from the strings that clients send. An enum completes to its variants, and

@@ -20,6 +20,7 @@ use crate::{
 #[derive(Default)]
 pub struct Registry {
     pub tools: Vec<Tool>,
+    pub isolated: Vec<Tool>,
     pub prompts: Vec<Prompt>,
     pub resources: Vec<Resource>,
     pub needs: Needs,
@@ -116,6 +117,7 @@ impl Registry {
         let has_key = |entry: &&Entry| entry.key == key;
         match method {
             Method::CallTool => self.tools.iter().map(|tool| &tool.0).find(has_key),
+            Method::RunIsolated => self.isolated.iter().map(|tool| &tool.0).find(has_key),
             Method::GetPrompt | Method::CompletePrompt => {
                 self.prompts.iter().map(|prompt| &prompt.0).find(has_key)
             }

@@ -6,7 +6,9 @@ use std::{
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc,
     },
+    thread,
 };
 
 use serde_json::{Value, json};
@@ -21,7 +23,7 @@ use crate::{
 /// The plugin that this crate's `plugin!` exports.
 ///
 /// It runs in the test's own process, with no sandbox. Arguments are deserialized, but are not
-/// checked against the schema as the server checks them.
+/// checked against the schema as the server checks them. An isolated function runs on a thread.
 ///
 /// ```standalone_crate
 /// use zmcp_plugin_api::{TestPlugin, json, plugin, tool};
@@ -47,6 +49,7 @@ pub struct TestPlugin {
     caller: Option<Caller>,
     data_dir: PathBuf,
     events: Arc<Mutex<Vec<Value>>>,
+    hosts: Mutex<Vec<InProcessHost>>,
 }
 
 impl TestPlugin {
@@ -78,6 +81,7 @@ impl TestPlugin {
             caller: None,
             data_dir,
             events: Arc::default(),
+            hosts: Mutex::default(),
         };
         plugin.tools();
         plugin
@@ -112,24 +116,15 @@ impl TestPlugin {
     /// A text as a JSON string, data as it is, and content as a list of blocks. The error is the
     /// text that a model would be given.
     pub fn call(&self, tool: &str, arguments: Value) -> Result<Value, String> {
-        let (settings, data_dir, events) = (
-            self.settings.clone(),
-            self.data_dir.clone(),
-            self.events.clone(),
-        );
-        let host = InProcessHost::new(move |request| match request {
-            HostRequest::IsCancelled => json!(false),
-            HostRequest::Settings => settings.clone(),
-            HostRequest::DataDir => json!(data_dir),
-            HostRequest::Event { event } => json!(
-                events
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(json!(event))
-            ),
-        });
+        let host = self.host(true);
+        let handle = host.host();
+        // A clone of the context may outlive its call.
+        self.hosts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(host);
         let request = json!({ "method": "tools/call", "name": tool, "arguments": arguments, "caller": self.caller, "input": { "responses": self.answers } });
-        let reply = self.module.call()(request.to_string().as_str().into(), host.host());
+        let reply = self.module.call()(request.to_string().as_str().into(), handle);
         match serde_json::from_str(&reply).map_err(|error| error.to_string())? {
             Reply::Text(text) => Ok(text.into()),
             Reply::Data(data) => Ok(json!(data)),
@@ -142,6 +137,39 @@ impl TestPlugin {
             )),
             other => Err(format!("not a tool's reply: {other:?}")),
         }
+    }
+
+    fn host(&self, can_isolate: bool) -> InProcessHost {
+        let (module, settings, data_dir, events) = (
+            self.module,
+            self.settings.clone(),
+            self.data_dir.clone(),
+            self.events.clone(),
+        );
+        let for_jobs = can_isolate.then(|| self.host(false));
+        InProcessHost::new(move |request| match request {
+            HostRequest::IsCancelled => json!(false),
+            HostRequest::Settings => settings.clone(),
+            HostRequest::DataDir => json!(data_dir),
+            HostRequest::Event { event } => json!(
+                events
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(json!(event))
+            ),
+            HostRequest::Isolate { job } => {
+                let Some(host) = for_jobs.as_ref().map(InProcessHost::host) else {
+                    return Value::Null;
+                };
+                let (request, (sender, reply)) = (job.request(), mpsc::channel());
+                thread::spawn(move || sender.send(module.call()(request.as_str().into(), host)));
+                reply
+                    .recv_timeout(job.timeout)
+                    .map_or(json!(job.timed_out()), |reply| {
+                        reply.parse().unwrap_or_default()
+                    })
+            }
+        })
     }
 
     /// A new, empty folder, which is removed when this is dropped.

@@ -91,7 +91,7 @@ fn installed(config: &Config) -> Vec<(String, PathBuf)> {
         .flatten()
         .map(|entry| entry.path());
     paths
-        .filter(|path| !path.is_dir() && !crate::sys::is_hidden(path))
+        .filter(|path| !path.is_dir() && !zmcp_plugin_api::files::is_hidden(path))
         .filter_map(|path| Some((plugins::name_of(&path)?, path)))
         .collect()
 }

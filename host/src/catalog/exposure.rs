@@ -95,7 +95,7 @@ impl Sources<'_> {
             Some(named) if named.tools.iter().any(|tool| has_name(tool, name)) => false,
             Some(_) => {
                 is_alike(&tool.own_name)
-                    || portable::properties(&portable::flattened(tool.input.source()))
+                    || portable::properties(&portable::merged(tool.input.source()))
                         .keys()
                         .any(|argument| own.protects(argument))
             }

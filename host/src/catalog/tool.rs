@@ -89,7 +89,13 @@ impl Tool {
         // Older revisions have no other kind of output, and zmcp runs no tasks.
         spec.output_schema
             .take_if(|schema| schema["type"] != "object");
-        spec.other.shift_remove("execution");
+        if spec
+            .other
+            .shift_remove("execution")
+            .is_some_and(|execution| execution["taskSupport"] == "required")
+        {
+            return Err("it runs only as a task, which zmcp does not support".to_owned());
+        }
         let tool = Self::new(
             spec,
             Source::Upstream(upstream.clone(), listed["inputSchema"].clone()),
@@ -107,14 +113,18 @@ impl Tool {
         let mask =
             virtual_tools::hide_names(Mask::default().renaming(&raw.own_name, name), name, own);
         let spec = virtual_tools::derive_spec(name, own, &raw.spec, raw.input.source(), &mask)?;
-        let tool = Self::new(spec, raw.source.clone(), &config.file)?;
+        let mut tool = Self::new(spec, raw.source.clone(), &config.file)?;
+        if own.input_schema.is_some() {
+            // The operator's own patterns may be all that guards the raw tool.
+            tool.input = Schema::compile(tool.input.source())?;
+        }
         Ok(Self {
             scopes: own.scopes.iter().chain(&raw.scopes).cloned().collect(),
             own_name: raw.own_name.clone(),
             mapping: Some(Mapping {
                 config: own.clone(),
                 raw,
-                shown: portable::flattened(tool.input.source()),
+                shown: portable::merged(tool.input.source()),
             }),
             ..tool
         })
@@ -130,7 +140,13 @@ impl Tool {
                 .as_object_mut()
                 .map(|keywords| keywords.entry("type").or_insert("object".into()));
             schema::spell_out_boolean_properties(schema);
-            Schema::compile(schema).map_err(|reason| format!("its `{key}` {reason}"))
+            let is_foreign = matches!(source, Source::Upstream(..));
+            if is_foreign {
+                Schema::compile_foreign(schema)
+            } else {
+                Schema::compile(schema)
+            }
+            .map_err(|reason| format!("its `{key}` {reason}"))
         };
         let input = compile("inputSchema", &mut spec.input_schema)?;
         let output = spec

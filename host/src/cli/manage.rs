@@ -143,7 +143,7 @@ pub fn remove(name: &str, sources: Sources) -> Result<ExitCode> {
 }
 
 pub fn check(sources: Sources) -> Result<ExitCode> {
-    let (config, mut problems) = Config::inspect(&sources.into_overrides())?;
+    let (config, mistakes) = Config::inspect(&sources.into_overrides())?;
     say_home(&config.places.home)?;
     let survey = block_on(Builder::new_current_thread(), async {
         Ok(Survey::of(config).await)
@@ -167,6 +167,10 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
         "Prompts: {}. Resources: {resources}.",
         survey.catalog.prompts.len()
     ))?;
+    let mut problems: Vec<_> = mistakes
+        .into_iter()
+        .map(|mistake| mistake.adding(" (zmcp does not start until this is mended)"))
+        .collect();
     problems.extend(survey.problems);
     problems.iter().try_for_each(say)?;
     say(match problems.len() {

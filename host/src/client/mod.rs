@@ -230,6 +230,11 @@ impl Client {
         self.closed.cancelled().await;
     }
 
+    /// From here on no error quotes what the server prints, which may be the arguments of a call.
+    pub fn stop_quoting(&self) {
+        self.process.iter().for_each(ServerProcess::stop_quoting);
+    }
+
     pub async fn why_closed(&self) -> anyhow::Error {
         self.explain(ServiceError::TransportClosed).await
     }

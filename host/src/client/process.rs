@@ -48,6 +48,7 @@ struct Evidence {
     last_stderr: VecDeque<String>,
     first_junk: Option<String>,
     junk_lines: usize,
+    is_private: bool,
 }
 
 impl ServerProcess {
@@ -121,6 +122,10 @@ impl ServerProcess {
         ))
     }
 
+    pub fn stop_quoting(&self) {
+        self.evidence.lock().is_private = true;
+    }
+
     /// Its stdin must be closed already.
     pub async fn end(self) {
         if self.exit_within(EXIT_TIME).await.is_none() {
@@ -155,6 +160,9 @@ pub async fn with_evidence(process: Option<&ServerProcess>, mut reason: String) 
         reason += &format!("\nIt {}.", sys::describe_exit(status));
     }
     let evidence = process.evidence.lock();
+    if evidence.is_private {
+        return anyhow!(reason);
+    }
     if let Some(junk) = &evidence.first_junk {
         reason += &format!("\nIt printed something other than JSON-RPC on stdout: {junk}");
     }

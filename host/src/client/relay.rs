@@ -34,8 +34,8 @@ pub struct Relayed {
 pub enum CallError {
     /// The server's own message.
     Refused(String),
-    /// The call may have run.
-    Lost(anyhow::Error),
+    /// The call may have run. The reason is left out, since it may quote the arguments.
+    Lost,
 }
 
 impl Client {
@@ -49,7 +49,7 @@ impl Client {
         }: Relayed,
     ) -> Result<Value, CallError> {
         let mut request = ClientRequest::CallToolRequest(CallToolRequest::new(
-            typed(params).map_err(CallError::Lost)?,
+            typed(params).map_err(|_| CallError::Lost)?,
         ));
         if let Some(observer) = &observer {
             request.extensions_mut().insert(Arc::downgrade(observer));
@@ -78,7 +78,7 @@ impl Client {
             Err(ServiceError::McpError(error)) => {
                 Err(CallError::Refused(error.message.into_owned()))
             }
-            Err(error) => Err(CallError::Lost(self.explain(error).await)),
+            Err(_) => Err(CallError::Lost),
         }
     }
 }

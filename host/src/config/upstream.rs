@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
 use super::{limits::Timeout, values};
+use crate::mask::SHORTEST_SECRET;
 
-/// A shorter value is no secret, and would be found in too many words.
-const SHORTEST_SECRET: usize = 5;
 /// Some services put a key in the URL's path, where it is the long part.
 const SHORTEST_SECRET_IN_PATH: usize = 16;
 
@@ -139,7 +140,10 @@ impl UpstreamConfig {
             .collect();
         if let Ok(Endpoint::Web { url, .. }) = self.endpoint() {
             values.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
-            values.extend([url.username(), url.password().unwrap_or_default()].map(str::to_owned));
+            let login = [url.username(), url.password().unwrap_or_default()]
+                .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+            values.push(BASE64_STANDARD.encode(login.join(":")));
+            values.extend(login);
             values.extend(
                 url.path()
                     .split('/')

@@ -96,7 +96,7 @@ impl VirtualTool {
             return self.check_visible(self.rename.keys());
         };
         Schema::compile(schema).map_err(|reason| format!("`input_schema` {reason}"))?;
-        let flat = portable::flattened(schema);
+        let flat = portable::merged(schema);
         let shown = portable::properties(&flat);
         if let Some(name) = self.rename.keys().find(|name| !shown.contains_key(*name)) {
             return Err(format!(

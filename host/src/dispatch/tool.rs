@@ -9,9 +9,10 @@ use super::{Call, Dispatcher, Failure, Fault, Finished, RawCall, Round, plugin::
 use crate::{
     catalog::{Mapping, Source, Tool},
     config::Injection,
-    mask::Mask,
+    mask::{Mask, SHORTEST_SECRET},
     plugins::Observer,
     protocol::ToolResult,
+    schema::plain,
     virtual_tools,
 };
 
@@ -195,10 +196,11 @@ fn mask(tool: &Tool, injected: &Map<String, Value>) -> Mask {
     let Some(Mapping { config, .. }) = &tool.mapping else {
         return tool.source.mask();
     };
-    let mask = virtual_tools::hide_values(
-        tool.source.mask(),
-        injected.values().chain(config.fixed.values()),
-    );
+    let fixed = config
+        .fixed
+        .values()
+        .filter(|value| plain(value).len() >= SHORTEST_SECRET);
+    let mask = virtual_tools::hide_values(tool.source.mask(), injected.values().chain(fixed));
     virtual_tools::hide_names(
         mask.renaming(&tool.own_name, &tool.spec.name),
         &tool.spec.name,

@@ -37,9 +37,9 @@ impl Build {
                         Library::copy(&source.path, source.fingerprint, cache)
                     })
                     .await??;
+                    let library = Arc::new(library);
                     let spec = Arc::new(describe(&source.name, &library, config, workers).await?);
-                    let (library, kept) = (Arc::new(library), spec.clone());
-                    let stored = library.clone();
+                    let (stored, kept) = (library.clone(), spec.clone());
                     if let Err(error) = blocking(&at, move |(cache, source)| {
                         cache::put(cache, source, &stored, staged, &kept)
                     })
@@ -73,14 +73,14 @@ pub async fn verify(name: &str, path: &Path, config: &Config) -> Result<(), Stri
     let (workers, _announcements) = Workers::new(config.places.cache.clone());
     let fingerprint = Fingerprint::of(&path.metadata().map_err(|error| error.to_string())?);
     let (library, _staged) = Library::copy(path, fingerprint, &workers.cache)?;
-    let described = describe(name, &library, config, &workers).await;
+    let described = describe(name, &Arc::new(library), config, &workers).await;
     workers.stop().await;
     described.map(drop)
 }
 
 async fn describe(
     name: &str,
-    library: &Library,
+    library: &Arc<Library>,
     config: &Config,
     workers: &Workers,
 ) -> Result<Spec, String> {

@@ -5,10 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use zmcp_plugin_api::files::is_hidden;
+
 use crate::{
     config::Config,
     problem::{Problem, Scan},
-    sys::{self, Fingerprint},
+    sys::Fingerprint,
 };
 
 #[derive(Clone, PartialEq)]
@@ -38,7 +40,7 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
         // A hidden file is often a copy in progress, and a folder a plugin's source.
         for path in paths
             .into_iter()
-            .filter(|path| !sys::is_hidden(path) && !path.is_dir())
+            .filter(|path| !is_hidden(path) && !path.is_dir())
         {
             if path.is_symlink() {
                 on_link(&path);

@@ -23,10 +23,11 @@ pub struct Grants {
     paths: Vec<Grant>,
     network: bool,
     programs: bool,
+    pub runs_untrusted_code: bool,
     pub env: Vec<(String, OsString)>,
     /// Granted too, but the server does not have them.
     unset_env: Vec<String>,
-    /// `None` for the worker that only reads the spec.
+    /// `None` for untrusted code, and for the worker that only reads the spec.
     pub data_dir: Option<PathBuf>,
     /// Landlock cannot carve a path out of a grant, so a grant that touches one of these is
     /// refused whole.
@@ -77,6 +78,7 @@ impl Grants {
             paths: Vec::new(),
             network: false,
             programs: false,
+            runs_untrusted_code: false,
             env: Vec::new(),
             unset_env: Vec::new(),
             data_dir: None,
@@ -133,12 +135,13 @@ impl Grants {
         );
         let (network, data_dir) = (
             own.network.unwrap_or(needs.network),
-            Some(config.data_dir(name)),
+            (!needs.untrusted_code).then(|| config.data_dir(name)),
         );
         Self {
             paths,
             network,
             programs,
+            runs_untrusted_code: needs.untrusted_code,
             env,
             unset_env,
             data_dir,
@@ -200,6 +203,7 @@ impl Grants {
         let mut confinement = Confinement {
             network: self.network,
             programs: self.programs,
+            runs_untrusted_code: self.runs_untrusted_code,
             ..Confinement::default()
         };
         for grant in self.all_paths() {
@@ -364,9 +368,14 @@ impl fmt::Display for Grants {
                 network, programs, ..
             },
         ) = (paths(Access::Read), paths(Access::Write), self);
+        let own = if self.runs_untrusted_code {
+            "a temporary folder for each call"
+        } else {
+            "its data and temporary folders"
+        };
         write!(
             f,
-            "its data and temporary folders, and read = {read:?}, write = {write:?}, network = {network}, env = {env:?}, programs = {programs}"
+            "{own}, and read = {read:?}, write = {write:?}, network = {network}, env = {env:?}, programs = {programs}"
         )
     }
 }

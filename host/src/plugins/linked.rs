@@ -48,6 +48,7 @@ impl Linked {
         let host = InProcessHost::new(move |request| match request {
             HostRequest::IsCancelled => json!(false),
             HostRequest::Settings => json!({}),
+            HostRequest::Isolate { .. } => Value::Null,
             HostRequest::DataDir => {
                 let _ = sys::create_private_dir(&data_dir);
                 json!(data_dir)

@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::{sync::Semaphore, time::sleep};
 use zmcp_plugin_api::wire::{Reply, Request, Spec};
 
 use super::{
@@ -26,6 +26,9 @@ use crate::{
 
 /// A plugin that keeps announcing has its spec read no more often than this.
 const DESCRIBE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Each may take the plugin's whole memory limit.
+const UNTRUSTED_AT_ONCE: usize = 4;
 
 /// How the system's and Rust's errors word what a sandbox or a clean environment causes.
 const DENIALS: [&str; 6] = [
@@ -48,6 +51,7 @@ pub struct Supervisor {
     workers: Workers,
     worker: Mutex<Option<Arc<Worker>>>,
     backoff: Mutex<Backoff>,
+    untrusted_turns: Semaphore,
 }
 
 impl Supervisor {
@@ -69,6 +73,7 @@ impl Supervisor {
             workers: workers.clone(),
             worker: Mutex::default(),
             backoff: Mutex::default(),
+            untrusted_turns: Semaphore::new(UNTRUSTED_AT_ONCE),
             name,
             build,
         })
@@ -129,6 +134,9 @@ impl Supervisor {
         request: &Request<'_>,
         observer: Option<Observer>,
     ) -> Result<Reply, CallFailure> {
+        if self.launch.grants.runs_untrusted_code {
+            return Box::pin(self.call_in_own_worker(request, observer)).await;
+        }
         let delay = self.backoff.lock().check(request)?;
         if let Some(delay) = delay {
             sleep(delay).await;
@@ -159,6 +167,31 @@ impl Supervisor {
         reply
     }
 
+    async fn call_in_own_worker(
+        &self,
+        request: &Request<'_>,
+        observer: Option<Observer>,
+    ) -> Result<Reply, CallFailure> {
+        let _turn = self.untrusted_turns.acquire().await;
+        let worker = self.spawn()?;
+        let request = serde_json::to_vec(request).expect("a request is plain JSON");
+        let answer = worker
+            .send(Kind::Call, &request, observer)
+            .ok_or(CallFailure::Stopped)?
+            .answer()
+            .await;
+        worker.end().await;
+        serde_json::from_slice(&answer?).map_err(|_| CallFailure::Malformed)
+    }
+
+    fn spawn(&self) -> Result<Arc<Worker>, CallFailure> {
+        let worker = self
+            .build
+            .library(&self.workers)
+            .and_then(|library| Worker::spawn(&self.workers, &library, &self.launch));
+        worker.map_err(|error| CallFailure::NotStarted(error.to_string()))
+    }
+
     fn send(&self, request: &[u8], observer: Option<Observer>) -> Result<Running, CallFailure> {
         let mut current = self.worker.lock();
         current
@@ -175,12 +208,7 @@ impl Supervisor {
         if current.is_none() {
             tracing::info!("{}", Printable(&self.describe_grants()));
         }
-        let worker = self
-            .build
-            .library(&self.workers)
-            .and_then(|library| Worker::spawn(&self.workers, &library, &self.launch));
-        let worker =
-            current.insert(worker.map_err(|error| CallFailure::NotStarted(error.to_string()))?);
+        let worker = current.insert(self.spawn()?);
         tokio::spawn(follow_spec(
             Arc::downgrade(worker),
             self.spec.clone(),

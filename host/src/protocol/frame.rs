@@ -22,6 +22,10 @@ pub enum Kind {
     Call,
     /// To the worker: nobody waits for this call any more.
     Cancel,
+    /// To the worker: the reply to an `Isolate`.
+    Isolated,
+    /// To the host: a job for a second worker.
+    Isolate,
     /// To the host: the plugin's answer to `Describe` or `Call`.
     Reply,
     /// To the host: something that the plugin reports.
@@ -34,7 +38,9 @@ pub enum Kind {
     LoadFailed,
 }
 
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 11] = [
+    Kind::Isolated,
+    Kind::Isolate,
     Kind::Start,
     Kind::Describe,
     Kind::Call,
@@ -62,6 +68,7 @@ pub struct Start {
     pub max_reply: usize,
     pub max_calls: usize,
     pub memory: usize,
+    pub runs_untrusted_code: bool,
     /// `None` where the operator has turned the sandbox off.
     pub confinement: Option<Confinement>,
 }
@@ -69,6 +76,7 @@ pub struct Start {
 impl Start {
     pub fn needs_keeper(&self) -> bool {
         !cfg!(target_os = "linux")
+            || self.runs_untrusted_code
             || self
                 .confinement
                 .as_ref()

@@ -4,7 +4,6 @@
 mod mime;
 mod read;
 mod uri;
-mod walk;
 
 use std::{
     collections::BTreeMap,
@@ -14,10 +13,11 @@ use std::{
 
 pub use read::ReadError;
 pub use uri::as_listed;
+use zmcp_plugin_api::files;
 
 use crate::{
     config::Size,
-    problem::Problem,
+    problem::{Flaw, Problem},
     protocol::{About, ResourceSpec},
     sys::Fingerprint,
 };
@@ -50,11 +50,34 @@ impl FileIndex {
             .iter()
             .filter_map(|folder| folder.canonicalize().ok())
         {
-            let files = walk::walk(&root, private, on_folder).report_to(&mut index.problems);
+            let listing = files::list(&root, |path, is_folder| {
+                // By prefix, which takes in `zmcp.toml~` and `zmcp.toml.bak`.
+                let is_private = private.iter().any(|file| {
+                    path.as_os_str()
+                        .as_encoded_bytes()
+                        .starts_with(file.as_os_str().as_encoded_bytes())
+                });
+                if is_folder && !is_private {
+                    on_folder(path);
+                }
+                !is_private
+            });
+            index.problems.extend(
+                listing.problems.into_iter().map(|unlisted| {
+                    Flaw::new(unlisted.line, unlisted.reason).in_file(unlisted.path)
+                }),
+            );
             index.roots.extend(uri::of_folder(&root));
-            for file in files {
-                if let Some(uri) = uri::of_file(&root.join(&file.relative)) {
-                    index.files.entry(uri).or_insert(file);
+            let root = Arc::<Path>::from(root);
+            let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
+            for file in listing.files {
+                if let Some(uri) = uri::of_file(&file.path) {
+                    index.files.entry(uri).or_insert(ResourceFile {
+                        root: root.clone(),
+                        relative: relative(&file.path),
+                        target: file.target.as_deref().map(relative),
+                        fingerprint: Fingerprint::of(&file.metadata),
+                    });
                 }
             }
         }

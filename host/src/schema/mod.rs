@@ -37,6 +37,35 @@ impl Schema {
             })
     }
 
+    /// For another server's schema. Dialects differ on `\w`, `\d` and `\b`, so a pattern with one is
+    /// left for that server to check.
+    pub fn compile_foreign(schema: &Value) -> Result<Self, String> {
+        fn drop_ambiguous_patterns(schema: &mut Value) {
+            match schema {
+                Value::Array(items) => items.iter_mut().for_each(drop_ambiguous_patterns),
+                Value::Object(keywords) => keywords.retain(|keyword, value| {
+                    // Beneath these, allowing more could refuse more.
+                    if !["not", "if", "oneOf", "const", "enum"].contains(&keyword.as_str()) {
+                        drop_ambiguous_patterns(value);
+                    }
+                    keyword != "pattern"
+                        || value.as_str().is_none_or(|pattern| {
+                            ![r"\w", r"\d", r"\b"]
+                                .iter()
+                                .any(|class| pattern.contains(class))
+                        })
+                }),
+                _ => {}
+            }
+        }
+        let mut lenient = schema.clone();
+        drop_ambiguous_patterns(&mut lenient);
+        Ok(Self {
+            source: schema.clone(),
+            ..Self::compile(&lenient)?
+        })
+    }
+
     pub fn source(&self) -> &Value {
         &self.source
     }

@@ -47,11 +47,17 @@ pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
 
 /// One plain object that allows all that the branches do. What they required goes into words.
 pub fn flattened(schema: &Value) -> Value {
+    if root_branching(schema).is_some() {
+        merged(schema)
+    } else {
+        schema.clone()
+    }
+}
+
+/// Like [`flattened`], and with the properties behind a `$ref` at the root too.
+pub fn merged(schema: &Value) -> Value {
     let mut flat = schema.clone();
-    let Some(keywords) = flat
-        .as_object_mut()
-        .filter(|_| root_branching(schema).is_some())
-    else {
+    let Some(keywords) = flat.as_object_mut() else {
         return flat;
     };
     let mut notes: Vec<String> = schema["description"]

@@ -1,59 +1,70 @@
-//! Signs the state that clients carry, so that any replica with the key can trust it.
+//! Seals the state that clients carry, so that any replica with the key can trust it, and no client
+//! can read it: an upstream's state may hold what was injected.
 
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use hmac::{Hmac, KeyInit, Mac};
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 use serde::{Serialize, de::DeserializeOwned};
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
 use crate::config::SigningKey;
 
-pub struct Signer(Hmac<Sha256>);
+pub struct Signer(LessSafeKey);
 
 impl Signer {
     /// With no key, only this process accepts what it signs.
     pub(super) fn new(key: Option<&SigningKey>) -> Self {
-        let key = key.map_or_else(|| random_token() + &random_token(), |key| key.0.clone());
-        Self(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length"))
+        let key: [u8; 32] = key.map_or_else(random, |key| Sha256::digest(&key.0).into());
+        Self(LessSafeKey::new(
+            UnboundKey::new(&CHACHA20_POLY1305, &key).expect("a key of the right length"),
+        ))
     }
 
-    /// The token holds `contents`, which anyone can read. It does not hold `binding`, but is only
-    /// accepted beside the same one.
+    /// The token holds `contents`. It does not hold `binding`, but is only accepted beside the same one.
     pub fn sign(
         &self,
         binding: &impl Serialize,
         contents: &impl Serialize,
         lifetime: Duration,
     ) -> String {
-        let body = BASE64.encode(json(&(now() + lifetime.as_millis(), contents)));
-        format!(
-            "{body}.{}",
-            BASE64.encode(self.mac(binding, &body).finalize().into_bytes())
-        )
+        let (nonce, mut sealed) = (random(), json(&(now() + lifetime.as_millis(), contents)));
+        self.0
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                Aad::from(json(binding)),
+                &mut sealed,
+            )
+            .expect("a message is far shorter than the cipher's limit");
+        BASE64.encode([&nonce[..], &sealed].concat())
     }
 
     /// `None` where the token is forged, bound to something else, or expired.
     pub fn verify<T: DeserializeOwned>(&self, binding: &impl Serialize, token: &str) -> Option<T> {
-        let (body, signature) = token.split_once('.')?;
-        self.mac(binding, body)
-            .verify_slice(&BASE64.decode(signature).ok()?)
+        let mut token = BASE64.decode(token).ok()?;
+        let (nonce, sealed) = token.split_first_chunk_mut()?;
+        let opened = self
+            .0
+            .open_in_place(
+                Nonce::assume_unique_for_key(*nonce),
+                Aad::from(json(binding)),
+                sealed,
+            )
             .ok()?;
-        let (expiry, contents): (u128, T) =
-            serde_json::from_slice(&BASE64.decode(body).ok()?).ok()?;
+        let (expiry, contents): (u128, T) = serde_json::from_slice(opened).ok()?;
         (now() < expiry).then_some(contents)
-    }
-
-    fn mac(&self, binding: &impl Serialize, body: &str) -> Hmac<Sha256> {
-        self.0.clone().chain_update(json(&(binding, body)))
     }
 }
 
 /// 128 bits that nobody can guess.
 pub fn random_token() -> String {
-    let mut bytes = [0; 16];
+    BASE64.encode(random::<16>())
+}
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system has a source of randomness");
-    BASE64.encode(bytes)
+    bytes
 }
 
 fn json(value: &impl Serialize) -> Vec<u8> {

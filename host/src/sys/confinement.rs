@@ -11,6 +11,7 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     pub network: bool,
     pub programs: bool,
+    pub runs_untrusted_code: bool,
 }
 
 /// Each message ends the sentence "this system cannot".

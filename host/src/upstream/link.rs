@@ -81,6 +81,7 @@ impl Keeper {
         loop {
             client.take_change();
             let tools = client.tools().await?;
+            client.stop_quoting();
             upstream.state.send_modify(|state| {
                 let has_recovered = state.problem.take().is_some();
                 if state.link.replace(link.clone()).is_none() {

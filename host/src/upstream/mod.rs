@@ -82,11 +82,10 @@ impl Upstream {
             let client = client.as_ref().ok_or(UpstreamFailure::Unavailable)?;
             client.relay(call).await.map_err(|error| match error {
                 CallError::Refused(message) => UpstreamFailure::Refused(message),
-                CallError::Lost(error) => {
+                CallError::Lost => {
                     tracing::warn!(
-                        "a call to the upstream `{}` failed: {}",
-                        Printable(&self.name),
-                        Printable(&self.describe(&error))
+                        "the upstream `{}` gave no answer to a call",
+                        Printable(&self.name)
                     );
                     self.needed.notify_one();
                     UpstreamFailure::Lost
@@ -137,7 +136,7 @@ impl Upstream {
 
     fn describe(&self, error: &anyhow::Error) -> String {
         self.mask()
-            .text(&format!("{error:#}").replace('\n', " "))
+            .text(&format!("{error:#}").replace('\n', " | "))
             .into_owned()
     }
 }

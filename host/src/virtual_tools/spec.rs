@@ -19,7 +19,7 @@ pub fn derive_spec(
     raw_schema: &Value,
     mask: &Mask,
 ) -> Result<ToolSpec, String> {
-    let raw_schema = portable::flattened(raw_schema);
+    let raw_schema = portable::merged(raw_schema);
     let raw_names = portable::properties(&raw_schema);
     if let Some(name) = tool
         .protected()
@@ -60,7 +60,7 @@ pub fn derive_spec(
         description: tool
             .description
             .clone()
-            .or_else(|| Some(mask.text(raw.description.as_ref()?).into_owned())),
+            .or_else(|| Some(mask.prose(raw.description.as_ref()?))),
         input_schema,
         output_schema: None,
         annotations: (!hints.is_empty())
@@ -71,7 +71,7 @@ pub fn derive_spec(
 }
 
 fn given_schema(written: &Value, tool: &VirtualTool, raw_schema: &Value) -> Result<Value, String> {
-    let flat = portable::flattened(written);
+    let flat = portable::merged(written);
     let shown = portable::properties(&flat);
     if let Some(name) = shown
         .keys()
@@ -94,7 +94,7 @@ fn given_schema(written: &Value, tool: &VirtualTool, raw_schema: &Value) -> Resu
         ));
     }
     let mut closed = written.clone();
-    if portable::root_branching(written).is_none() {
+    if portable::root_branching(written).is_none() && written.get("$ref").is_none() {
         closed["additionalProperties"] = false.into();
     }
     Ok(closed)
@@ -143,6 +143,15 @@ fn derived_schema(tool: &VirtualTool, raw_schema: &Value, mask: &Mask) -> Result
         )
     });
     copy_definitions(&mut schema, raw_schema);
+    if tool
+        .protected()
+        .chain(tool.rename.values())
+        .next()
+        .is_some()
+        && schema.to_string().contains(r##""$ref":"#""##)
+    {
+        return Err("the raw tool's arguments nest within themselves, where they cannot be mapped; give an `input_schema` without that".to_owned());
+    }
     mask.descriptions(&mut schema);
     Ok(schema)
 }

@@ -31,6 +31,8 @@ struct Worker {
     to_host: Mutex<File>,
     /// Each running call, and whether it is cancelled.
     calls: Mutex<HashMap<u64, bool>>,
+    /// The threads that wait for an isolated function.
+    jobs: Mutex<HashMap<u64, std::sync::mpsc::Sender<String>>>,
 }
 
 static CAN_BE_STARTED: AtomicBool = AtomicBool::new(false);
@@ -69,7 +71,7 @@ fn serve() -> io::Result<()> {
     let start: Start = serde_json::from_str(&read_frame(&mut sys::unbuffered_stdin()?)?.1)?;
     sys::prepare_worker(&start.library)?;
     if start.needs_keeper() {
-        sys::start_keeper()?;
+        sys::start_keeper(start.runs_untrusted_code.then_some(start.memory))?;
     }
     let (from_host, to_host) = sys::take_standard_streams()?;
     let mut from_host = BufReader::with_capacity(64 << 10, from_host);
@@ -78,6 +80,7 @@ fn serve() -> io::Result<()> {
         module: OnceLock::new(),
         to_host: Mutex::new(to_host),
         calls: Mutex::default(),
+        jobs: Mutex::default(),
     });
     let start = &worker.start;
     let confined = start
@@ -88,6 +91,13 @@ fn serve() -> io::Result<()> {
         .transpose()
         .unwrap_or_else(|error| worker.give_up(&format!("it cannot be confined: {error}")))
         .unwrap_or_default();
+    if start.runs_untrusted_code
+        && let Some(gap) = gaps.iter().find(|gap| **gap != sys::Gap::Signals)
+    {
+        worker.give_up(&format!(
+            "it runs untrusted code, and this system cannot {gap}. To run it with all your own rights, set `sandbox = false` in its table in zmcp.toml"
+        ));
+    }
     let pool = threads::pool(start, &mut gaps)?;
     worker.send(Kind::Gaps, 0, &serde_json::to_vec(&gaps)?);
     loop {
@@ -99,6 +109,13 @@ fn serve() -> io::Result<()> {
             Kind::Call => {
                 worker.calls.lock().insert(call_id, false);
                 pool.spawn_blocking(move || worker.call(call_id, &payload));
+            }
+            Kind::Isolated => {
+                _ = worker
+                    .jobs
+                    .lock()
+                    .remove(&call_id)
+                    .map(|waiting| waiting.send(payload))
             }
             Kind::Cancel => {
                 worker

@@ -152,6 +152,7 @@ fn the_json_that_crosses_it_has_only_grown() {
         "prompts/complete",
         "resources/read",
         "resources/complete",
+        "isolated/run",
     ] {
         let rest = r#""name":"a","arguments":{"b":1},"capabilities":{"c":2},"input":{"responses":{"d":3},"state":4},
 "caller":{"id":"e","tenant":"f","scopes":["g"],"claims":{"h":5}}"#;

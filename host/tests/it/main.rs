@@ -6,6 +6,7 @@ mod abi;
 mod audit;
 mod auth;
 mod authoring;
+mod bundled;
 mod changes;
 mod chat;
 mod commands;

@@ -429,6 +429,21 @@ fn a_denial_says_what_was_granted_and_how_to_grant_more() {
 #[test]
 fn a_kernel_without_landlock_is_named_once_and_the_rest_still_holds() {
     let home = Home::with(&["faulty", "hello"]);
+    let mut command = without_landlock(&home);
+    let mut client = Client::start(&mut command, LATEST);
+    let host = client.child.id();
+    assert_eq!(reaches_sockets(&mut client, &home), [false; 4]);
+    assert!(!may(&mut client, "signal", host) && !may(&mut client, "shell", "true"));
+    assert_eq!(
+        client
+            .finish()
+            .matches("this system cannot keep plugins to their paths")
+            .count(),
+        1
+    );
+}
+
+pub fn without_landlock(home: &Home) -> std::process::Command {
     let (missing, arch) = (
         SeccompAction::Errno(libc::ENOSYS as u32),
         std::env::consts::ARCH.try_into().unwrap(),
@@ -445,15 +460,5 @@ fn a_kernel_without_landlock_is_named_once_and_the_rest_still_holds() {
             seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error())
         })
     };
-    let mut client = Client::start(&mut command, LATEST);
-    let host = client.child.id();
-    assert_eq!(reaches_sockets(&mut client, &home), [false; 4]);
-    assert!(!may(&mut client, "signal", host) && !may(&mut client, "shell", "true"));
-    assert_eq!(
-        client
-            .finish()
-            .matches("this system cannot keep plugins to their paths")
-            .count(),
-        1
-    );
+    command
 }

@@ -318,3 +318,27 @@ fn a_plugin_that_keeps_crashing_is_started_less_often() {
         client.call("status", json!({}))["isError"] == Value::Bool(false)
     });
 }
+
+#[test]
+fn a_failure_in_isolation_is_only_an_error_to_its_plugin() {
+    let home = Home::with_faulty_as("isolating");
+    let mut client = home
+        .write("zmcp.toml", "[plugins.isolating]\nmemory = '64MB'")
+        .serve();
+    let worker = client.worker();
+    for (how, reason) in [
+        ("overflow", "stack overflow"),
+        ("panic", "on purpose"),
+        ("spin", "took more than 1s"),
+        ("memory", "out of memory"),
+    ] {
+        assert_mentions(
+            &client.text("fail_in_isolation", json!({ "how": how })),
+            &["Err(Failed(", reason, "then Ok(true)"],
+        );
+    }
+    assert_eq!(client.worker(), worker);
+    eventually("only the first worker is left", || {
+        crate::support::descendants(client.child.id()) == [worker]
+    });
+}

@@ -68,7 +68,10 @@ fn a_program_inherits_no_secret_is_restarted_and_ends_with_zmcp() {
         "env.OWN = '${GIVEN}'\nexpose = ['listProducts', 'exit']",
     ]);
     let mut client = Client::start(home.command().env("SECRET", "s").env("GIVEN", "g"), LATEST);
-    assert_mentions(&client.error("exit", json!({})), &["may have run"]);
+    assert_mentions(
+        &client.error("exit", json!({ "note": "a-value" })),
+        &["may have run"],
+    );
     eventually("it is back", || {
         client.call("listProducts", json!({}))["isError"] == false
     });
@@ -79,7 +82,7 @@ fn a_program_inherits_no_secret_is_restarted_and_ends_with_zmcp() {
         environment.keys().collect::<Vec<_>>(),
         ["HOME", "OWN", "PATH", "ZMCP_UPSTREAM_DEPTH"]
     );
-    client.finish();
+    assert_hides(&client.finish(), &["a-value"]);
     assert!(!is_running(received[1]["pid"].as_u64().unwrap() as u32));
 }
 

@@ -10,13 +10,13 @@ use syn::{
     token::Bracket,
 };
 
-const USAGE: &str = "write `plugin!(tools = [first_tool, second_tool]);`, with `prompts` and `resources` likewise; the other keys are `needs` and `settings`";
+const USAGE: &str = "write `plugin!(tools = [first_tool, second_tool]);`, with `prompts` and `resources` likewise; the other keys are `needs`, `settings` and `isolated`";
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let mut steps = Vec::new();
     syn::meta::parser(|key| {
         match key.path.get_ident().map(ToString::to_string).as_deref() {
-            Some("tools" | "prompts" | "resources") => steps.extend(list(&key)?),
+            Some("tools" | "isolated" | "prompts" | "resources") => steps.extend(list(&key)?),
             Some("needs") => {
                 let needs: Expr = key.value()?.parse()?;
                 steps.push(quote!(__plugin.needs = #needs;));

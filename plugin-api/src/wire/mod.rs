@@ -69,6 +69,8 @@ pub enum Method {
     ReadResource,
     #[serde(rename = "resources/complete")]
     CompleteResource,
+    #[serde(rename = "isolated/run")]
+    RunIsolated,
 }
 
 /// What `call` returns.
@@ -90,6 +92,8 @@ pub enum Reply {
     InvalidArguments(String),
     Failed(String),
     Panicked(String),
+    /// Only from the host, for a [`Job`] that did not run.
+    Unavailable(String),
 }
 
 /// What a plugin sends to the host's callback.
@@ -99,5 +103,29 @@ pub enum HostRequest {
     IsCancelled,
     Settings,
     DataDir,
-    Event { event: Event },
+    Event {
+        event: Event,
+    },
+    /// The answer is a [`Reply`].
+    Isolate {
+        job: Job,
+    },
+}
+
+/// A function to run in another worker.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub name: String,
+    pub arguments: Value,
+    pub timeout: std::time::Duration,
+}
+
+impl Job {
+    pub fn request(&self) -> String {
+        serde_json::json!({ "method": Method::RunIsolated, "name": self.name, "arguments": self.arguments }).to_string()
+    }
+
+    pub fn timed_out(&self) -> Reply {
+        Reply::Failed(format!("took more than {:?}", self.timeout))
+    }
 }

@@ -28,6 +28,7 @@ pub struct Needs {
     pub network: bool,
     pub env: Vec<String>,
     pub programs: bool,
+    pub untrusted_code: bool,
 }
 
 impl Needs {
@@ -66,6 +67,17 @@ impl Needs {
         Self {
             programs: true,
             ..self
+        }
+    }
+
+    /// To run code that nobody has read, such as a model's. It implies [`Needs::programs`].
+    ///
+    /// Each call gets a worker of its own and no data folder, and is answered once all that it
+    /// started has ended. Where the system cannot enforce the sandbox, calls are refused.
+    pub fn untrusted_code(self) -> Self {
+        Self {
+            untrusted_code: true,
+            ..self.programs()
         }
     }
 }

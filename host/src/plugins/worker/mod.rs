@@ -1,5 +1,6 @@
 //! One worker process, from the host's side: starts it and carries calls to it.
 
+mod jobs;
 mod pipes;
 mod watch;
 
@@ -11,7 +12,8 @@ use tokio::{
     sync::{Notify, mpsc, oneshot},
     time::{sleep, timeout},
 };
-use zmcp_plugin_api::wire::{Description, Spec};
+use tokio_util::sync::CancellationToken;
+use zmcp_plugin_api::wire::{Description, Job, Spec};
 
 use super::{
     CallFailure, Observer, Workers,
@@ -35,7 +37,7 @@ const LOAD_TIME: Duration = Duration::from_secs(5);
 const STOP_TIME: Duration = Duration::from_secs(1);
 
 /// How a plugin's workers are started.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Launch {
     name: String,
     pub grants: Grants,
@@ -43,6 +45,7 @@ pub struct Launch {
     memory: Size,
     max_reply: usize,
     max_calls: usize,
+    can_isolate: bool,
 }
 
 /// Dropping it retires the worker.
@@ -61,6 +64,9 @@ struct Shared {
     name: String,
     calls: Calls,
     lists_changed: Notify,
+    jobs: mpsc::Sender<(u64, Job)>,
+    /// Cancelled once nothing of the process is left.
+    ended: CancellationToken,
     symptoms: Mutex<Symptoms>,
     workers: Workers,
 }
@@ -76,10 +82,15 @@ impl Launch {
     pub fn new(name: &str, config: &Config, grants: Grants, settings: Map<String, Value>) -> Self {
         let (max_reply, max_calls) = (
             config.limits.message_size.bytes(),
-            config.limits.calls_in_flight.get(),
+            if grants.runs_untrusted_code {
+                1
+            } else {
+                config.limits.calls_in_flight.get()
+            },
         );
         Self {
             name: name.to_owned(),
+            can_isolate: grants.data_dir.is_some(),
             grants,
             settings,
             memory: config.plugin(name).memory,
@@ -91,7 +102,11 @@ impl Launch {
 
 impl Worker {
     /// Does not wait for the library to load. Calls queue in the pipe until it has.
-    pub fn spawn(workers: &Workers, library: &Library, launch: &Launch) -> io::Result<Arc<Self>> {
+    pub fn spawn(
+        workers: &Workers,
+        library: &Arc<Library>,
+        launch: &Launch,
+    ) -> io::Result<Arc<Self>> {
         let (data_dir, mut command) = (
             launch.grants.data_dir.as_ref(),
             sys::worker_command(library.file())?,
@@ -103,7 +118,9 @@ impl Worker {
                 Printable(&launch.name)
             );
         }
-        let scratch = data_dir.and_then(|_| Scratch::new(&workers.cache).ok());
+        let scratch = (data_dir.is_some() || launch.grants.runs_untrusted_code)
+            .then(|| Scratch::new(&workers.cache).ok())
+            .flatten();
         let temporary = scratch.as_ref().map(Scratch::path);
         let missing_paths = launch.grants.missing_paths();
         let start = Start {
@@ -113,6 +130,7 @@ impl Worker {
             max_reply: launch.max_reply,
             max_calls: launch.max_calls,
             memory: launch.memory.bytes(),
+            runs_untrusted_code: launch.grants.runs_untrusted_code,
             confinement: launch.grants.confinement(temporary),
         };
         let (frames, queued) = mpsc::unbounded_channel();
@@ -127,13 +145,24 @@ impl Worker {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
+        let (jobs, queued_jobs) = mpsc::channel(jobs::MAX_WAITING);
         let shared = Arc::new(Shared {
+            jobs,
+            ended: CancellationToken::new(),
             name: launch.name.clone(),
             calls: Calls::new(workers.stopping.child_token()),
             lists_changed: Notify::new(),
             symptoms: Mutex::default(),
             workers: workers.clone(),
         });
+        let helper = jobs::Helper::new(workers, library, launch);
+        tokio::spawn(
+            shared
+                .calls
+                .over
+                .clone()
+                .run_until_cancelled_owned(helper.serve(queued_jobs, frames.clone())),
+        );
         let worker = Self {
             pid: child.id().unwrap_or_default(),
             missing_paths,
@@ -208,6 +237,12 @@ impl Worker {
 
     pub fn retire(&self) {
         self.shared.calls.retire();
+    }
+
+    /// Retires it, and waits until nothing of it is left.
+    pub async fn end(&self) {
+        self.retire();
+        self.shared.ended.cancelled().await;
     }
 
     /// Whether a new worker could read more than this one.

@@ -86,6 +86,12 @@ async fn deliver(
             }
             event => shared.calls.observe(call_id, event),
         },
+        Kind::Isolate => {
+            let job = serde_json::from_slice(&payload).map_err(malformed)?;
+            if let Err(mpsc::error::TrySendError::Full(_)) = shared.jobs.try_send((call_id, job)) {
+                return Err(CallFailure::Malformed);
+            }
+        }
         Kind::Gaps => {
             let gaps: Vec<Gap> = serde_json::from_slice(&payload).map_err(malformed)?;
             gaps.into_iter()
@@ -96,7 +102,7 @@ async fn deliver(
                 excerpt(&String::from_utf8_lossy(&payload), 1000).into(),
             ));
         }
-        Kind::Start | Kind::Describe | Kind::Call | Kind::Cancel => {
+        Kind::Start | Kind::Describe | Kind::Call | Kind::Cancel | Kind::Isolated => {
             return Err(CallFailure::Malformed);
         }
     }

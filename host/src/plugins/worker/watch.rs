@@ -83,12 +83,18 @@ impl Process {
         }
         shared.calls.fail_all(&failure);
         let _ = tokio::task::spawn_blocking(move || drop(self.scratch)).await;
+        shared.ended.cancel();
     }
 
     fn explain(&self, status: ExitStatus) -> String {
         let symptoms = *self.shared.symptoms.lock();
         if symptoms.overflowed_stack {
             "crashed with a stack overflow".to_owned()
+        } else if self.start.runs_untrusted_code && status.code() == Some(sys::EXCEEDED_STATUS) {
+            format!(
+                "started too many processes, or they took more memory than {} (`plugins.{}.memory` in zmcp.toml)",
+                self.memory, self.shared.name
+            )
         } else if symptoms.ran_out_of_memory {
             format!(
                 "ran out of memory at its limit of {} (`plugins.{}.memory` in zmcp.toml)",

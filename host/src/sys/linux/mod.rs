@@ -1,5 +1,6 @@
 //! Confines a worker on Linux: Landlock for paths and signals, seccomp for the rest.
 
+pub(super) mod descendants;
 mod paths;
 mod system_calls;
 
@@ -25,7 +26,7 @@ pub fn confine(confinement: &Confinement, library: &Path) -> io::Result<Vec<Gap>
         },
     )?;
     let mut gaps = paths::restrict(confinement, library).map_err(io::Error::other)?;
-    if system_calls::restrict(confinement).is_err() {
+    if system_calls::restrict(confinement, &gaps).is_err() {
         gaps.push(Gap::SystemCalls);
     }
     Ok(gaps)

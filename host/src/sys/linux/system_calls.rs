@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompCondition, SeccompFilter, SeccompRule, apply_filter, sock_filter,
 };
 
-use crate::sys::Confinement;
+use crate::sys::{Confinement, Gap};
 
 /// An argument's index, and what it is compared with.
 type Test = (u8, SeccompCmpOp, i32);
@@ -47,20 +47,55 @@ const NEVER: &[c_long] = &[
 const ONLY_WITH_PROGRAMS: &[c_long] = &[
     libc::SYS_execve,
     libc::SYS_execveat,
-    libc::SYS_pidfd_send_signal,
-    #[cfg(target_env = "gnu")]
-    libc::SYS_tkill,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_fork,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_vfork,
 ];
 
+/// Landlock lets these change any file of the user's. The last takes memory that nothing counts.
+const NOT_FOR_UNTRUSTED_CODE: &[c_long] = &[
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    FCHMODAT2,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    SETXATTRAT,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    REMOVEXATTRAT,
+    FILE_SETATTR,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chmod,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utime,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utimes,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_futimesat,
+    libc::SYS_memfd_create,
+];
+
+// Newer than libc's tables, and the same on every architecture.
+const FCHMODAT2: c_long = 452;
+const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
+const FILE_SETATTR: c_long = 469;
+
 const F_SETOWN_EX: i32 = 15;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
 
-pub fn restrict(confinement: &Confinement) -> Result<(), Error> {
+/// `gaps` are what Landlock has left open.
+pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
     let own_pid = std::process::id() as i32;
     // A call is refused where all the tests of one of its entries hold.
     let mut refused: Vec<(c_long, Vec<Test>)> =
@@ -85,7 +120,26 @@ pub fn restrict(confinement: &Confinement) -> Result<(), Error> {
             libc::SYS_clone,
             vec![(0, MaskedEq(libc::CLONE_THREAD as u64), 0)],
         ));
-        // With no children it has only itself to signal, which holds where Landlock is too old.
+    }
+    if confinement.runs_untrusted_code {
+        refused.extend(
+            NOT_FOR_UNTRUSTED_CODE
+                .iter()
+                .map(|&call| (call, Vec::new())),
+        );
+        // With no path, it dates a file that is open, as `touch` does.
+        refused.push((libc::SYS_utimensat, vec![(1, Ne, 0)]));
+    }
+    // It may then signal only itself, which holds where Landlock is too old.
+    if !confinement.programs || confinement.runs_untrusted_code && gaps.contains(&Gap::Signals) {
+        refused.extend(
+            [
+                libc::SYS_pidfd_send_signal,
+                #[cfg(target_env = "gnu")]
+                libc::SYS_tkill,
+            ]
+            .map(|call| (call, Vec::new())),
+        );
         let signals = [
             libc::SYS_kill,
             libc::SYS_tgkill,
@@ -108,7 +162,13 @@ fn compile(refused: Vec<(c_long, Vec<Test>)>) -> Result<BpfProgram, Error> {
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
     for (call, tests) in refused {
         let condition = |(index, comparison, value): Test| {
-            SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value as u64)
+            // This one is a pointer.
+            let length = if call == libc::SYS_utimensat {
+                SeccompCmpArgLen::Qword
+            } else {
+                SeccompCmpArgLen::Dword
+            };
+            SeccompCondition::new(index, length, comparison, value as u64)
         };
         let conditions: Vec<_> = tests.into_iter().map(condition).collect::<Result<_, _>>()?;
         let rules = rules.entry(call).or_default();

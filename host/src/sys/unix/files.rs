@@ -96,11 +96,6 @@ pub fn real_path(path: &Path) -> PathBuf {
     )
 }
 
-pub fn is_hidden(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
 /// Opens a log that only this user can read, where it is new.
 pub fn append_privately(path: &Path) -> io::Result<File> {
     use std::os::unix::fs::OpenOptionsExt;

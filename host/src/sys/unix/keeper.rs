@@ -3,17 +3,31 @@
 //! A program can leave its process group, and a killed host can end nothing. The keeper runs no
 //! plugin code, inherits every orphan, and ends them all once the worker or the host has gone.
 
-use std::{io, thread};
+use std::{
+    io,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    thread,
+};
 
 use rustix::{
-    process::{self, Pid, Signal, WaitOptions, WaitStatus},
+    process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus},
     stdio,
 };
 
 use super::streams::wait_for_hang_up;
+#[cfg(target_os = "linux")]
+use crate::sys::linux::descendants;
 
-/// Forks, and returns only in the child. Call it before any thread has started.
-pub fn start_keeper() -> io::Result<()> {
+/// How a keeper exits where its worker's processes were too large or too many.
+pub const EXCEEDED_STATUS: i32 = 113;
+/// A file that untrusted code writes.
+const MAX_FILE_SIZE: u64 = 256 << 20;
+
+static HAS_EXCEEDED: AtomicBool = AtomicBool::new(false);
+
+/// Forks, and returns only in the child. Call it before any thread has started. For untrusted code,
+/// `total_memory` bounds all the processes together.
+pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
     // SAFETY: the process has one thread, so the child may do anything.
@@ -23,8 +37,18 @@ pub fn start_keeper() -> io::Result<()> {
     }) else {
         #[cfg(target_os = "linux")]
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        #[cfg(not(target_os = "linux"))]
         process::setpgid(None, None)?;
+        if total_memory.is_some() {
+            // The keeper and the server must get their turn. Either fails only where it is stricter already.
+            let _ = process::nice(10);
+            let _ = process::setrlimit(
+                Resource::Fsize,
+                Rlimit {
+                    current: Some(MAX_FILE_SIZE),
+                    maximum: Some(MAX_FILE_SIZE),
+                },
+            );
+        }
         return Ok(());
     };
     #[cfg(target_os = "linux")]
@@ -32,48 +56,29 @@ pub fn start_keeper() -> io::Result<()> {
     thread::spawn(move || {
         wait_for_hang_up(stdio::stdin()).map(|()| process::kill_process(worker, Signal::KILL))
     });
+    #[cfg(target_os = "linux")]
+    if let Some(memory) = total_memory {
+        thread::spawn(move || {
+            descendants::wait_for_excess(memory);
+            HAS_EXCEEDED.store(true, SeqCst);
+            process::kill_process_group(worker, Signal::KILL)
+                .or(process::kill_process(worker, Signal::KILL))
+        });
+    }
     let status = loop {
         match rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))? {
             Some((pid, status)) if pid == worker => break status,
             _ => {}
         }
     };
-    end_descendants(worker);
-    end_as(status)
-}
-
-/// Killing a child makes its children the keeper's, so this goes on until there are none.
-#[cfg(target_os = "linux")]
-fn end_descendants(_worker: Pid) {
-    let keeper = std::process::id().to_string();
-    let as_child = |entry: std::fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The name comes first, in parentheses, and may hold anything.
-        let parent = stat
-            .rsplit(|&byte| byte == b')')
-            .next()?
-            .split(|&byte| byte == b' ')
-            .nth(2)?;
-        (parent == keeper.as_bytes()).then_some(pid)
-    };
-    while process::wait(WaitOptions::NOHANG).is_ok() {
-        let Ok(processes) = std::fs::read_dir("/proc") else {
-            return;
-        };
-        let children: Vec<Pid> = processes.flatten().filter_map(as_child).collect();
-        children
-            .iter()
-            .for_each(|&child| _ = process::kill_process(child, Signal::KILL));
-        children
-            .iter()
-            .for_each(|&child| _ = process::waitpid(Some(child), WaitOptions::empty()));
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn end_descendants(worker: Pid) {
+    // The group at one stroke, which nothing can outrun by forking.
     let _ = process::kill_process_group(worker, Signal::KILL);
+    #[cfg(target_os = "linux")]
+    descendants::end_descendants();
+    if HAS_EXCEEDED.load(SeqCst) {
+        std::process::exit(EXCEEDED_STATUS);
+    }
+    end_as(status)
 }
 
 /// The host learns how the worker ended from how the keeper does.

@@ -15,15 +15,6 @@ use tempfile::TempDir;
 
 use super::Home;
 
-const PLUGINS: [&str; 6] = [
-    "hello",
-    "handwritten",
-    "sampler",
-    "faulty",
-    "foreign",
-    "raw",
-];
-
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -34,6 +25,12 @@ fn target_dir() -> &'static Path {
 
 fn cargo(folder: &Path, arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO"));
+    // cargo sets these for a test. A build script that watches them would have its crate rebuilt.
+    for (name, _) in env::vars().filter(|(name, _)| {
+        name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR"
+    }) {
+        command.env_remove(name);
+    }
     command
         .current_dir(folder)
         .args(arguments)
@@ -82,10 +79,10 @@ impl Home {
 pub fn library(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     BUILD.call_once(|| {
-        let packages = PLUGINS.iter().flat_map(|package| ["-p", package]);
+        // With the examples, the features are those of `cargo test --workspace`, and nothing is built twice.
         let output = cargo(
             repository(),
-            &["build"].into_iter().chain(packages).collect::<Vec<_>>(),
+            &["build", "--workspace", "--lib", "--examples"],
         );
         assert!(
             output.status.success(),

@@ -1,0 +1,216 @@
+//! The plugins that come with zmcp, under the default sandbox. Each has its own tests too.
+
+use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, thread};
+
+use serde_json::{Value, json};
+
+use crate::{
+    sandbox::without_landlock,
+    support::{CALLERS, Client, Home, LATEST, Ran, assert_mentions, descendants, text},
+};
+
+fn run_code(client: &mut Client, language: &str, code: &str) -> Value {
+    client
+        .text("run_code", json!({ "language": language, "code": code }))
+        .parse()
+        .unwrap()
+}
+
+#[test]
+fn knowledge_searches_the_resources_from_several_processes_and_keeps_its_index() {
+    let home = Home::with(&["knowledge"]);
+    (0..50).for_each(|number| {
+        _ = home.write(
+            &format!("resources/{number}.md"),
+            format!("# Fruit\napple{number}"),
+        )
+    });
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                assert_mentions(
+                    &home
+                        .run(&["call", "knowledge_search", "query=apple7"])
+                        .output(),
+                    &["7.md, heading \"Fruit\""],
+                )
+            });
+        }
+    });
+    // Reading a file would start a second worker.
+    let mut client = home.serve();
+    assert_mentions(
+        &client.text("knowledge_search", json!({ "query": "apple8" })),
+        &["8.md"],
+    );
+    assert_eq!(descendants(client.child.id()).len(), 1);
+}
+
+#[test]
+fn knowledge_takes_its_roots_from_the_environment_and_names_a_file_that_takes_too_long() {
+    let home = Home::with(&["knowledge"]);
+    home.write("one/a.txt", "apple")
+        .write("two/b.txt", "apple")
+        .write("two/slow.html", "<div>".repeat(2_000_000));
+    home.write(
+        "zmcp.toml",
+        "[plugins.knowledge.settings]\nfile_seconds = 3\nwait_seconds = 50",
+    );
+    let roots = format!(
+        "{};{}",
+        home.path("one").display(),
+        home.path("two").display()
+    );
+    let ran = Ran::of(
+        home.command()
+            .env("MCP_KB_ROOT", roots)
+            .env("MCP_KB_MAX_CONTENT", "900")
+            .args(["call", "knowledge_search", "query=apple"]),
+        "",
+    );
+    assert_mentions(
+        &ran.output(),
+        &["a.txt", "b.txt", "slow.html: its reader took more than 3s"],
+    );
+}
+
+#[test]
+fn filestore_keeps_each_callers_files_apart() {
+    let home = Home::with(&["filestore"]);
+    home.run(&["call", "file_write", "path=notes/a.md", "content=kept"])
+        .output();
+    assert_eq!(
+        fs::read_to_string(home.data("filestore/notes/a.md")).unwrap(),
+        "kept"
+    );
+    assert_eq!(
+        home.run(&["call", "file_read", "path=notes/a.md"]).output(),
+        "kept\n"
+    );
+    let server = home
+        .configure(&[CALLERS, "[plugins.filestore.settings]\nroot = 'store'"])
+        .serve_http();
+    let call = |who: &str, tool, arguments| {
+        text(
+            &server
+                .with_token(&format!("token-of-{who}"))
+                .call(tool, arguments)
+                .send()
+                .json(200)["result"],
+        )
+    };
+    call("a", "file_write", json!({ "path": "mine", "content": "a" }));
+    assert_eq!(
+        [
+            call("a", "file_list", json!({})),
+            call("b", "file_list", json!({}))
+        ],
+        ["mine (1 bytes)\n", "There are no files."]
+    );
+}
+
+#[test]
+fn linkinfo_reaches_loopback_only_once_it_is_allowed_to() {
+    let (home, other) = (Home::with(&["linkinfo"]), Home::new());
+    let server = other.serve_http();
+    let url = format!(
+        "url=http://{}/healthz",
+        server.address.replace("127.0.0.1", "localhost")
+    );
+    assert_mentions(
+        &home.run(&["call", "link_info", &url]).error(),
+        &["allow_private"],
+    );
+    home.write(
+        "zmcp.toml",
+        "[plugins.linkinfo.settings]\nallow_private = true",
+    );
+    assert_mentions(
+        &home.run(&["call", "link_info", &url]).output(),
+        &["200", "text/plain"],
+    );
+}
+
+#[test]
+fn exec_runs_each_language_without_the_network_or_the_users_files() {
+    let home = Home::with(&["exec"]);
+    let secret = home.write("secret", "s").path("secret");
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = home.serve();
+    for (language, code) in [
+        ("python", "print(6 * 7)"),
+        ("javascript", "console.log(6 * 7)"),
+        ("shell", "touch a && echo $((6 * 7))"),
+    ] {
+        // Not every machine has the first two.
+        let result = client.call("run_code", json!({ "language": language, "code": code }));
+        if language == "shell" || !text(&result).starts_with("There is no") {
+            assert_eq!(
+                result["structuredContent"],
+                json!({ "stdout": "42\n", "stderr": "", "exit_status": 0 }),
+                "{result}"
+            );
+        }
+    }
+    let (port, host, data) = (
+        listener.local_addr().unwrap().port(),
+        client.child.id(),
+        home.data("exec"),
+    );
+    for attempt in [
+        format!("cat {secret:?}"),
+        format!("chmod 0 {secret:?}"),
+        format!("touch -c {secret:?}"),
+        format!("mkdir -p {data:?}"),
+        format!("kill -0 {host}"),
+        format!(": </dev/tcp/127.0.0.1/{port}"),
+    ] {
+        assert_ne!(
+            run_code(&mut client, "shell", &attempt)["exit_status"],
+            0,
+            "{attempt}"
+        );
+    }
+    assert_ne!(secret.metadata().unwrap().permissions().mode() & 0o777, 0);
+}
+
+#[test]
+fn nothing_that_exec_started_or_wrote_outlives_its_call() {
+    let home = Home::with(&["exec"]);
+    let mut client = home
+        .write("zmcp.toml", "[plugins.exec]\nmemory = '200MB'")
+        .serve();
+    let ran = run_code(&mut client, "shell", "setsid sleep 600 & echo $! $PWD");
+    let (pid, folder) = ran["stdout"]
+        .as_str()
+        .unwrap()
+        .trim()
+        .split_once(' ')
+        .unwrap();
+    assert!(!crate::support::is_running(pid.parse().unwrap()) && !fs::exists(folder).unwrap());
+    for greedy in [
+        "for n in $(seq 300); do sleep 600 & done; wait",
+        "for n in 1 2 3 4 5; do (head -c 60M /dev/zero; sleep 600) | tail -c 60M & done; wait",
+    ] {
+        assert_mentions(
+            &client.error("run_code", json!({ "language": "shell", "code": greedy })),
+            &["plugins.exec.memory"],
+        );
+        assert_eq!(descendants(client.child.id()), [0; 0]);
+    }
+}
+
+#[test]
+fn with_no_sandbox_exec_runs_only_where_the_config_says_so() {
+    let home = Home::with(&["exec"]);
+    let code = json!({ "language": "shell", "code": "echo ran" });
+    assert_mentions(
+        &Client::start(&mut without_landlock(&home), LATEST).error("run_code", code.clone()),
+        &["sandbox = false"],
+    );
+    home.write("zmcp.toml", "[plugins.exec]\nsandbox = false");
+    assert_mentions(
+        &Client::start(&mut without_landlock(&home), LATEST).text("run_code", code),
+        &["ran"],
+    );
+}

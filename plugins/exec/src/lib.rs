@@ -1,0 +1,99 @@
+//! Runs a model's code. The host gives each call a sandboxed worker of its own, bounds its memory,
+//! and ends all that it started.
+
+mod interpreter;
+mod output;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fs,
+    process::Stdio,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result, bail};
+use interpreter::Language;
+use output::Capture;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use zmcp_plugin_api::{Context, Needs, Settings, plugin, tool};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct Config {
+    #[schemars(range(min = 1))]
+    timeout_seconds: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            timeout_seconds: 20,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Ran {
+    stdout: String,
+    stderr: String,
+    /// As a shell reports it: 128 and its number, where a signal ended the program.
+    exit_status: i32,
+}
+
+/// Runs a program in a new, empty folder, with no network and none of the user's files. Nothing is
+/// kept from one call to the next, so print what you need.
+#[tool(destructive = false, open_world = false)]
+fn run_code(
+    language: Language,
+    /// The whole program.
+    code: String,
+    context: &Context,
+) -> Result<Ran> {
+    let timeout = Duration::from_secs(context.settings::<Config>()?.timeout_seconds);
+    let folder = tempfile::tempdir()?;
+    let (script, workplace) = (
+        folder.path().join(language.file_name()),
+        folder.path().join("work"),
+    );
+    fs::write(&script, language.source(code))?;
+    fs::create_dir(&workplace)?;
+    let mut command = language.command(&workplace)?;
+    let mut child = command
+        .arg(script)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("the interpreter cannot be started")?;
+    let (stdout, stderr) = (
+        Capture::start(child.stdout.take()),
+        Capture::start(child.stderr.take()),
+    );
+    let started = Instant::now();
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Ran {
+                stdout: stdout.finish(),
+                stderr: stderr.finish(),
+                exit_status: interpreter::shell_status(status),
+            });
+        } else if started.elapsed() > timeout || context.is_cancelled() {
+            let _ = child.kill();
+            bail!(
+                "The code timed out after {timeout:?} (`timeout_seconds` in the plugin's settings).\nstdout:\n{}\nstderr:\n{}",
+                stdout.finish(),
+                stderr.finish()
+            );
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+plugin!(
+    tools = [run_code],
+    needs = Needs::new().untrusted_code(),
+    settings = Settings::of::<Config>()
+);

@@ -1,0 +1,46 @@
+//! Reads one part of a text file, and no more of the file than that.
+
+use std::io::{Read, Seek, SeekFrom};
+
+use anyhow::{Result, ensure};
+use cap_std::fs::File;
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::BUDGET_BYTES;
+
+/// Gives the text, and the offset of the next part where there is one.
+pub fn read(mut file: File, offset: u64) -> Result<(String, Option<u64>)> {
+    let size = file.metadata()?.len();
+    ensure!(offset <= size, "it has only {size} bytes");
+    let (encoding, mark) = Encoding::for_bom(&read_at(&mut file, 0, 3)?).unwrap_or((UTF_8, 0));
+    let start = offset.max(mark as u64);
+    let bytes = read_at(&mut file, start, BUDGET_BYTES)?;
+    let is_last = start + bytes.len() as u64 >= size;
+    // The decoder holds back a character that the end of this part cuts in two.
+    let mut text = String::with_capacity(bytes.len() * 3 + 8);
+    let (.., is_malformed) = encoding
+        .new_decoder_without_bom_handling()
+        .decode_to_string(&bytes, &mut text, is_last);
+    ensure!(
+        !is_malformed,
+        "it is not UTF-8 text{}",
+        if offset > 0 {
+            " from this offset on"
+        } else {
+            ""
+        }
+    );
+    let taken = if encoding == UTF_8 {
+        text.len()
+    } else {
+        text.encode_utf16().count() * 2
+    };
+    Ok((text, (!is_last).then_some(start + taken as u64)))
+}
+
+fn read_at(file: &mut File, offset: u64, length: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(length as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

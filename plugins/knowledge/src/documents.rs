@@ -1,0 +1,118 @@
+//! Finds the documents under the roots. Nothing else can be searched or read.
+
+use std::{
+    collections::HashMap,
+    fs::Metadata,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use zmcp_plugin_api::files;
+
+use crate::{Config, extract::Format};
+
+pub struct Documents {
+    /// They are canonical.
+    pub roots: Vec<PathBuf>,
+    pub files: HashMap<String, Stamp>,
+    /// Each path that is left out, and why.
+    pub problems: Vec<(String, String)>,
+}
+
+/// Differs once a file has been written, or its permissions have changed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    modified: u64,
+    changed: u64,
+}
+
+impl Documents {
+    pub fn scan(config: &Config) -> Result<Self> {
+        let mut found = Self {
+            roots: Vec::new(),
+            files: HashMap::new(),
+            problems: Vec::new(),
+        };
+        for root in &config.roots {
+            match root.canonicalize() {
+                Ok(real) => found.add_root(real),
+                Err(error) => found
+                    .problems
+                    .push((root.display().to_string(), error.to_string())),
+            }
+        }
+        found.roots.sort();
+        match found.problems.first() {
+            Some((path, reason)) if found.files.is_empty() => bail!(
+                "There are no documents. {path}: {reason}. The plugin's setting `roots` names the folders."
+            ),
+            _ => Ok(found),
+        }
+    }
+
+    fn add_root(&mut self, root: PathBuf) {
+        let is_lock_file = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"))
+        };
+        let listing = files::list(&root, |path, is_folder| {
+            is_folder || Format::of(path).is_some() && !is_lock_file(path)
+        });
+        self.problems.extend(
+            listing
+                .problems
+                .into_iter()
+                .map(|unlisted| (unlisted.path.display().to_string(), unlisted.reason)),
+        );
+        self.files.reserve(listing.files.len());
+        // A link only leads to a file that is listed anyway.
+        for file in listing
+            .files
+            .into_iter()
+            .filter(|file| file.target.is_none())
+        {
+            match file.path.into_os_string().into_string() {
+                Ok(path) => _ = self.files.insert(path, Stamp::of(&file.metadata)),
+                Err(path) => self.problems.push((
+                    path.display().to_string(),
+                    "its name is not Unicode; rename it".to_owned(),
+                )),
+            }
+        }
+        self.roots.push(root);
+    }
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        let modified = metadata
+            .modified()
+            .ok()
+            .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+            .unwrap_or_default();
+        // A copy may keep the size and the date of the file that it replaces.
+        #[cfg(unix)]
+        let changed = {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.ctime() as u64) << 30 | metadata.ctime_nsec() as u64
+        };
+        #[cfg(not(unix))]
+        let changed = 0;
+        Self {
+            size: metadata.len(),
+            modified: modified.as_nanos() as u64,
+            changed,
+        }
+    }
+}
+
+/// A short name for some JSON, which stays the same from one run to the next.
+pub fn digest(json: &serde_json::Value) -> String {
+    use sha2::{Digest, Sha256};
+    Sha256::digest(json.to_string())[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}

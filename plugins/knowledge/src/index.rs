@@ -1,0 +1,300 @@
+//! The index on the disk. It is only a cache, which several processes may share.
+//!
+//! The list of the files in it is part of each commit, so the two always agree.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tantivy::{
+    IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term,
+    collector::{Count, TopDocs},
+    directory::MmapDirectory,
+    query::{BooleanQuery, BoostQuery, PhraseQuery, Query},
+    schema::{
+        Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
+    },
+    tokenizer::Language,
+};
+
+use crate::{budget, documents::Stamp, extract::Text, words::Words};
+
+/// Raise it when a change would give a file other passages or words.
+pub const FORMAT: u32 = 1;
+const PASSAGE_TOKENS: usize = 250;
+const MAX_QUERY_WORDS: usize = 256;
+const WRITER_MEMORY: usize = 64 << 20;
+/// An index holds the documents' text, so one for roots that are no longer used is not kept.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const STEMMED: [(&str, Language); 2] =
+    [("english", Language::English), ("german", Language::German)];
+
+pub type Manifest = HashMap<String, Indexed>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Indexed {
+    pub stamp: Stamp,
+    /// Why it is skipped, or is only partly there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// The index as one commit left it.
+pub struct Snapshot {
+    pub manifest: Manifest,
+    searcher: Searcher,
+    version: (SystemTime, u64),
+}
+
+pub struct Passage {
+    pub path: String,
+    pub place: Option<String>,
+    pub text: String,
+}
+
+/// Only one process has one at a time.
+pub struct Writer {
+    pub manifest: Manifest,
+    writer: IndexWriter,
+    _lock: File,
+}
+
+impl Snapshot {
+    /// Gives `known` back where nothing has been committed since. Fails where there is no index, or
+    /// a damaged one.
+    pub fn open(folder: &Path, known: Option<Arc<Self>>) -> Result<Arc<Self>> {
+        lock_file(folder)?.set_modified(SystemTime::now())?;
+        let metadata = folder.join("meta.json").metadata()?;
+        let version = (metadata.modified()?, metadata.len());
+        if let Some(known) = known.filter(|known| known.version == version) {
+            return Ok(known);
+        }
+        let index = tantivy::Index::open_in_dir(folder)?;
+        // In this order the passages are never older than the manifest says.
+        let manifest = manifest_of(&index)?;
+        let reader: IndexReader = index
+            .reader_builder()
+            .reload_policy(ReloadPolicy::Manual)
+            .try_into()?;
+        Ok(Arc::new(Self {
+            manifest,
+            searcher: reader.searcher(),
+            version,
+        }))
+    }
+
+    /// The best passages, and how many there are in all. No character of the query is syntax.
+    pub fn search(&self, query: &str, skip: usize, limit: usize) -> Result<(Vec<Passage>, usize)> {
+        let mut parts: Vec<Box<dyn Query>> = Vec::new();
+        for (name, language) in STEMMED {
+            let (field, mut terms) = (field(name), Vec::new());
+            Words::OfQuery
+                .stemmed(language)
+                .token_stream(budget::fitting(query, 4096))
+                .process(&mut |token| {
+                    terms.push((token.position, Term::from_field_text(field, &token.text)))
+                });
+            terms.truncate(MAX_QUERY_WORDS);
+            parts.push(Box::new(BooleanQuery::new_multiterms_query(
+                terms.iter().map(|(_, term)| term.clone()).collect(),
+            )));
+            // The words in their order count for more.
+            if terms.len() > 1 && language == Language::English {
+                parts.push(Box::new(BoostQuery::new(
+                    Box::new(PhraseQuery::new_with_offset(terms)),
+                    2.0,
+                )));
+            }
+        }
+        let (best, count) = self.searcher.search(
+            &BooleanQuery::union(parts),
+            &(
+                TopDocs::with_limit(limit).and_offset(skip).order_by_score(),
+                Count,
+            ),
+        )?;
+        let passage = |(_, address)| {
+            let stored: TantivyDocument = self.searcher.doc(address)?;
+            let get = |name| {
+                stored
+                    .get_first(field(name))
+                    .and_then(|value| value.as_str())
+                    .map(str::to_owned)
+            };
+            Ok(Passage {
+                path: get("path").unwrap_or_default(),
+                place: get("place"),
+                text: get("text").unwrap_or_default(),
+            })
+        };
+        Ok((best.into_iter().map(passage).collect::<Result<_>>()?, count))
+    }
+}
+
+impl Writer {
+    /// Waits for any other process that is writing. An index that is damaged is begun anew.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let lock = lock_file(folder)?;
+        lock.lock()?;
+        remove_unused_beside(folder);
+        let open = || {
+            fs::create_dir_all(folder)?;
+            let index = tantivy::Index::open_or_create(MmapDirectory::open(folder)?, schema())?;
+            Snapshot::open(folder, None)?;
+            STEMMED.iter().for_each(|&(name, language)| {
+                index
+                    .tokenizers()
+                    .register(name, Words::OfDocument.stemmed(language))
+            });
+            anyhow::Ok((
+                manifest_of(&index)?,
+                index.writer_with_num_threads(1, WRITER_MEMORY)?,
+            ))
+        };
+        let (manifest, writer) = open().or_else(|_| {
+            fs::remove_dir_all(folder)?;
+            open()
+        })?;
+        Ok(Self {
+            manifest,
+            writer,
+            _lock: lock,
+        })
+    }
+
+    pub fn remove(&mut self, path: &str) {
+        if self.manifest.remove(path).is_some() {
+            self.writer
+                .delete_term(Term::from_field_text(field("path"), path));
+        }
+    }
+
+    pub fn add(&mut self, path: &str, stamp: Stamp, text: Result<Text, String>) -> Result<()> {
+        self.remove(path);
+        let (sections, problem) = match text {
+            Ok(Text { sections, damage }) => (
+                sections,
+                damage.map(|damage| format!("only partly read, as {}", budget::line(&damage, 60))),
+            ),
+            Err(reason) => (Vec::new(), Some(reason)),
+        };
+        let name = Path::new(path).file_stem().and_then(|stem| stem.to_str());
+        for section in &sections {
+            for piece in budget::pieces(section.text.trim(), PASSAGE_TOKENS)
+                .map(str::trim)
+                .filter(|piece| !piece.is_empty())
+            {
+                let mut passage = TantivyDocument::new();
+                passage.add_text(field("path"), path);
+                passage.add_text(field("text"), piece);
+                section
+                    .place
+                    .iter()
+                    .for_each(|place| passage.add_text(field("place"), place.to_string()));
+                let heading = section
+                    .place
+                    .as_ref()
+                    .and_then(|place| place.words())
+                    .map(|words| budget::fitting(words, 30));
+                for words in [Some(piece), heading, name].into_iter().flatten() {
+                    STEMMED
+                        .iter()
+                        .for_each(|(stemmed, _)| passage.add_text(field(stemmed), words));
+                }
+                self.writer.add_document(passage)?;
+            }
+        }
+        self.manifest
+            .insert(path.to_owned(), Indexed { stamp, problem });
+        Ok(())
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        let mut commit = self.writer.prepare_commit()?;
+        commit.set_payload(&serde_json::to_string(&self.manifest)?);
+        Ok(commit.commit().map(drop)?)
+    }
+
+    pub fn close(self) -> Result<()> {
+        Ok(self.writer.wait_merging_threads()?)
+    }
+}
+
+/// Has the next writer begin anew.
+pub fn discard(folder: &Path) {
+    let _ = fs::remove_file(folder.join("meta.json"));
+}
+
+fn schema() -> Schema {
+    let mut schema = Schema::builder();
+    schema.add_text_field("path", STRING | STORED);
+    schema.add_text_field("place", STORED);
+    schema.add_text_field("text", STORED);
+    for ((name, _), recorded) in STEMMED.into_iter().zip([
+        IndexRecordOption::WithFreqsAndPositions,
+        IndexRecordOption::WithFreqs,
+    ]) {
+        schema.add_text_field(
+            name,
+            TextOptions::default().set_indexing_options(
+                TextFieldIndexing::default()
+                    .set_tokenizer(name)
+                    .set_index_option(recorded),
+            ),
+        );
+    }
+    schema.build()
+}
+
+fn field(name: &str) -> Field {
+    static SCHEMA: std::sync::LazyLock<Schema> = std::sync::LazyLock::new(schema);
+    SCHEMA.get_field(name).expect("a field of the schema")
+}
+
+fn manifest_of(index: &tantivy::Index) -> Result<Manifest> {
+    Ok(serde_json::from_str(
+        index.load_metas()?.payload.as_deref().unwrap_or("{}"),
+    )?)
+}
+
+/// Its date says when the index was last used.
+fn lock_file(folder: &Path) -> std::io::Result<File> {
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(folder.with_extension("lock"))
+}
+
+fn remove_unused_beside(folder: &Path) {
+    let is_unused = |lock: &PathBuf| {
+        lock.metadata()
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|used| used.elapsed().is_ok_and(|age| age > UNUSED_LIFETIME))
+    };
+    let all = folder
+        .parent()
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    for lock in all
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "lock")
+        })
+        .filter(is_unused)
+    {
+        let _ = (
+            fs::remove_dir_all(lock.with_extension("")),
+            fs::remove_file(lock),
+        );
+    }
+}

@@ -1,0 +1,141 @@
+//! Puts the answer to a search together, within the budget.
+
+use anyhow::Result;
+use zmcp_plugin_api::Context;
+
+use crate::{
+    Config, budget,
+    documents::Documents,
+    extract::EXTENSIONS,
+    index::{Manifest, Passage},
+    update::{self, Library},
+};
+
+const MAX_PASSAGES: usize = 20;
+/// For the line that says how to see more.
+const FOOTER_TOKENS: usize = 30;
+
+pub fn answer(query: &str, skip: usize, config: &Config, context: &Context) -> Result<String> {
+    let mut documents = Documents::scan(config)?;
+    let library = Library::of(&documents, config, context);
+    let mut search = || {
+        let snapshot = library.catch_up(&mut documents, config, context)?;
+        let found = snapshot
+            .as_ref()
+            .map(|snapshot| snapshot.search(query, skip, MAX_PASSAGES))
+            .transpose()
+            .inspect_err(|_| library.discard());
+        anyhow::Ok(found.map(|found| (snapshot, found.unwrap_or_default())))
+    };
+    // The second time, on an index that has been built anew.
+    let (snapshot, (passages, count)) = search()?.or_else(|_| search()?)?;
+    let none = Manifest::new();
+    let manifest = snapshot
+        .as_ref()
+        .map_or(&none, |snapshot| &snapshot.manifest);
+    let (mut text, skipped) = (
+        partial_note(manifest, &documents),
+        skipped_note(manifest, &documents, config.max_content / 3),
+    );
+    let (mut room, mut next, mut has_hit) = (
+        config
+            .max_content
+            .saturating_sub(budget::tokens(&text) + budget::tokens(&skipped) + FOOTER_TOKENS),
+        skip,
+        false,
+    );
+    for passage in &passages {
+        // The index may be behind, and must not show what is gone, changed or now ignored.
+        if documents.files.get(&passage.path).is_some_and(|stamp| {
+            manifest
+                .get(&passage.path)
+                .is_some_and(|indexed| indexed.stamp == *stamp)
+        }) {
+            let Some(entry) = cite(next + 1, passage, room, !has_hit) else {
+                break;
+            };
+            (room, has_hit) = (room.saturating_sub(budget::tokens(&entry)), true);
+            text += &entry;
+        }
+        next += 1;
+    }
+    if documents.files.is_empty() {
+        text += &format!(
+            "There are no documents in {:?}. These are read: {EXTENSIONS}.\n",
+            documents.roots
+        );
+    } else if count > next {
+        text += &format!(
+            "[{} more passages match. To see them, search again with skip = {next}.]\n",
+            count - next
+        );
+    } else if !has_hit {
+        text += if skip == 0 {
+            "No passage matches. Try other words.\n"
+        } else {
+            "No more passages match.\n"
+        };
+    }
+    Ok((text + &skipped).trim_end().to_owned())
+}
+
+/// Only the first passage is cut short to fit.
+fn cite(
+    rank: usize,
+    Passage { path, place, text }: &Passage,
+    room: usize,
+    is_first: bool,
+) -> Option<String> {
+    let place = place
+        .as_ref()
+        .map(|place| format!(", {place}"))
+        .unwrap_or_default();
+    let source = format!("[{rank}] {}{place}\n", path.replace(char::is_control, " "));
+    let shown = budget::fitting(text, room.saturating_sub(budget::tokens(&source) + 2));
+    let is_whole = shown.len() == text.len();
+    (is_whole || is_first)
+        .then(|| format!("{source}{shown}{}\n\n", if is_whole { "" } else { "…" }))
+}
+
+fn partial_note(manifest: &Manifest, documents: &Documents) -> String {
+    match update::missing(manifest, documents).count() {
+        0 => String::new(),
+        missing => format!(
+            "This answer is partial: {missing} of {} documents are still being indexed. Search again soon.\n\n",
+            documents.files.len()
+        ),
+    }
+}
+
+fn skipped_note(manifest: &Manifest, documents: &Documents, mut room: usize) -> String {
+    let unread = manifest
+        .iter()
+        .filter_map(|(path, indexed)| Some((path, indexed.problem.as_ref()?)))
+        .filter(|(path, _)| documents.files.contains_key(*path));
+    let mut skipped: Vec<_> = documents
+        .problems
+        .iter()
+        .map(|(path, reason)| (path, reason))
+        .chain(unread)
+        .collect();
+    skipped.sort();
+    let mut note = String::new();
+    for (shown, (path, reason)) in skipped.iter().enumerate() {
+        let line = format!(
+            "\nSkipped {}: {reason}",
+            path.replace(char::is_control, " ")
+        );
+        let Some(left) = room
+            .checked_sub(budget::tokens(&line))
+            .filter(|left| *left > FOOTER_TOKENS)
+        else {
+            return note
+                + &format!(
+                    "\n{} more files were skipped. knowledge_slurp names each in its folder.",
+                    skipped.len() - shown
+                );
+        };
+        (note, room) = (note + &line, left);
+    }
+    note
+}

@@ -1,0 +1,368 @@
+use std::{fs, io::Cursor, path::PathBuf};
+
+use office_oxide::{DocumentFormat, create::create_from_markdown_to_writer};
+use proptest::prelude::*;
+use tempfile::TempDir;
+use zmcp_plugin_api::{TestPlugin, Value, json};
+
+use crate::budget;
+
+struct Shelf {
+    plugin: TestPlugin,
+    root: PathBuf,
+    _folder: TempDir,
+}
+
+impl Shelf {
+    fn new(mut settings: Value) -> Self {
+        let folder = TempDir::new().unwrap();
+        let root = folder.path().canonicalize().unwrap().join("root");
+        fs::create_dir(&root).unwrap();
+        settings["roots"] = json!([root]);
+        Self {
+            plugin: TestPlugin::load().with_settings(settings),
+            root,
+            _folder: folder,
+        }
+    }
+
+    fn with(files: &[(&str, &str)]) -> Self {
+        let shelf = Self::new(json!({}));
+        files
+            .iter()
+            .for_each(|(name, text)| shelf.write(name, text));
+        shelf
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.root.join(name).parent().unwrap()).unwrap();
+        fs::write(self.root.join(name), contents).unwrap();
+    }
+
+    fn call(&self, tool: &str, arguments: Value) -> Result<String, String> {
+        Ok(self
+            .plugin
+            .call(tool, arguments)?
+            .as_str()
+            .unwrap()
+            .to_owned())
+    }
+
+    fn search(&self, query: &str) -> String {
+        self.call("knowledge_search", json!({ "query": query }))
+            .unwrap()
+            .replace(
+                &format!("{}{}", self.root.display(), std::path::MAIN_SEPARATOR),
+                "",
+            )
+    }
+
+    /// The first line of the answer.
+    fn best(&self, query: &str) -> String {
+        self.search(query).lines().next().unwrap().to_owned()
+    }
+}
+
+const NO_HIT: &str = "No passage matches. Try other words.";
+
+fn office(format: DocumentFormat, markdown: &str) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    create_from_markdown_to_writer(markdown, format, &mut bytes).unwrap();
+    bytes.into_inner()
+}
+
+/// One page for each text.
+fn pdf(pages: &[&str]) -> Vec<u8> {
+    let kids: String = (0..pages.len())
+        .map(|page| format!("{} 0 R ", 3 + 2 * page))
+        .collect();
+    let mut objects = vec![
+        "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
+        format!("<</Type/Pages/Kids[{kids}]/Count {}>>", pages.len()),
+    ];
+    for text in pages {
+        let (font, stream) = (
+            "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>",
+            format!("BT /F 12 Tf 72 720 Td ({text}) Tj ET"),
+        );
+        objects.push(format!(
+            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources{font}/Contents {} 0 R>>",
+            objects.len() + 2
+        ));
+        objects.push(format!(
+            "<</Length {}>>\nstream\n{stream}\nendstream",
+            stream.len()
+        ));
+    }
+    let (mut file, mut table) = (
+        "%PDF-1.4\n".to_owned(),
+        format!("xref\n0 {}\n0000000000 65535 f \n", objects.len() + 1),
+    );
+    for (number, object) in (1..).zip(&objects) {
+        table += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    format!(
+        "{file}{table}trailer\n<</Size {}/Root 1 0 R>>\nstartxref\n{}\n%%EOF",
+        objects.len() + 1,
+        file.len()
+    )
+    .into()
+}
+
+#[test]
+fn each_passage_is_cited_with_its_file_and_place() {
+    let shelf = Shelf::with(&[
+        (
+            "a.md",
+            "# One\nfirst\n\nTwo `b`\n---\n```\n# not a heading\n```\nmarkdownword",
+        ),
+        (
+            "a.ADOC",
+            "= Title\n\n== Part\n----\n== not a heading\n----\nasciidocword",
+        ),
+        ("a.csv", "name,count\ncsvword,3"),
+    ]);
+    shelf.write(
+        "a.html",
+        b"<meta charset=latin1><script>scriptword</script><h2>Caf\xe9</h2><p>html<b>word</b>",
+    );
+    shelf.write(
+        "a.txt",
+        "\u{feff}textword\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
+    shelf.write("a.PDF", pdf(&["first", "pdfword"]));
+    shelf.write(
+        "a.docx",
+        office(
+            DocumentFormat::Docx,
+            "# Start\n\nfirst\n\n## Terms\n\ndocxword",
+        ),
+    );
+    shelf.write(
+        "a.pptx",
+        office(
+            DocumentFormat::Pptx,
+            "# Start\n\nfirst\n\n# Next\n\npptxword",
+        ),
+    );
+    shelf.write(
+        "a.xlsx",
+        office(
+            DocumentFormat::Xlsx,
+            "# Costs\n\n| item |\n|---|\n| xlsxword |",
+        ),
+    );
+    for (query, cited) in [
+        ("markdownword", "a.md, heading \"Two b\""),
+        ("asciidocword", "a.ADOC, heading \"Part\""),
+        ("csvword", "a.csv"),
+        ("htmlword", "a.html, heading \"Café\""),
+        ("textword", "a.txt"),
+        ("pdfword", "a.PDF, page 2"),
+        ("docxword", "a.docx, heading \"Terms\""),
+        ("pptxword", "a.pptx, slide 2"),
+        ("xlsxword", "a.xlsx, sheet \"Costs\""),
+    ] {
+        assert_eq!(shelf.best(query), format!("[1] {cited}"));
+    }
+    assert_eq!(shelf.search("scriptword"), NO_HIT);
+}
+
+#[test]
+fn words_are_stemmed_folded_and_found_without_spaces() {
+    let shelf = Shelf::with(&[
+        ("en.txt", "Running the re\u{301}sume\u{301} policies"),
+        ("de.txt", "Die Häuser an der Straße"),
+        ("ja.txt", "私は東京でﾃﾞｰﾀを見た猫"),
+        ("zh.txt", "我们在北京学习"),
+        ("order.txt", "policies are running, running, running"),
+    ]);
+    for (query, file) in [
+        ("runs the", "en"),
+        ("RESUME", "en"),
+        ("résumé policy", "en"),
+        ("Haus", "de"),
+        ("strassen", "de"),
+        ("東京", "ja"),
+        ("データ", "ja"),
+        ("猫", "ja"),
+        ("北京", "zh"),
+    ] {
+        assert_eq!(shelf.best(query), format!("[1] {file}.txt"), "{query}");
+    }
+    for query in ["京都", "", "\"(*:^~[", "path:x AND -NOT"] {
+        assert_eq!(shelf.search(query), NO_HIT);
+    }
+}
+
+#[test]
+fn the_index_follows_the_files_and_is_rebuilt_where_it_is_damaged() {
+    let shelf = Shelf::with(&[("a.txt", "apple"), ("b.txt", "berry")]);
+    assert_eq!(shelf.best("apple"), "[1] a.txt");
+    shelf.write("a.txt", "mango");
+    shelf.write("new/c.txt", "cherry");
+    fs::remove_file(shelf.root.join("b.txt")).unwrap();
+    assert_eq!(
+        ["apple", "berry", "mango", "cherry"].map(|query| shelf.best(query).replace('\\', "/")),
+        [NO_HIT, NO_HIT, "[1] a.txt", "[1] new/c.txt"]
+    );
+    for index in fs::read_dir(shelf.plugin.data_dir())
+        .unwrap()
+        .flatten()
+        .filter(|entry| entry.path().is_dir())
+    {
+        fs::write(index.path().join("meta.json"), "damaged").unwrap();
+    }
+    assert_eq!(shelf.best("mango"), "[1] a.txt");
+}
+
+#[test]
+fn what_resources_leave_out_is_neither_searched_nor_read() {
+    let hidden = [
+        ".hidden.txt",
+        "ignored.txt",
+        "~$lock.txt",
+        "../outside.txt",
+        "other.json",
+    ];
+    let shelf = Shelf::with(&[(".gitignore", "ignored.txt"), ("seen.txt", "plain")]);
+    hidden.iter().for_each(|name| shelf.write(name, "secret"));
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("../outside.txt", shelf.root.join("link.txt")).unwrap();
+    assert_eq!(shelf.search("secret"), NO_HIT);
+    for path in hidden
+        .into_iter()
+        .chain(["link.txt", "..", "seen.txt;../outside.txt"])
+    {
+        assert!(
+            shelf
+                .call("knowledge_slurp", json!({ "path": path }))
+                .unwrap_err()
+                .contains("names no document inside the roots")
+        );
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named_and_the_rest_are_searched() {
+    let shelf = Shelf::new(json!({ "max_file_size": 5000 }));
+    let bad: [(&str, &[u8], &str); 5] = [
+        ("corrupt.pdf", b"%PDF-1.4 no", "damaged"),
+        ("corrupt.docx", b"PK", "damaged"),
+        ("scan.pdf", &pdf(&[""]), "no text"),
+        ("large.txt", &[b'a'; 5001], "max_file_size"),
+        ("latin.txt", b"caf\xe9", "UTF-8"),
+    ];
+    bad.iter()
+        .for_each(|(name, bytes, _)| shelf.write(name, bytes));
+    shelf.write("good.txt", "apple");
+    let answer = shelf.search("apple");
+    assert!(answer.starts_with("[1] good.txt"));
+    for (name, _, reason) in bad {
+        assert!(
+            answer
+                .lines()
+                .any(|line| line.starts_with(&format!("Skipped {name}")) && line.contains(reason)),
+            "{name}: {answer}"
+        );
+    }
+}
+
+#[test]
+fn indexing_that_outlasts_a_call_says_so_and_goes_on() {
+    let shelf = Shelf::new(json!({ "wait_seconds": 0 }));
+    (0..200).for_each(|number| shelf.write(&format!("{number}.txt"), "apple"));
+    // Holds the indexing up as another process would.
+    let key = json!([
+        crate::index::FORMAT,
+        format!("{:?}", [&shelf.root]),
+        100 << 20,
+        30.0
+    ]);
+    let lock = fs::File::create(
+        shelf
+            .plugin
+            .data_dir()
+            .join(format!("index-{}.lock", crate::documents::digest(&key))),
+    )
+    .unwrap();
+    lock.lock().unwrap();
+    assert!(
+        shelf
+            .best("apple")
+            .starts_with("This answer is partial: 200 of 200")
+    );
+    drop(lock);
+    while shelf.best("apple").contains("partial") {
+        std::thread::yield_now();
+    }
+    assert!(
+        shelf
+            .search("apple")
+            .ends_with("[180 more passages match. To see them, search again with skip = 20.]")
+    );
+}
+
+#[test]
+fn slurping_gives_every_word_once_within_the_budget() {
+    let shelf = Shelf::new(json!({ "max_content": 200 }));
+    let words: Vec<String> = (0..900).map(|number| format!("w{number}語")).collect();
+    for (name, part) in ["z;y.txt", "folder/a.md", "folder/b.txt"].into_iter().zip([
+        &words[..1],
+        &words[1..600],
+        &words[600..],
+    ]) {
+        shelf.write(name, part.join(" "));
+    }
+    assert!(
+        shelf
+            .call("knowledge_slurp", json!({ "path": "z;y.txt" }))
+            .unwrap()
+            .ends_with("w0語")
+    );
+    let (mut read, mut cursor) = (Vec::new(), None);
+    while read.is_empty() || cursor.is_some() {
+        let page = shelf
+            .call(
+                "knowledge_slurp",
+                json!({ "path": "folder/a.md; folder", "cursor": cursor }),
+            )
+            .unwrap();
+        assert!(budget::tokens(&page) <= 200);
+        read.extend(
+            page.split_whitespace()
+                .filter(|word| word.ends_with('語'))
+                .map(str::to_owned),
+        );
+        cursor = page.split('"').nth(1).map(str::to_owned);
+    }
+    assert_eq!(read, words[1..]);
+    assert!(
+        budget::tokens(
+            &shelf
+                .call("knowledge_search", json!({ "query": "語" }))
+                .unwrap()
+        ) <= 200
+    );
+    assert!(
+        shelf
+            .plugin
+            .events()
+            .iter()
+            .all(|event| event["progress"]["total"] == 3.0)
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn pieces_fit_and_add_up_to_the_text(text in "(\\PC|[ \n.。]){0,200}", tokens in 1..40usize) {
+        prop_assert!(budget::pieces(&text, tokens).all(|piece| budget::tokens(piece) <= tokens));
+        prop_assert_eq!(budget::pieces(&text, tokens).collect::<String>(), text);
+    }
+}

@@ -1,0 +1,62 @@
+//! Says where a link leads, and what is there.
+
+mod address;
+mod fetch;
+mod page;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fetch::LinkInfo;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use zmcp_plugin_api::{Context, Needs, Settings, plugin, tool};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct Config {
+    allow_private: bool,
+    #[schemars(range(min = 1, max = 3600))]
+    timeout_seconds: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            allow_private: false,
+            timeout_seconds: 10,
+        }
+    }
+}
+
+/// Follows a link, and gives its final URL, redirects, status, time, content type, title and
+/// description.
+#[tool(read_only, open_world)]
+fn link_info(
+    /// An http or https URL.
+    url: String,
+    context: &Context,
+) -> Result<LinkInfo> {
+    let Config {
+        allow_private,
+        timeout_seconds,
+    } = context.settings()?;
+    fetch::follow(&url, Duration::from_secs(timeout_seconds), move |address| {
+        allow_private || address::is_public(address.ip())
+    })
+}
+
+/// At most `limit` characters, so that no page can take up a model's whole context.
+fn clip(text: &str, limit: usize) -> String {
+    text.char_indices()
+        .nth(limit)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+plugin!(
+    tools = [link_info],
+    needs = Needs::new().network(),
+    settings = Settings::of::<Config>()
+);

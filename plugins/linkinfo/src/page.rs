@@ -1,0 +1,99 @@
+//! Finds what an HTML page says of itself.
+
+use std::time::{Duration, Instant};
+
+use encoding_rs::{Encoding, UTF_8};
+use html5ever::{ns, tendril::TendrilSink};
+use mime::Mime;
+use scraper::{ElementRef, Html, HtmlTreeSink};
+
+use crate::clip;
+
+/// Parsing deeply nested tags takes quadratic time.
+const PARSE_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Page {
+    pub title: Option<String>,
+    pub description: Option<String>,
+}
+
+impl Page {
+    /// The body is read only where it is HTML.
+    pub fn read(content_type: Option<&str>, body: impl FnOnce() -> Vec<u8>) -> Self {
+        if content_type.is_some_and(|kind| !kind.to_ascii_lowercase().contains("html")) {
+            return Self::default();
+        }
+        let (body, stated) = (body(), content_type.and_then(charset));
+        let mut html = parse(&body, stated.unwrap_or(UTF_8));
+        if let Some(own) = own_charset(&html).filter(|own| stated.is_none() && *own != UTF_8) {
+            html = parse(&body, own);
+        }
+        let tidy = |text: &str, limit| {
+            Some(clip(
+                &text.split_whitespace().collect::<Vec<_>>().join(" "),
+                limit,
+            ))
+            .filter(|text| !text.is_empty())
+        };
+        let title = elements(&html, "title")
+            .next()
+            .and_then(|title| tidy(&title.text().collect::<String>(), 300));
+        Self {
+            title: title.or_else(|| tidy(meta(&html, "property", "og:title")?, 300)),
+            description: [("name", "description"), ("property", "og:description")]
+                .into_iter()
+                .find_map(|(key, name)| tidy(meta(&html, key, name)?, 1000)),
+        }
+    }
+}
+
+fn parse(body: &[u8], encoding: &'static Encoding) -> Html {
+    let (text, started) = (encoding.decode(body).0, Instant::now());
+    let mut parser =
+        html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
+    text.split_inclusive('>')
+        .take_while(|_| started.elapsed() < PARSE_TIME)
+        .for_each(|piece| parser.process(piece.into()));
+    parser.finish()
+}
+
+fn charset(content_type: &str) -> Option<&'static Encoding> {
+    Encoding::for_label(
+        content_type
+            .parse::<Mime>()
+            .ok()?
+            .get_param(mime::CHARSET)?
+            .as_str()
+            .as_bytes(),
+    )
+}
+
+fn own_charset(html: &Html) -> Option<&'static Encoding> {
+    let named = elements(html, "meta")
+        .find_map(|meta| Encoding::for_label(meta.attr("charset")?.as_bytes()));
+    // A page that could be read this far is not in UTF-16, whatever it says.
+    Some(
+        named
+            .or_else(|| charset(meta(html, "http-equiv", "content-type")?))?
+            .output_encoding(),
+    )
+}
+
+fn meta<'a>(html: &'a Html, key: &str, name: &str) -> Option<&'a str> {
+    elements(html, "meta")
+        .find(|meta| {
+            meta.attr(key)
+                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+        })?
+        .attr("content")
+}
+
+/// Not those of SVG, which has titles too.
+fn elements<'a>(html: &'a Html, name: &'a str) -> impl Iterator<Item = ElementRef<'a>> {
+    html.root_element()
+        .descendent_elements()
+        .filter(move |element| {
+            element.value().name() == name && element.value().name.ns == ns!(html)
+        })
+}
