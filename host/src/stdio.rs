@@ -4,7 +4,7 @@ use std::{io, sync::Arc, thread};
 
 use futures_util::FutureExt;
 use tokio::{
-    io::{AsyncWriteExt, BufReader, BufWriter},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter},
     sync::oneshot,
 };
 
@@ -19,18 +19,20 @@ const BUFFER_SIZE: usize = 64 << 10;
 /// Returns once stdin or the server has closed and every request is answered, or as soon as the
 /// client is gone.
 pub async fn serve(server: &Arc<Server>) -> io::Result<()> {
+    let mut streams = sys::ServerStreams::default();
+    let (stdin, stdout) = (streams.input()?, streams.output()?);
     let (session, (outbox, drain)) = (Session::new(), Outbox::new());
     let notifying = server.notify(&session, outbox.clone()).map(Ok);
     let reading = async {
         let read = server
             .closing
-            .run_until_cancelled(read(server, &session, outbox))
+            .run_until_cancelled(read(stdin, server, &session, outbox))
             .await;
         session.close();
         read.unwrap_or(Ok(()))
     };
     let served = tokio::select! {
-        served = async { tokio::try_join!(reading, notifying, write(drain)) } => served.map(drop),
+        served = async { tokio::try_join!(reading, notifying, write(stdout, drain)) } => served.map(drop),
         Ok(()) = client_gone() => Ok(()),
     };
     match served {
@@ -46,12 +48,14 @@ pub async fn serve(server: &Arc<Server>) -> io::Result<()> {
     }
 }
 
-async fn read(server: &Arc<Server>, session: &Arc<Session>, outbox: Outbox) -> io::Result<()> {
+async fn read(
+    stdin: impl AsyncRead + Unpin,
+    server: &Arc<Server>,
+    session: &Arc<Session>,
+    outbox: Outbox,
+) -> io::Result<()> {
     let limit = server.limits.message_size;
-    let mut lines = Lines::new(
-        BufReader::with_capacity(BUFFER_SIZE, tokio::io::stdin()),
-        limit.bytes(),
-    );
+    let mut lines = Lines::new(BufReader::with_capacity(BUFFER_SIZE, stdin), limit.bytes());
     while let Some(line) = lines.next().await? {
         let incoming = match line {
             Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
@@ -71,8 +75,8 @@ async fn read(server: &Arc<Server>, session: &Arc<Session>, outbox: Outbox) -> i
     Ok(())
 }
 
-async fn write(mut drain: Drain) -> io::Result<()> {
-    let mut stdout = BufWriter::with_capacity(BUFFER_SIZE, tokio::io::stdout());
+async fn write(stdout: impl AsyncWrite + Unpin, mut drain: Drain) -> io::Result<()> {
+    let mut stdout = BufWriter::with_capacity(BUFFER_SIZE, stdout);
     while let Some(message) = drain.next().await {
         stdout.write_all(message.as_bytes()).await?;
         stdout.write_all(b"\n").await?;

@@ -74,7 +74,7 @@ impl Entry {
     ) -> Self {
         let (properties, schema) = (schema["properties"].clone(), schema.clone());
         let function = move |arguments: &RawValue, context: &Context| {
-            let typed = parse(arguments).and_then(|strings| parse(typed(strings, &schema)));
+            let typed = parse(arguments).and_then(|strings| parse(&typed(strings, &schema)));
             typed.map_or_else(Ok, |arguments| function(arguments, context))
         };
         Self {
@@ -150,7 +150,13 @@ fn without_zero_fractions(json: &str) -> String {
     result
 }
 
-fn parse<'de, A: DeserializeOwned>(arguments: impl serde::Deserializer<'de>) -> Result<A, Reply> {
+fn parse<'de, A: DeserializeOwned>(
+    arguments: impl serde::Deserializer<'de> + Copy,
+) -> Result<A, Reply> {
+    // Keeping track of the path is slow, so that is done only to explain a failure.
+    if let Ok(typed) = A::deserialize(arguments) {
+        return Ok(typed);
+    }
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         let reason = error.inner().to_string();
         // The position is within JSON that the caller never saw.

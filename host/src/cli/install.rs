@@ -97,10 +97,7 @@ async fn count_tools(entry: &Entry) -> Result<usize> {
         .env
         .iter()
         .map(|(name, value)| (name.into(), value.into()));
-    let env = [("PATH".into(), "/usr/bin:/bin".into())]
-        .into_iter()
-        .chain(env::var_os("HOME").map(|home| ("HOME".into(), home)))
-        .chain(own);
+    let env = crate::sys::desktop_environment().into_iter().chain(own);
     let target = Target::Bare {
         command: entry.command().into_iter().map(OsString::from).collect(),
         env: env.collect(),

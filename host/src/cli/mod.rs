@@ -24,6 +24,7 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the `zmcp` program with this process's arguments.
 pub fn main() -> ExitCode {
+    crate::sys::keep_large_buffers();
     worker::serve_as_worker_if_asked();
     let arguments = Arguments::parse();
     let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {

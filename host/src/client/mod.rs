@@ -195,14 +195,22 @@ impl Client {
             json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true }),
         );
         let Ok(filter) = filter else { return };
-        let Ok(Ok(first)) =
-            tokio::time::timeout(self.patience.time, self.service.listen(filter.clone())).await
-        else {
+        let has_handshake = self
+            .service
+            .peer_info()
+            .is_none_or(|info| info.protocol_version.has_initialize());
+        if has_handshake
+            || !json!(self.service.peer_info())["capabilities"]
+                .as_object()
+                .is_some_and(|all| all.values().any(|each| each["listChanged"] == true))
+        {
             return;
-        };
+        }
+        let first =
+            tokio::time::timeout(LISTEN_INTERVAL, self.service.listen(filter.clone())).await;
         let (handler, peer) = (self.service.service().clone(), self.service.peer().clone());
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
-            let mut subscription = Some(first);
+            let mut subscription = first.ok().and_then(Result::ok);
             loop {
                 while let Some(open) = &mut subscription
                     && let Ok(Some(_)) = open.next().await

@@ -57,17 +57,18 @@ impl ServerProcess {
         bare: Option<(&[(OsString, OsString)], &Path)>,
     ) -> Result<(Self, Transport<io::Error>)> {
         let (program, arguments) = command.split_first().context("the command is empty")?;
-        let mut command = Command::new(program);
-        let mut path = env::var_os("PATH");
+        let own_path = bare.map(|(env, _)| {
+            env.iter()
+                .rfind(|(name, _)| name == "PATH")
+                .map(|(_, path)| path.clone())
+        });
+        let path = own_path.unwrap_or_else(|| env::var_os("PATH"));
+        let mut command = sys::user_command(program, path.as_deref());
         if let Some((env, folder)) = bare {
             command
                 .env_clear()
                 .envs(env.iter().cloned())
                 .current_dir(folder);
-            path = env
-                .iter()
-                .rfind(|(name, _)| name == "PATH")
-                .map(|(_, path)| path.clone());
         }
         Self::spawn(command.args(arguments), false).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {

@@ -34,6 +34,8 @@ pub struct Relayed {
 pub enum CallError {
     /// The server's own message.
     Refused(String),
+    /// The capabilities that it needs of the client.
+    Lacks(Value),
     /// The call may have run. The reason is left out, since it may quote the arguments.
     Lost,
 }
@@ -75,6 +77,9 @@ impl Client {
         };
         match answer.await {
             Ok(result) => Ok(json!(result)),
+            Err(ServiceError::McpError(error)) if error.code.0 == -32021 => Err(CallError::Lacks(
+                json!(error.data)["requiredCapabilities"].take(),
+            )),
             Err(ServiceError::McpError(error)) => {
                 Err(CallError::Refused(error.message.into_owned()))
             }

@@ -14,7 +14,8 @@ pub struct Limits {
     pub prompt_size: Size,
     pub call_timeout: Timeout,
     pub calls_in_flight: Count,
-    pub requests_per_minute: Count,
+    /// Without it, only callers with a token are limited.
+    pub requests_per_minute: Option<Count>,
     pub input_timeout: Timeout,
     pub open_streams: Count,
     pub shutdown_timeout: Timeout,
@@ -33,7 +34,7 @@ impl Default for Limits {
             prompt_size: Size(MIB),
             call_timeout: Timeout::seconds(60),
             calls_in_flight: Count(1024),
-            requests_per_minute: Count(6000),
+            requests_per_minute: None,
             input_timeout: Timeout::seconds(15 * 60),
             open_streams: Count(2048),
             shutdown_timeout: Timeout::seconds(10),
@@ -126,6 +127,8 @@ impl<'de> Deserialize<'de> for Timeout {
 pub struct Count(u32);
 
 impl Count {
+    pub const REQUESTS_PER_MINUTE: Self = Self(6000);
+
     pub fn get(self) -> usize {
         self.0 as usize
     }

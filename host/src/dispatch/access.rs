@@ -31,19 +31,23 @@ pub fn require_scopes(caller: &Caller, scopes: &[String]) -> Result<(), RpcError
 
 impl Rates {
     /// A caller may use a whole minute's allowance at once.
-    pub fn take(&self, caller: &Caller, per_minute: Count) -> Result<(), RpcError> {
-        let Caller::Authenticated(identity) = caller else {
+    pub fn take(&self, caller: &Caller, per_minute: Option<Count>) -> Result<(), RpcError> {
+        let usual =
+            matches!(caller, Caller::Authenticated(_)).then_some(Count::REQUESTS_PER_MINUTE);
+        let Some(per_minute) = per_minute.or(usual) else {
             return Ok(());
         };
+        let key = caller
+            .identity()
+            .map(|identity| (identity.id.clone(), identity.tenant.clone()))
+            .unwrap_or_default();
         let (mut table, now) = (self.0.lock(), Instant::now());
         if table.len() == table.capacity() {
             table.retain(|_, whole_at| *whole_at > now);
             let living = table.len();
             table.reserve(living);
         }
-        let whole_at = table
-            .entry((identity.id.clone(), identity.tenant.clone()))
-            .or_insert(now);
+        let whole_at = table.entry(key).or_insert(now);
         let next = now.max(*whole_at) + MINUTE / per_minute.get() as u32;
         let wait = (next - now).saturating_sub(MINUTE);
         if wait.is_zero() {

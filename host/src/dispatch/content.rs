@@ -83,7 +83,9 @@ pub async fn complete(
         .await?
     {
         Round::Done(values) => Ok(values),
-        Round::NeedsInput { .. } => Err(RpcError::internal("A completion cannot ask for input.")),
+        Round::NeedsInput { .. } | Round::Lacks(_) => {
+            Err(RpcError::internal("A completion cannot ask for input."))
+        }
     }
 }
 

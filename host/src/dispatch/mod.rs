@@ -48,6 +48,8 @@ pub enum Round<T> {
         requests: BTreeMap<String, InputRequest>,
         state: Value,
     },
+    /// An upstream needs these capabilities of the client.
+    Lacks(Value),
 }
 
 impl Dispatcher {
@@ -63,6 +65,7 @@ impl Dispatcher {
 impl<T> Round<T> {
     fn map<U>(self, change: impl FnOnce(T) -> U) -> Round<U> {
         match self {
+            Self::Lacks(capabilities) => Round::Lacks(capabilities),
             Self::Done(value) => Round::Done(change(value)),
             Self::NeedsInput { requests, state } => Round::NeedsInput { requests, state },
         }

@@ -16,7 +16,7 @@ pub struct Trail<'a> {
     audit: &'a Audit,
     caller: &'a Caller,
     /// As the client wrote it.
-    pub name: String,
+    pub name: &'a str,
     pub tool: Option<&'a Tool>,
     outcome: Outcome,
     error_code: Option<&'static str>,
@@ -28,7 +28,7 @@ impl<'a> Trail<'a> {
         Self {
             audit,
             caller,
-            name: String::new(),
+            name: "",
             tool: None,
             outcome: Outcome::Cancelled,
             error_code: None,
@@ -73,7 +73,7 @@ impl Drop for Trail<'_> {
             tool: if self.tool.is_some() {
                 served_name.into()
             } else {
-                excerpt(&self.name, 128).into_owned()
+                excerpt(self.name, 128).into_owned()
             },
             source: self.tool.map(|tool| tool.source.name().to_owned()),
             raw_tool: self.tool.map(|tool| tool.own_name.clone()),

@@ -47,12 +47,14 @@ impl Call<'_> {
             ));
         };
         // The reason is in the log. It may name a host, a path or a program.
-        read(answer.map_err(|failure| match failure {
-            UpstreamFailure::Unavailable => Fault::Unavailable.because("The service behind this tool is unavailable, so the call did not run. Try again later."),
-            UpstreamFailure::Changed => Fault::Unavailable.because("This tool has just changed, so the call did not run. List the tools again."),
-            UpstreamFailure::Lost => Fault::SourceFailed.because("The service behind this tool is unavailable or did not answer. The call may have run."),
-            UpstreamFailure::Refused(message) => Fault::ToolError.because(message),
-        })?)
+        Err(match answer {
+Ok(result) => return read(result),
+Err(UpstreamFailure::Lacks(capabilities)) => return Ok(Round::Lacks(capabilities)),
+            Err(UpstreamFailure::Unavailable) => Fault::Unavailable.because("The service behind this tool is unavailable, so the call did not run. Try again later."),
+            Err(UpstreamFailure::Changed) => Fault::Unavailable.because("This tool has just changed, so the call did not run. List the tools again."),
+            Err(UpstreamFailure::Lost) => Fault::SourceFailed.because("The service behind this tool is unavailable or did not answer. The call may have run."),
+            Err(UpstreamFailure::Refused(message)) => Fault::ToolError.because(message),
+        })
     }
 }
 

@@ -119,7 +119,7 @@ pub async fn metadata(State(http): State<Arc<Http>>, request: Parts) -> Result<R
         .collect();
     let mut metadata = json!({
         "resource": if web_url(&jwt.audience).is_ok() { jwt.audience.clone() } else { base_url(&request, jwt) + "/mcp" },
-        "authorization_servers": [jwt.issuer],
+        "authorization_servers": Vec::from_iter(web_url(&jwt.issuer).is_ok().then_some(&jwt.issuer)),
         "bearer_methods_supported": ["header"],
     });
     if !scopes.is_empty() {

@@ -23,50 +23,52 @@ pub async fn check(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    check_headers(request.headers(), &server.catalog().config.server)?;
+    let catalog = server.catalog();
+    check_host(request.headers(), &catalog.config.server)?;
+    check_origin(request.headers(), &catalog.config.server)?;
+    drop(catalog);
     Ok(next.run(request).await)
 }
 
-fn check_headers(headers: &HeaderMap, config: &ServerConfig) -> Result<(), Refusal> {
-    let values = |name: HeaderName| {
-        headers
-            .get_all(name)
-            .iter()
-            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
-    };
-    let forbid = |what: &str, value: &str| {
-        let message = format!(
-            "The {what} `{}` is not allowed; add it to `server.allowed_{what}s` in zmcp.toml",
-            excerpt(value, 200)
-        );
-        Err(Refusal::new(StatusCode::FORBIDDEN, message))
-    };
+fn check_host(headers: &HeaderMap, config: &ServerConfig) -> Result<(), Refusal> {
     if !headers.contains_key(header::HOST) {
         return Err(Refusal::new(
             StatusCode::BAD_REQUEST,
             "The Host header is missing",
         ));
     }
-    for value in values(header::HOST) {
-        let is_allowed =
-            Authority::try_from(value.clone()).is_ok_and(|Authority { host, port }| {
-                let is_listed = |listed: &Authority| {
-                    listed.host == host && (listed.port.is_none() || listed.port == port)
-                };
-                is_loopback(&host) || config.allowed_hosts.iter().any(is_listed)
-            });
-        if !is_allowed {
-            return forbid("host", &value);
-        }
-    }
-    for value in values(header::ORIGIN) {
-        if !Origin::try_from(value.clone()).is_ok_and(|origin| {
-            is_loopback(&origin.host) || config.allowed_origins.contains(&origin)
-        }) {
-            return forbid("origin", &value);
-        }
-    }
-    Ok(())
+    check_each(headers, header::HOST, |Authority { host, port }| {
+        let is_listed = |listed: &Authority| {
+            listed.host == host && (listed.port.is_none() || listed.port == port)
+        };
+        is_loopback(&host) || config.allowed_hosts.iter().any(is_listed)
+    })
+}
+
+pub fn check_origin(headers: &HeaderMap, config: &ServerConfig) -> Result<(), Refusal> {
+    check_each(headers, header::ORIGIN, |origin: Origin| {
+        is_loopback(&origin.host) || config.allowed_origins.contains(&origin)
+    })
+}
+
+fn check_each<T: TryFrom<String>>(
+    headers: &HeaderMap,
+    name: HeaderName,
+    is_allowed: impl Fn(T) -> bool,
+) -> Result<(), Refusal> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+    let Some(refused) = headers
+        .get_all(&name)
+        .iter()
+        .find(|value| !T::try_from(text(value)).is_ok_and(&is_allowed))
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "The {name} `{}` is not allowed; add it to `server.allowed_{name}s` in zmcp.toml",
+        excerpt(&text(refused), 200)
+    );
+    Err(Refusal::new(StatusCode::FORBIDDEN, message))
 }
 
 /// Lets pages read the answers, but only those of origins that the config names: any program can

@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+const MAX_SAFE_INTEGER: f64 = ((1u64 << f64::MANTISSA_DIGITS) - 1) as f64;
 pub const REVISION: &str = "MCP-Protocol-Version";
 
 /// The types in an `Accept` or `Content-Type` header, less their parameters and those with `q=0`.
@@ -44,17 +45,13 @@ pub fn check(
 ) -> Result<(), RpcError> {
     #[derive(Deserialize)]
     struct Subject {
-        name: Option<String>,
         uri: Option<String>,
-    }
-    #[derive(Deserialize)]
-    struct Arguments {
-        #[serde(default)]
-        arguments: Value,
     }
     expect(REVISION, single(headers, REVISION)?, Some(revision))?;
     // The server answers an unknown revision, whose headers may be any.
-    if Revision::parse(revision).is_none_or(Revision::has_handshake) {
+    if Revision::parse(revision)
+        .is_none_or(|known| known.has_handshake() && !headers.contains_key("Mcp-Method"))
+    {
         return Ok(());
     }
     expect(
@@ -63,7 +60,7 @@ pub fn check(
         Some(&request.method),
     )?;
     let subject = match request.method.as_str() {
-        "tools/call" | "prompts/get" => request.params.read::<Subject>()?.name,
+        "tools/call" | "prompts/get" => request.params.name.clone(),
         "resources/read" => request.params.read::<Subject>()?.uri,
         _ => return Ok(()),
     };
@@ -76,7 +73,7 @@ pub fn check(
         .filter(|_| request.method == "tools/call")
         .and_then(|name| catalog.tools.get(&name));
     if let Some(tool) = tool.filter(|tool| !tool.mirrors.is_empty()) {
-        let Arguments { arguments } = request.params.read()?;
+        let arguments = serde_json::to_value(&request.params.arguments).unwrap_or_default();
         tool.mirrors
             .iter()
             .try_for_each(|mirror| check_mirror(headers, mirror, &arguments))?;
@@ -90,22 +87,37 @@ fn check_mirror(
     arguments: &Value,
 ) -> Result<(), RpcError> {
     let given = decoded(headers, header)?;
-    let in_body = match path.iter().fold(arguments, |within, key| &within[key]) {
+    // An object that is sent as a string would be unquoted later, with a value that was never checked.
+    let value = path.iter().try_fold(arguments, |within, key| {
+        (!within.is_string()).then(|| &within[key])
+    });
+    let in_body = match value.ok_or_else(|| {
+        mismatch(
+            header,
+            "cannot be checked against an object that is sent as a string",
+        )
+    })? {
+        Value::Number(number)
+            if number
+                .as_f64()
+                .is_none_or(|number| number.abs() > MAX_SAFE_INTEGER) =>
+        {
+            return Err(mismatch(
+                header,
+                "is past the integers that a header may hold",
+            ));
+        }
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
         // `42.0` is 42.
-        Value::Number(number) if is_same_number(number, given.as_deref()) => return Ok(()),
+        Value::Number(number)
+            if number.as_f64() == given.as_deref().and_then(|given| given.parse().ok()) =>
+        {
+            return Ok(());
+        }
         other => Some(other.to_string()),
     };
     expect(header, given.as_deref(), in_body.as_deref())
-}
-
-fn is_same_number(number: &serde_json::Number, header: Option<&str>) -> bool {
-    // Past this, different integers are the same float.
-    let exact = number
-        .as_f64()
-        .filter(|number| number.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64);
-    exact.is_some() && exact == header.and_then(|header| header.parse().ok())
 }
 
 fn expect(name: &str, given: Option<&str>, in_body: Option<&str>) -> Result<(), RpcError> {

@@ -16,7 +16,8 @@ use std::{io, net::TcpListener, sync::Arc};
 use anyhow::{Context, bail};
 use axum::{
     Router,
-    http::{StatusCode, header},
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
     middleware,
     routing::{get, post},
 };
@@ -70,9 +71,14 @@ pub async fn serve(server: &Arc<Server>, listener: TcpListener) -> io::Result<()
         server,
     );
     // An orchestrator's probe has no token, and names the pod's address as its host.
+    let health = get(
+        async |State(server): State<Arc<Server>>, headers: HeaderMap| {
+            guard::check_origin(&headers, &server.catalog().config.server).map(|()| "ok\n")
+        },
+    );
     connections::serve(
         listener,
-        routes.route("/healthz", get(async || "ok\n")),
+        routes.route("/healthz", health.with_state(server.clone())),
         server,
     )
     .await?;

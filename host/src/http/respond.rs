@@ -230,6 +230,7 @@ impl Refusal {
         server.note_refusal(caller, incoming, &self.error);
         let id = match incoming {
             Incoming::Single(Message::Request(request)) => Some(request.id.clone()),
+            Incoming::Single(Message::Invalid(rejection)) => rejection.id.clone(),
             _ => None,
         };
         Self { id, ..self }

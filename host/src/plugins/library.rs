@@ -5,21 +5,24 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{inspect::inspect, scratch::Scratch};
-use crate::sys::Fingerprint;
+use crate::sys::{self, Fingerprint};
 
-/// It is held open, so it stays usable whatever becomes of its name.
+/// It is held open, so on Linux it stays usable whatever becomes of its name.
 pub struct Library {
     file: File,
     fingerprint: Fingerprint,
+    /// Keeps its name, where the system needs one.
+    _folder: Option<Arc<Scratch>>,
 }
 
 /// A new copy, whose name goes when this is dropped.
 pub struct Staged {
     pub path: PathBuf,
-    _folder: Scratch,
+    folder: Arc<Scratch>,
 }
 
 impl Library {
@@ -28,6 +31,7 @@ impl Library {
         Ok(Self {
             fingerprint: Fingerprint::of(&file.metadata()?),
             file,
+            _folder: None,
         })
     }
 
@@ -43,13 +47,17 @@ impl Library {
         let mut copy = || {
             let folder = Scratch::new(cache)?;
             let staged = Staged {
-                path: folder.path().join("library"),
-                _folder: folder,
+                // Windows would add `.dll` to a name with no extension.
+                path: folder.path().join("library.lib"),
+                folder: Arc::new(folder),
             };
             io::Seek::rewind(&mut source)?;
             io::copy(&mut source, &mut File::create_new(&staged.path)?)?;
             io::Result::Ok((
-                Self::open(&staged.path)?,
+                Self {
+                    _folder: (!sys::LOADS_UNNAMED_FILES).then(|| staged.folder.clone()),
+                    ..Self::open(&staged.path)?
+                },
                 staged,
                 Fingerprint::of(&source.metadata()?),
             ))
@@ -71,7 +79,14 @@ impl Library {
     }
 
     pub fn is_intact(&self) -> bool {
-        self.fingerprint()
-            .is_ok_and(|now| !now.is_written_since(&self.fingerprint))
+        let is_reachable = || {
+            sys::library_path(&self.file)
+                .and_then(std::fs::metadata)
+                .is_ok_and(|named| !Fingerprint::of(&named).is_written_since(&self.fingerprint))
+        };
+        (sys::LOADS_UNNAMED_FILES || is_reachable())
+            && self
+                .fingerprint()
+                .is_ok_and(|now| !now.is_written_since(&self.fingerprint))
     }
 }

@@ -21,11 +21,11 @@ impl Scratch {
     /// In the system's temporary folder where the cache cannot be written, as in many containers.
     pub fn new(cache: &Path) -> io::Result<Self> {
         let root = root(cache);
-        let not_being_swept = sys::create_private_dir(&root).and_then(|()| File::open(&root));
+        let not_being_swept = sys::create_private_dir(&root).and_then(|()| sys::folder_lock(&root));
         let _not_being_swept = not_being_swept.inspect(|root| _ = root.lock_shared());
         let folder =
             TempDir::with_prefix_in("", &root).or_else(|_| TempDir::with_prefix("zmcp-"))?;
-        let in_use = File::open(folder.path())?;
+        let in_use = sys::folder_lock(folder.path())?;
         let _ = in_use.lock_shared();
         Ok(Self {
             folder,
@@ -43,11 +43,11 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
     let root = root(cache);
     let abandoned: Vec<PathBuf> = {
         // A folder that has just been made is not locked yet.
-        let none_being_made = File::open(&root)?;
+        let none_being_made = sys::folder_lock(&root)?;
         none_being_made.lock()?;
         let folders = fs::read_dir(&root)?.flatten().map(|entry| entry.path());
         folders
-            .filter(|folder| File::open(folder).is_ok_and(|folder| folder.try_lock().is_ok()))
+            .filter(|folder| sys::folder_lock(folder).is_ok_and(|folder| folder.try_lock().is_ok()))
             .collect()
     };
     abandoned

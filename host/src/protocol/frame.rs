@@ -87,6 +87,13 @@ impl Start {
 impl Header {
     pub const SIZE: usize = 13;
 
+    pub fn encode(self) -> [u8; Self::SIZE] {
+        let mut bytes = [self.kind as u8; Self::SIZE];
+        bytes[1..5].copy_from_slice(&self.length.to_le_bytes());
+        bytes[5..].copy_from_slice(&self.call_id.to_le_bytes());
+        bytes
+    }
+
     pub fn decode(bytes: [u8; Self::SIZE]) -> Option<Self> {
         let [kind, a, b, c, d, call_id @ ..] = bytes;
         Some(Self {
@@ -101,9 +108,12 @@ impl Header {
 pub fn encode(kind: Kind, call_id: u64, payload: &[u8]) -> Vec<u8> {
     let length = payload.len() as u32;
     [
-        &[kind as u8][..],
-        &length.to_le_bytes(),
-        &call_id.to_le_bytes(),
+        &Header {
+            kind,
+            call_id,
+            length,
+        }
+        .encode(),
         payload,
     ]
     .concat()

@@ -1,4 +1,4 @@
-//! Parses what a client sends. Parameters stay JSON text until a method reads them.
+//! Parses what a client sends.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
-use super::{Code, Meta, RpcError};
+use super::{Code, Meta, Params, RpcError};
 use crate::config::Size;
 
 const MAX_NESTING: usize = 128;
@@ -60,9 +60,6 @@ pub enum RequestId {
     Integer(i128),
     Text(String),
 }
-
-#[derive(Debug)]
-pub struct Params(Option<Box<RawValue>>);
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
@@ -185,36 +182,16 @@ impl Message {
                 &format!("JSON nesting is limited to {MAX_NESTING} levels"),
             );
         }
-        let params = Params(envelope.params);
+        let (params, meta) = Params::parse(envelope.params);
         match id {
             Some(id) => Self::Request(Request {
                 id,
                 method,
-                meta: Meta::read(&params),
+                meta,
                 params,
             }),
             None => Self::Notification(Notification { method, params }),
         }
-    }
-}
-
-impl Params {
-    pub fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
-        let json = self.0.as_deref().map_or("{}", RawValue::get);
-        // serde would fill a struct from an array, by position.
-        if json.starts_with('[') {
-            return Err(RpcError::invalid_params(
-                "Invalid params: they must be an object",
-            ));
-        }
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
-            |error| {
-                RpcError::invalid_params(format!(
-                    "Invalid params: {}",
-                    crate::text::without_position(&error)
-                ))
-            },
-        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use zmcp_plugin_api::{Capabilities, LogLevel};
 
-use super::{Code, Params, RequestId, RpcError};
+use super::RequestId;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(expecting = "an object")]
@@ -19,18 +19,4 @@ pub struct Meta {
     /// It has the form of a request's id.
     #[serde(rename = "progressToken")]
     pub progress_token: Option<RequestId>,
-}
-
-impl Meta {
-    pub(super) fn read(params: &Params) -> Result<Self, RpcError> {
-        #[derive(Deserialize)]
-        struct WithMeta {
-            _meta: Option<Meta>,
-        }
-        let read = params.read::<WithMeta>().map_err(|error| RpcError {
-            code: Code::InvalidMeta,
-            ..error
-        })?;
-        Ok(read._meta.unwrap_or_default())
-    }
 }

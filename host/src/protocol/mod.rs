@@ -10,18 +10,18 @@ mod listing;
 mod meta;
 mod mirror;
 mod outgoing;
+mod params;
 mod revision;
 mod uri_template;
 
 pub use caller::{Caller, Identity};
 pub use error::{Code, RpcError};
-pub use incoming::{
-    Incoming, Message, Notification, Params, Rejection, Request, RequestId, Response,
-};
+pub use incoming::{Incoming, Message, Notification, Rejection, Request, RequestId, Response};
 pub use lines::{Line, Lines};
 pub use listing::{About, PromptArgument, PromptSpec, ResourceSpec, TemplateSpec, ToolSpec};
 pub use meta::Meta;
 pub use mirror::Mirror;
 pub use outgoing::{Content, Reply, ToolResult, notification, request};
+pub use params::Params;
 pub use revision::Revision;
 pub use uri_template::UriTemplate;

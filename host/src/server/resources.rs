@@ -66,6 +66,11 @@ pub async fn read(exchange: &Exchange) -> Outcome {
         read_file(exchange, &uri).await?,
         exchange.catalog.provider_of(&uri),
     ) {
+        (None, Some(_)) if uri.contains(|c: char| c.is_control() || " <>\"".contains(c)) => {
+            Err(RpcError::invalid_params(
+                "Invalid params: `uri` has a character that must be percent-encoded",
+            ))
+        }
         (None, Some(provider)) => {
             rounds::run(
                 exchange,

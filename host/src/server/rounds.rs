@@ -37,8 +37,8 @@ pub async fn run<'a, T, F: Future<Output = Result<Round<T>, RpcError>>>(
     finish: impl FnOnce(T) -> Outcome,
 ) -> Outcome {
     let is_stateless = !exchange.client.revision.has_handshake();
-    let mut input = if is_stateless {
-        carried_input(exchange, subject)?
+    let mut input = if is_stateless && exchange.params.is_retry {
+        Some(carried_input(exchange, subject)?)
     } else {
         None
     };
@@ -51,6 +51,12 @@ pub async fn run<'a, T, F: Future<Output = Result<Round<T>, RpcError>>>(
         };
         let (requests, state) = match round(call).await? {
             Round::Done(value) => return finish(value),
+            Round::Lacks(missing) => {
+                return Err(older::missing_capabilities(
+                    missing,
+                    exchange.client.revision,
+                ));
+            }
             Round::NeedsInput { requests, state } => (requests, state),
         };
         if let Some(missing) = missing_capabilities(&requests, &exchange.client.capabilities) {
@@ -91,13 +97,12 @@ impl Exchange {
     }
 }
 
-fn carried_input(exchange: &Exchange, subject: &impl Serialize) -> Result<Option<Input>, RpcError> {
+fn carried_input(exchange: &Exchange, subject: &impl Serialize) -> Result<Input, RpcError> {
     let Retry {
         input_responses,
         request_state,
     } = exchange.params.read()?;
     let state = match request_state {
-        None if input_responses.is_none() => return Ok(None),
         None => Value::Null,
         Some(token) => exchange.server.signer.verify(&binding(exchange, subject), &token).ok_or_else(|| {
             RpcError::invalid_params(
@@ -105,10 +110,10 @@ fn carried_input(exchange: &Exchange, subject: &impl Serialize) -> Result<Option
             )
         })?,
     };
-    Ok(Some(Input {
+    Ok(Input {
         responses: input_responses.unwrap_or_default(),
         state,
-    }))
+    })
 }
 
 fn binding(exchange: &Exchange, subject: &impl Serialize) -> Value {
@@ -142,7 +147,9 @@ fn missing_capabilities(
                 (client.has_visits(), &["elicitation", "url"])
             }
             InputMethod::Elicit => (client.has_forms(), &["elicitation", "form"]),
-            InputMethod::Sample if params.contains_key("tools") => {
+            InputMethod::Sample
+                if params.contains_key("tools") || params.contains_key("toolChoice") =>
+            {
                 (has_sampling_tools(), &["sampling", "tools"])
             }
             InputMethod::Sample => (client.has_sampling(), &["sampling"]),

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     catalog::Lists,
+    dispatch::require_scopes,
     protocol::{self, Caller, Reply, RpcError},
 };
 
@@ -34,7 +35,10 @@ pub fn listen(
     struct Params {
         notifications: Filter,
     }
-    let filter = exchange.params.read::<Params>()?.notifications;
+    let mut filter = exchange.params.read::<Params>()?.notifications;
+    filter
+        .resource_subscriptions
+        .retain(|uri| may_hear_of(exchange, uri).is_ok());
     let stream = exchange.server.open_stream()?;
     let listener = exchange.server.listeners.add();
     listener.follow(Lists {
@@ -89,6 +93,7 @@ pub fn change(exchange: &Exchange) -> Outcome {
         exchange.session.listener(&exchange.server),
     );
     if exchange.method == Method::Subscribe {
+        may_hear_of(exchange, &uri)?;
         listener.subscribe(&uri)?;
     } else {
         listener.unsubscribe(&uri);
@@ -103,6 +108,15 @@ impl Server {
             .while_open(self, session.listener(self).forward(&outbox, &json!({})))
             .await;
     }
+}
+
+fn may_hear_of(exchange: &Exchange, uri: &str) -> Result<(), RpcError> {
+    exchange
+        .catalog
+        .provider_of(uri)
+        .map_or(Ok(()), |provider| {
+            require_scopes(&exchange.caller, &provider.plugin.config().scopes)
+        })
 }
 
 fn is_false(flag: &bool) -> bool {

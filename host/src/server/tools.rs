@@ -1,7 +1,6 @@
 //! `tools/list` and `tools/call`.
 
 use futures_util::FutureExt;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
@@ -16,13 +15,6 @@ use crate::{
     dispatch::{self, Fault, Finished, Trail},
     protocol::{Caller, Code, Incoming, Message, RpcError, ToolResult},
 };
-
-#[derive(Deserialize)]
-struct Params<'a> {
-    name: String,
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
-}
 
 pub fn list(exchange: &Exchange) -> Outcome {
     let page = Page::requested(exchange, "tools")?;
@@ -72,14 +64,23 @@ fn authorize<'a>(
     exchange: &'a Exchange,
     trail: &mut Trail<'a>,
 ) -> Result<(&'a Tool, &'a RawValue), RpcError> {
-    let arguments = exchange.params.read().map(|Params { name, arguments }| {
-        (trail.tool, trail.name) = (exchange.catalog.tools.get(&name).map(AsRef::as_ref), name);
-        arguments.unwrap_or_else(|| serde_json::from_str("{}").expect("valid JSON"))
-    });
-    let arguments = exchange
+    let name = exchange.params.name.as_deref();
+    (trail.name, trail.tool) = (
+        name.unwrap_or_default(),
+        name.and_then(|name| exchange.catalog.tools.get(name))
+            .map(AsRef::as_ref),
+    );
+    let named =
+        || name.ok_or_else(|| RpcError::invalid_params("Invalid params: `name` must be a string"));
+    exchange
         .count_towards_rate()
-        .and(arguments)
+        .and_then(|()| named())
         .inspect_err(|error| trail.end(Some(Fault::of_refusal(error))))?;
+    let arguments = exchange
+        .params
+        .arguments
+        .as_deref()
+        .unwrap_or_else(|| serde_json::from_str("{}").expect("valid JSON"));
     let Some(tool) = trail.tool else {
         trail.end(Some(Fault::UnknownTool));
         return Err(RpcError::invalid_params(format!(
@@ -108,12 +109,8 @@ impl Server {
                 && request.method == "tools/call"
             {
                 let mut trail = Trail::new(&self.dispatcher.audit, caller);
-                trail.name = request
-                    .params
-                    .read::<Params>()
-                    .map(|params| params.name)
-                    .unwrap_or_default();
-                trail.tool = catalog.tools.get(&trail.name).map(AsRef::as_ref);
+                trail.name = request.params.name.as_deref().unwrap_or_default();
+                trail.tool = catalog.tools.get(trail.name).map(AsRef::as_ref);
                 trail.end(Some(Fault::of_refusal(error)));
             }
         }

@@ -3,15 +3,26 @@
 mod confinement;
 #[cfg(target_os = "linux")]
 mod linux;
+mod paths;
 #[cfg(not(target_os = "linux"))]
 mod unconfined;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 pub use confinement::{Confinement, Gap};
 #[cfg(target_os = "linux")]
 pub use linux::*;
+pub use paths::real_path;
 #[cfg(not(target_os = "linux"))]
 pub use unconfined::*;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
+
+/// Whether a worker can load a library that is open, but has lost its name.
+pub const LOADS_UNNAMED_FILES: bool = cfg!(target_os = "linux");
+/// How a keeper exits where its worker's processes were too large or too many.
+pub const EXCEEDED_STATUS: i32 = 113;

@@ -55,6 +55,8 @@ pub enum UpstreamFailure {
     Lost,
     /// The upstream's own message.
     Refused(String),
+    /// The capabilities that it needs of the client.
+    Lacks(Value),
 }
 
 impl Upstream {
@@ -82,6 +84,7 @@ impl Upstream {
             let client = client.as_ref().ok_or(UpstreamFailure::Unavailable)?;
             client.relay(call).await.map_err(|error| match error {
                 CallError::Refused(message) => UpstreamFailure::Refused(message),
+                CallError::Lacks(capabilities) => UpstreamFailure::Lacks(capabilities),
                 CallError::Lost => {
                     tracing::warn!(
                         "the upstream `{}` gave no answer to a call",

@@ -2,12 +2,14 @@
 
 mod callback;
 mod load;
+mod reader;
 mod threads;
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
     fs::File,
-    io::{self, BufReader, Read, Write},
+    io::{self, BufWriter, Read, Write},
     sync::{
         OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -25,10 +27,12 @@ use crate::{
 /// A `static`, because the plugin may call back from any thread at any time.
 static WORKER: OnceLock<Worker> = OnceLock::new();
 
+const BUFFER_SIZE: usize = 64 << 10;
+
 struct Worker {
     start: Start,
     module: OnceLock<PluginModuleRef>,
-    to_host: Mutex<File>,
+    to_host: Mutex<BufWriter<File>>,
     /// Each running call, and whether it is cancelled.
     calls: Mutex<HashMap<u64, bool>>,
     /// The threads that wait for an isolated function.
@@ -58,27 +62,29 @@ pub fn can_be_started() -> bool {
 
 /// Serves until the host closes the pipe or dies.
 fn main() -> ! {
-    if let Err(error) = serve()
-        && error.kind() != io::ErrorKind::UnexpectedEof
-    {
+    let Err(error) = serve();
+    end_after(&error)
+}
+
+fn end_after(error: &io::Error) -> ! {
+    if error.kind() != io::ErrorKind::UnexpectedEof {
         eprintln!("the worker failed: {error}");
     }
     sys::end_this_worker()
 }
 
-/// This thread runs no plugin code, so it sees the host go whatever the plugin is doing.
-fn serve() -> io::Result<()> {
+fn serve() -> io::Result<Infallible> {
     let start: Start = serde_json::from_str(&read_frame(&mut sys::unbuffered_stdin()?)?.1)?;
     sys::prepare_worker(&start.library)?;
     if start.needs_keeper() {
         sys::start_keeper(start.runs_untrusted_code.then_some(start.memory))?;
     }
     let (from_host, to_host) = sys::take_standard_streams()?;
-    let mut from_host = BufReader::with_capacity(64 << 10, from_host);
+
     let worker = WORKER.get_or_init(|| Worker {
         start,
         module: OnceLock::new(),
-        to_host: Mutex::new(to_host),
+        to_host: Mutex::new(BufWriter::with_capacity(BUFFER_SIZE, to_host)),
         calls: Mutex::default(),
         jobs: Mutex::default(),
     });
@@ -100,33 +106,7 @@ fn serve() -> io::Result<()> {
     }
     let pool = threads::pool(start, &mut gaps)?;
     worker.send(Kind::Gaps, 0, &serde_json::to_vec(&gaps)?);
-    loop {
-        let (Header { kind, call_id, .. }, payload) = read_frame(&mut from_host)?;
-        match kind {
-            Kind::Describe => {
-                pool.spawn_blocking(move || worker.reply(call_id, &worker.module().describe()()));
-            }
-            Kind::Call => {
-                worker.calls.lock().insert(call_id, false);
-                pool.spawn_blocking(move || worker.call(call_id, &payload));
-            }
-            Kind::Isolated => {
-                _ = worker
-                    .jobs
-                    .lock()
-                    .remove(&call_id)
-                    .map(|waiting| waiting.send(payload))
-            }
-            Kind::Cancel => {
-                worker
-                    .calls
-                    .lock()
-                    .entry(call_id)
-                    .and_modify(|cancelled| *cancelled = true);
-            }
-            _ => return Err(io::ErrorKind::InvalidData.into()),
-        }
-    }
+    reader::supervise(worker, pool, from_host)
 }
 
 impl Worker {
@@ -145,6 +125,7 @@ impl Worker {
         sys::end_this_worker()
     }
 
+    /// The reply waits in the buffer.
     fn call(&self, call_id: u64, request: &str) {
         let reply = self.module().call()(request.into(), Host::new(call_id, callback::answer));
         self.calls.lock().remove(&call_id);
@@ -152,19 +133,39 @@ impl Worker {
     }
 
     fn reply(&self, call_id: u64, reply: &str) {
-        if reply.len() > self.start.max_reply {
-            self.send(Kind::TooLarge, call_id, &[]);
+        let (kind, payload) = if reply.len() > self.start.max_reply {
+            (Kind::TooLarge, "")
         } else {
-            self.send(Kind::Reply, call_id, reply.as_bytes());
-        }
+            (Kind::Reply, reply)
+        };
+        self.write(|pipe| write_frame(pipe, kind, call_id, payload.as_bytes()));
     }
 
     fn send(&self, kind: Kind, call_id: u64, payload: &[u8]) {
-        let frame = frame::encode(kind, call_id, payload);
-        if self.to_host.lock().write_all(&frame).is_err() {
+        self.write(|pipe| write_frame(pipe, kind, call_id, payload).and_then(|()| pipe.flush()));
+    }
+
+    fn flush(&self) {
+        self.write(Write::flush);
+    }
+
+    fn write(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
+        if write(&mut self.to_host.lock()).is_err() {
             sys::end_this_worker();
         }
     }
+}
+
+fn write_frame(pipe: &mut impl Write, kind: Kind, call_id: u64, payload: &[u8]) -> io::Result<()> {
+    pipe.write_all(
+        &Header {
+            kind,
+            call_id,
+            length: payload.len() as u32,
+        }
+        .encode(),
+    )?;
+    pipe.write_all(payload)
 }
 
 fn read_frame(input: &mut impl Read) -> io::Result<(Header, String)> {

@@ -26,8 +26,9 @@ struct Budget {
 /// Only the runtime's pool of blocking threads is used. It is never dropped, which would wait for
 /// the calls that are running.
 pub fn pool(start: &Start, gaps: &mut Vec<Gap>) -> io::Result<&'static Runtime> {
-    // One more, so that the spec can be read while every call runs.
-    let max_threads = start.max_calls + 1;
+    // One reads frames and one the spec, while every call runs. Calls that were given up on may
+    // run on beside those.
+    let max_threads = 2 * start.max_calls + 2;
     let mut budget = Budget {
         memory: start.memory,
         max_threads,

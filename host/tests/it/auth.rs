@@ -227,6 +227,11 @@ fn scopes_filter_lists_and_calls() {
         );
         assert!(a.stateless(method, params).send().json(200)["result"].is_object());
     }
+    let watched = json!({ "notifications": { "resourceSubscriptions": ["hello://server/info"] } });
+    assert_eq!(
+        b.stateless("subscriptions/listen", watched).send().event()["params"]["notifications"],
+        json!({})
+    );
     assert_eq!(home.serve().list("tools"), json!([]));
 }
 

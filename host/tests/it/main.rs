@@ -1,11 +1,14 @@
 //! Tests through the real binary, real pipes and real compiled plugins.
 
+// They use signals, terminals and `ps`. Windows has `.ci/smoke`.
+#![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
 mod abi;
 mod audit;
 mod auth;
 mod authoring;
+#[cfg(target_os = "linux")]
 mod bundled;
 mod changes;
 mod chat;
@@ -28,7 +31,9 @@ mod reload;
 mod replicas;
 mod resources;
 mod rmcp_client;
+#[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
 mod soak;
 mod stdio;
 mod supervision;

@@ -60,7 +60,8 @@ impl Language {
             .current_dir(folder)
             .env("PATH", env::join_paths(path)?)
             .env("HOME", folder)
-            .env("TMPDIR", folder);
+            .env("TMPDIR", folder)
+            .env("PYTHONPATH", folder);
         // Node will not start where it is refused OpenSSL's own config.
         command.envs([
             ("LANG", "C.UTF-8"),

@@ -3,7 +3,7 @@
 
 mod interpreter;
 mod output;
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;
 
 use std::{
@@ -44,7 +44,8 @@ struct Ran {
 }
 
 /// Runs a program in a new, empty folder, with no network and none of the user's files. Nothing is
-/// kept from one call to the next, so print what you need.
+/// kept from one call to the next, so print what you need. File modes cannot be changed: use
+/// `sh script` and `shutil.copyfile`.
 #[tool(destructive = false, open_world = false)]
 fn run_code(
     language: Language,
@@ -73,23 +74,31 @@ fn run_code(
         Capture::start(child.stderr.take()),
     );
     let started = Instant::now();
-    loop {
+    let reason = loop {
         if let Some(status) = child.try_wait()? {
             return Ok(Ran {
                 stdout: stdout.finish(),
                 stderr: stderr.finish(),
                 exit_status: interpreter::shell_status(status),
             });
+        } else if stdout.is_flooded() || stderr.is_flooded() {
+            break format!(
+                "printed more than {} MiB of output",
+                output::MAX_OUTPUT >> 20
+            );
         } else if started.elapsed() > timeout || context.is_cancelled() {
-            let _ = child.kill();
-            bail!(
-                "The code timed out after {timeout:?} (`timeout_seconds` in the plugin's settings).\nstdout:\n{}\nstderr:\n{}",
-                stdout.finish(),
-                stderr.finish()
+            break format!(
+                "timed out after {timeout:?} (`timeout_seconds` in the plugin's settings)"
             );
         }
         thread::sleep(Duration::from_millis(5));
-    }
+    };
+    let _ = child.kill();
+    bail!(
+        "The code {reason}.\nstdout:\n{}\nstderr:\n{}",
+        stdout.finish(),
+        stderr.finish()
+    )
 }
 
 plugin!(

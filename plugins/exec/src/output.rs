@@ -9,6 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 
+pub const MAX_OUTPUT: usize = 64 << 20;
 const HEAD: usize = 6000;
 /// An error is usually at the end.
 const TAIL: usize = 2000;
@@ -34,12 +35,21 @@ impl Capture {
         Self { kept, closed }
     }
 
+    pub fn is_flooded(&self) -> bool {
+        self.kept.0.lock().1 > MAX_OUTPUT
+    }
+
     pub fn finish(self) -> String {
         let _ = self.closed.recv_timeout(DRAIN_TIME);
+        // JSON would spell each control character in six.
+        let text = |bytes: &[u8]| {
+            String::from_utf8_lossy(bytes)
+                .replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), "?")
+        };
         match &*self.kept.0.lock() {
-            (bytes, 0) => String::from_utf8_lossy(bytes).into_owned(),
+            (bytes, 0) => text(bytes),
             (bytes, left_out) => {
-                let [head, tail] = [&bytes[..HEAD], &bytes[HEAD..]].map(String::from_utf8_lossy);
+                let [head, tail] = [&bytes[..HEAD], &bytes[HEAD..]].map(text);
                 format!(
                     "{head}\n[{left_out} more bytes are left out. To see them, run it again and print only that part.]\n{tail}"
                 )

@@ -19,6 +19,11 @@ fn it_gives_both_streams_and_the_status_from_an_empty_folder() {
 
 #[test]
 fn long_output_keeps_its_ends_and_says_so() {
+    let flood = TestPlugin::load().call(
+        "run_code",
+        json!({ "language": "shell", "code": "exec yes" }),
+    );
+    assert!(flood.unwrap_err().contains("more than 64 MiB"));
     let stdout = shell("seq 100000").unwrap()["stdout"]
         .as_str()
         .unwrap()

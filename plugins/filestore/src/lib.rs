@@ -97,7 +97,10 @@ fn file_list(
         text += &format!("{entry}\n");
     }
     Ok(if text.is_empty() {
-        "There are no files.".to_owned()
+        format!(
+            "There are no {}files.",
+            if offset > 0 { "more " } else { "" }
+        )
     } else {
         text
     })

@@ -183,7 +183,7 @@ impl Store {
         );
         if used.saturating_sub(replaced.unwrap_or(0)) + size > quota {
             bail!(
-                "{used} of the quota of {quota} bytes are in use; delete something, or raise `quota` in the plugin's settings"
+                "it takes {size} bytes, and {used} of the quota of {quota} bytes are in use; delete something, or raise `quota` in the plugin's settings"
             );
         }
         ensure!(

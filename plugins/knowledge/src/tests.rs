@@ -125,7 +125,7 @@ fn each_passage_is_cited_with_its_file_and_place() {
     ]);
     shelf.write(
         "a.html",
-        b"<meta charset=latin1><script>scriptword</script><h2>Caf\xe9</h2><p>html<b>word</b>",
+        b"<meta charset=latin1><script>scriptword</script><h2>Caf\xe9</h2><pre>\n# no heading</pre><p>html<b>word</b>",
     );
     shelf.write(
         "a.txt",
@@ -170,6 +170,24 @@ fn each_passage_is_cited_with_its_file_and_place() {
         assert_eq!(shelf.best(query), format!("[1] {cited}"));
     }
     assert_eq!(shelf.search("scriptword"), NO_HIT);
+}
+
+#[test]
+fn a_long_sheet_and_an_html_table_are_read_whole() {
+    let shelf = Shelf::with(&[(
+        "a.html",
+        "<table><tr><th>Name<th>Q1<th>Q2<tr><td>bob<td><td>5",
+    )]);
+    let rows: String = (0..10_010).map(|row| format!("| row{row} |\n")).collect();
+    shelf.write(
+        "a.xlsx",
+        office(
+            DocumentFormat::Xlsx,
+            &format!("# Long\n\n| item |\n|---|\n{rows}"),
+        ),
+    );
+    assert_eq!(shelf.best("row10009"), "[1] a.xlsx, sheet \"Long\"");
+    assert!(shelf.search("bob").ends_with("bob\t\t5"));
 }
 
 #[test]

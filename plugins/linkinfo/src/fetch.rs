@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 use ureq::{
@@ -104,10 +104,10 @@ pub fn follow(
             redirects.push(Redirect { url: shown, status });
             continue;
         }
+        let mut read = Ok(0);
         let read_body = || {
             let mut body = Vec::new();
-            // What came before an error or the deadline may well have the title.
-            let _ = response
+            read = response
                 .body_mut()
                 .as_reader()
                 .take(MAX_BODY)
@@ -115,6 +115,10 @@ pub fn follow(
             body
         };
         let Page { title, description } = Page::read(content_type.as_deref(), read_body);
+        // What came before an error or the deadline may well have the title.
+        if let (Err(error), None) = (read, &title) {
+            bail!("{shown} answered {status}, but its page timed out or broke off: {error}");
+        }
         let (content_type, time_ms) = (
             content_type.map(|text| clip(&text, 200)),
             started.elapsed().as_millis() as u64,

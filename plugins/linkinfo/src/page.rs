@@ -4,12 +4,11 @@ use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8};
 use html5ever::{ns, tendril::TendrilSink};
-use mime::Mime;
 use scraper::{ElementRef, Html, HtmlTreeSink};
 
 use crate::clip;
 
-/// Parsing deeply nested tags takes quadratic time.
+/// Parsing deeply nested tags, or very many attributes, takes quadratic time.
 const PARSE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -52,19 +51,24 @@ fn parse(body: &[u8], encoding: &'static Encoding) -> Html {
     let (text, started) = (encoding.decode(body).0, Instant::now());
     let mut parser =
         html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
-    text.split_inclusive('>')
+    let mut length = 0;
+    let ends_piece = |_| {
+        length += 1;
+        length % 1024 == 0
+    };
+    text.split_inclusive(ends_piece)
         .take_while(|_| started.elapsed() < PARSE_TIME)
         .for_each(|piece| parser.process(piece.into()));
     parser.finish()
 }
 
+/// As leniently as a browser finds it.
 fn charset(content_type: &str) -> Option<&'static Encoding> {
+    let lower_case = content_type.to_ascii_lowercase();
+    let (_, rest) = lower_case.split_once("charset")?;
     Encoding::for_label(
-        content_type
-            .parse::<Mime>()
-            .ok()?
-            .get_param(mime::CHARSET)?
-            .as_str()
+        rest.split([';', '=', '"', '\'', ' '])
+            .find(|word| !word.is_empty())?
             .as_bytes(),
     )
 }

@@ -124,7 +124,7 @@ impl Worker {
         let temporary = scratch.as_ref().map(Scratch::path);
         let missing_paths = launch.grants.missing_paths();
         let start = Start {
-            library: sys::inherited_path(library.file()),
+            library: sys::library_path(library.file())?,
             settings: launch.settings.clone(),
             data_dir: data_dir.cloned().unwrap_or_default(),
             max_reply: launch.max_reply,
@@ -137,9 +137,8 @@ impl Worker {
         let _ = frames.send(frame::encode(Kind::Start, 0, &serde_json::to_vec(&start)?));
         let child = command
             .args([frame::WORKER_ARGUMENT, &launch.name])
-            .env_clear()
             .envs(launch.grants.env.iter().cloned())
-            .envs(temporary.map(|folder| ("TMPDIR", folder)))
+            .envs(temporary.map(|folder| (sys::TEMPORARY_VARIABLE, folder)))
             .current_dir(temporary.unwrap_or("/".as_ref()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

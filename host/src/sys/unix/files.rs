@@ -3,10 +3,7 @@
 use std::{
     fs::{DirBuilder, File, Metadata},
     io,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, MetadataExt},
-    },
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -29,14 +26,25 @@ pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
     }
 }
 
-/// The path at which a worker finds a file that it inherits, even once the file has no name.
-pub fn inherited_path(file: &File) -> PathBuf {
-    let descriptors = if cfg!(target_os = "linux") {
-        "/proc/self/fd"
-    } else {
-        "/dev/fd"
-    };
-    Path::new(descriptors).join(file.as_raw_fd().to_string())
+/// Where a worker finds a library that the host holds open.
+#[cfg(target_os = "linux")]
+pub fn library_path(file: &File) -> io::Result<PathBuf> {
+    Ok(Path::new(super::DESCRIPTORS).join(std::os::fd::AsRawFd::as_raw_fd(file).to_string()))
+}
+
+#[cfg(target_os = "macos")]
+pub fn library_path(file: &File) -> io::Result<PathBuf> {
+    Ok(
+        <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(
+            rustix::fs::getpath(file)?.into_bytes(),
+        )
+        .into(),
+    )
+}
+
+/// A file whose lock stands for the folder.
+pub fn folder_lock(folder: &Path) -> io::Result<File> {
+    File::open(folder)
 }
 
 /// Differs once a file has been written or replaced, even by one of the same size and date.
@@ -83,17 +91,6 @@ pub fn allow_open_files(wanted: u64) {
 /// Creates a folder, and those above it, that only this user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Where a path leads once its links are followed. Its end need not exist.
-pub fn real_path(path: &Path) -> PathBuf {
-    let existing = path
-        .ancestors()
-        .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
-    existing.map_or_else(
-        || path.to_owned(),
-        |(start, rest)| start.iter().chain(rest).collect(),
-    )
 }
 
 /// Opens a log that only this user can read, where it is new.

@@ -18,8 +18,6 @@ use super::streams::wait_for_hang_up;
 #[cfg(target_os = "linux")]
 use crate::sys::linux::descendants;
 
-/// How a keeper exits where its worker's processes were too large or too many.
-pub const EXCEEDED_STATUS: i32 = 113;
 /// A file that untrusted code writes.
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
@@ -76,7 +74,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     descendants::end_descendants();
     if HAS_EXCEEDED.load(SeqCst) {
-        std::process::exit(EXCEEDED_STATUS);
+        std::process::exit(crate::sys::EXCEEDED_STATUS);
     }
     end_as(status)
 }

@@ -9,3 +9,9 @@ pub use files::*;
 pub use keeper::*;
 pub use process::*;
 pub use streams::*;
+
+const DESCRIPTORS: &str = if cfg!(target_os = "linux") {
+    "/proc/self/fd"
+} else {
+    "/dev/fd"
+};

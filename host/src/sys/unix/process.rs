@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io,
     os::{
@@ -28,8 +29,23 @@ pub const PLAIN_VARIABLES: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR", "TZ",
 ];
 
+pub const TEMPORARY_VARIABLE: &str = "TMPDIR";
+
+/// All that a desktop client is sure to give a server.
+pub fn desktop_environment() -> Vec<(OsString, OsString)> {
+    [("PATH".into(), "/usr/bin:/bin".into())]
+        .into_iter()
+        .chain(env::var_os("HOME").map(|home| ("HOME".into(), home)))
+        .collect()
+}
+
+/// A command for a program that a user has named.
+pub fn user_command(program: &OsStr, _path: Option<&OsStr>) -> Command {
+    Command::new(program)
+}
+
 /// A command that runs this program again as the leader of a new process group, with `library`
-/// open. `library` must stay open until the command is spawned.
+/// open and no environment. `library` must stay open until the command is spawned.
 pub fn worker_command(library: &File) -> io::Result<Command> {
     // On Linux this is the running program even after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") {
@@ -38,7 +54,7 @@ pub fn worker_command(library: &File) -> io::Result<Command> {
         env::current_exe()?
     };
     let mut command = Command::new(program);
-    command.arg0("zmcp").process_group(0);
+    command.arg0("zmcp").process_group(0).env_clear();
     let library = library.as_raw_fd();
     // SAFETY: `fcntl` may be called between fork and exec, and the caller keeps `library` open.
     unsafe {
@@ -95,8 +111,7 @@ pub fn prepare_worker(library: &Path) -> io::Result<()> {
     // It was started as `/proc/self/exe`, and would be listed as `exe`.
     #[cfg(target_os = "linux")]
     rustix::thread::set_name(c"zmcp-worker")?;
-    let folder = library.parent().unwrap_or(library);
-    let open: Vec<PathBuf> = fs::read_dir(folder)?
+    let open: Vec<PathBuf> = fs::read_dir(super::DESCRIPTORS)?
         .flatten()
         .map(|entry| entry.path())
         .filter(|path| path != library)
@@ -182,5 +197,16 @@ impl StopSignals {
             _ = terminate.recv() => {}
             _ = other.recv() => {}
         }
+    }
+}
+
+/// Has the allocator keep large buffers for the next message. Mapping one anew costs more than
+/// filling it does.
+pub fn keep_large_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set the allocator's parameters.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
     }
 }

@@ -3,12 +3,17 @@
 use std::{
     fs::File,
     io,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
+    fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat},
     stdio,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::unix::pipe,
 };
 
 /// Takes stdin and stdout for the caller alone. From here on, the rest of the process and its
@@ -46,10 +51,61 @@ pub fn unbuffered_stdin() -> io::Result<File> {
 }
 
 pub fn is_stdout(file: &File) -> bool {
+    is_same(file.as_fd(), stdio::stdout())
+}
+
+fn is_same(one: BorrowedFd, other: BorrowedFd) -> bool {
     let identity = |file| {
-        rustix::fs::fstat(file)
+        fstat(file)
             .ok()
             .map(|status| (status.st_dev, status.st_ino))
     };
-    identity(file.as_fd()) == identity(stdio::stdout())
+    identity(one) == identity(other)
+}
+
+/// Stdin and stdout for a server. Dropping it makes them block again, as whoever shares them expects.
+#[derive(Default)]
+pub struct ServerStreams {
+    changed: Vec<(BorrowedFd<'static>, OFlags)>,
+}
+
+impl ServerStreams {
+    pub fn input(&mut self) -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
+        Ok(match self.unblock(stdio::stdin())? {
+            Some(own) => Box::new(pipe::Receiver::from_owned_fd_unchecked(own)?),
+            None => Box::new(tokio::io::stdin()),
+        })
+    }
+
+    pub fn output(&mut self) -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
+        Ok(match self.unblock(stdio::stdout())? {
+            Some(own) => Box::new(pipe::Sender::from_owned_fd_unchecked(own)?),
+            None => Box::new(tokio::io::stdout()),
+        })
+    }
+
+    /// tokio's own streams take a thread hand-over for each message, so they are only for files and
+    /// terminals, and for a pipe that the log shares.
+    fn unblock(&mut self, stream: BorrowedFd<'static>) -> io::Result<Option<OwnedFd>> {
+        if !matches!(
+            FileType::from_raw_mode(fstat(stream)?.st_mode),
+            FileType::Fifo | FileType::Socket
+        ) || is_same(stream, stdio::stderr())
+        {
+            return Ok(None);
+        }
+        let flags = fcntl_getfl(stream)?;
+        fcntl_setfl(stream, flags | OFlags::NONBLOCK)?;
+        self.changed.push((stream, flags));
+        stream.try_clone_to_owned().map(Some)
+    }
+}
+
+impl Drop for ServerStreams {
+    fn drop(&mut self) {
+        self.changed
+            .iter()
+            .rev()
+            .for_each(|&(stream, flags)| _ = fcntl_setfl(stream, flags));
+    }
 }

@@ -3,12 +3,17 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use ego_tree::iter::Edge;
 use encoding_rs::{Encoding, UTF_8};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use regex::bytes::Regex;
+use scraper::{ElementRef, Html};
 use zmcp_plugin_api::files::NOT_TEXT;
 
 use super::{Place, Section};
+
+/// The elements that start a line.
+const BLOCKS: &str = "title h1 h2 h3 h4 h5 h6 p div br hr li dt dd tr caption pre blockquote section article header footer nav aside figcaption summary option";
 
 /// Where each heading starts, and its words.
 type Headings = Vec<(usize, String)>;
@@ -23,6 +28,7 @@ pub fn markdown(text: &str) -> Vec<Section> {
                 headings.push((range.start, String::new()));
                 is_in_heading = true;
             }
+            (Event::SoftBreak, Some((_, heading))) if is_in_heading => heading.push(' '),
             (Event::End(TagEnd::Heading(_)), _) => is_in_heading = false,
             (Event::Text(words) | Event::Code(words), Some((_, heading))) if is_in_heading => {
                 *heading += &words
@@ -66,14 +72,68 @@ pub fn html(bytes: &[u8]) -> Result<Vec<Section>> {
         .map_or(UTF_8, Encoding::output_encoding)
         .decode(bytes);
     ensure!(!is_malformed, NOT_TEXT);
-    // It marks headings as Markdown does. The width is so large that no line is wrapped.
-    let renderer = html2text::config::plain_no_decorate()
-        .raw_mode(true)
-        .link_footnotes(false)
-        .allow_width_overflow();
-    Ok(markdown(
-        &renderer.string_from_read(source.as_bytes(), 1 << 20)?,
-    ))
+    let (page, mut text, mut headings, mut hidden) = (
+        Html::parse_document(&source),
+        String::new(),
+        Headings::new(),
+        0,
+    );
+    for edge in page.tree.root().traverse() {
+        let (Edge::Open(node) | Edge::Close(node)) = edge;
+        let (is_open, name) = (
+            matches!(edge, Edge::Open(_)),
+            node.value()
+                .as_element()
+                .map_or("", |element| element.name()),
+        );
+        match (name, node.value().as_text()) {
+            ("script" | "style" | "template" | "noscript", _) => {
+                hidden += if is_open { 1 } else { -1 }
+            }
+            _ if hidden > 0 => {}
+            (_, Some(words))
+                if is_open
+                    && node.ancestors().take(4).any(|above| {
+                        above
+                            .value()
+                            .as_element()
+                            .is_some_and(|above| above.name() == "pre")
+                    }) =>
+            {
+                text += words
+            }
+            (_, Some(words)) if is_open => push_collapsed(&mut text, words),
+            ("td" | "th", _) if !is_open => text.push('\t'),
+            _ if BLOCKS.split(' ').any(|block| block == name) && !text.ends_with('\n') => {
+                text.push('\n')
+            }
+            _ => {}
+        }
+        if let ("h1" | "h2" | "h3" | "h4" | "h5" | "h6", Some(heading), true) =
+            (name, ElementRef::wrap(node), is_open && hidden == 0)
+        {
+            headings.push((
+                text.len(),
+                heading
+                    .text()
+                    .collect::<String>()
+                    .split_whitespace()
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            ));
+        }
+    }
+    Ok(split(&text, headings))
+}
+
+fn push_collapsed(text: &mut String, words: &str) {
+    for c in words.chars() {
+        if !c.is_ascii_whitespace() {
+            text.push(c);
+        } else if !text.ends_with(char::is_whitespace) {
+            text.push(' ');
+        }
+    }
 }
 
 fn split(text: &str, headings: Headings) -> Vec<Section> {

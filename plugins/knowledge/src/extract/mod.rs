@@ -38,7 +38,7 @@ pub struct Section {
     pub text: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Place {
     Page(usize),
     Slide(usize),
@@ -122,8 +122,7 @@ fn parse(path: &Path) -> Result<Text> {
         .retain(|section| !section.text.trim().is_empty());
     ensure!(
         !text.sections.is_empty(),
-        text.damage
-            .unwrap_or_else(|| "it has no text; if it is a scan, run OCR on it".to_owned())
+        text.damage.unwrap_or_else(|| "it has no text".to_owned())
     );
     Ok(text)
 }

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use office_oxide::{
     Document, DocumentFormat, DocumentIR,
     ir::{self, Element},
@@ -11,20 +11,19 @@ use office_oxide::{
 use super::{Place, Section, Text};
 
 pub fn read(bytes: Vec<u8>, format: DocumentFormat) -> Result<Text> {
-    let document =
-        Document::from_reader(Cursor::new(bytes), format).context("it is damaged or encrypted")?;
-    let mut sections = Vec::new();
+    let document = Document::from_reader(Cursor::new(bytes), format)
+        .map_err(|error| anyhow!("it is damaged or encrypted: {error}"))?;
+    let (mut sections, mut margins) = (Vec::new(), Vec::new());
     for (number, section) in (1..).zip(document.to_ir().sections) {
         match document.format() {
             DocumentFormat::Ppt | DocumentFormat::Pptx => {
                 sections.push(render(Some(Place::Slide(number)), section))
             }
-            DocumentFormat::Xls | DocumentFormat::Xlsx => {
-                sections.push(render(section.title.clone().map(Place::Sheet), section))
-            }
-            _ => add_by_heading(section, &mut sections),
+            DocumentFormat::Xls | DocumentFormat::Xlsx => sections.push(sheet(&document, section)),
+            _ => margins.push(add_by_heading(section, &mut sections)),
         }
     }
+    sections.extend(margins);
     let damage = document
         .damage()
         .into_iter()
@@ -35,7 +34,25 @@ pub fn read(bytes: Vec<u8>, format: DocumentFormat) -> Result<Text> {
     })
 }
 
-fn add_by_heading(mut whole: ir::Section, sections: &mut Vec<Section>) {
+/// office_oxide's general form cuts an xlsx sheet off after this many rows, and does not call it damage.
+const MAX_GENERAL_ROWS: usize = 10_000;
+
+fn sheet(document: &Document, section: ir::Section) -> Section {
+    let whole = document.as_xlsx().and_then(|book| {
+        let index = book.worksheets.iter().position(|sheet| {
+            Some(&sheet.name) == section.title.as_ref() && sheet.rows.len() > MAX_GENERAL_ROWS
+        })?;
+        book.sheet_plain_text(index)
+    });
+    let place = section.title.clone().map(Place::Sheet);
+    match whole {
+        Some(text) => Section { place, text },
+        None => render(place, section),
+    }
+}
+
+/// Returns its headers, footers and notes, which are under no heading.
+fn add_by_heading(mut whole: ir::Section, sections: &mut Vec<Section>) -> Section {
     let heading_of = |element: &Element| {
         if let Element::Heading(heading) = element {
             Some(ir::inline_to_text(&heading.content))
@@ -43,29 +60,31 @@ fn add_by_heading(mut whole: ir::Section, sections: &mut Vec<Section>) {
             None
         }
     };
-    // A footnote is not under the last heading, though it comes after it.
     let (notes, body): (Vec<_>, Vec<_>) = whole
         .elements
         .drain(..)
         .partition(|element| matches!(element, Element::Footnote(_) | Element::Endnote(_)));
     for part in body.chunk_by(|_, next| heading_of(next).is_none()) {
+        // A section break does not end a heading.
+        let place = heading_of(&part[0])
+            .map(Place::Heading)
+            .or_else(|| sections.last()?.place.clone());
         sections.push(render(
-            heading_of(&part[0]).map(Place::Heading),
+            place,
             ir::Section {
                 elements: part.to_vec(),
                 ..Default::default()
             },
         ));
     }
-    // With the headers and footers.
-    sections.push(render(
+    render(
         None,
         ir::Section {
             title: None,
             elements: notes,
             ..whole
         },
-    ));
+    )
 }
 
 fn render(place: Option<Place>, section: ir::Section) -> Section {

@@ -25,6 +25,27 @@ pub fn read(bytes: Vec<u8>) -> Result<Text> {
             }
         }
     }
+    ensure!(
+        !text.sections.is_empty(),
+        "it is damaged: none of its pages can be read"
+    );
+    let blank: Vec<String> = text
+        .sections
+        .iter()
+        .filter(|page| page.text.is_empty())
+        .filter_map(|page| Some(page.place.as_ref()?.to_string()))
+        .collect();
+    ensure!(
+        blank.len() < text.sections.len(),
+        "it has no text; if it is a scan, run OCR on it"
+    );
+    // Not as damage, which every search would repeat for each book with a blank page.
+    if !blank.is_empty() {
+        text.sections.push(Section {
+            place: None,
+            text: format!("[Blank or scanned: {}]", blank.join(", ")),
+        });
+    }
     Ok(text)
 }
 

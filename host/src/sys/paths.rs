@@ -1,0 +1,14 @@
+//! Paths, on any system.
+
+use std::path::{Path, PathBuf};
+
+/// Where a path leads once its links are followed. Its end need not exist.
+pub fn real_path(path: &Path) -> PathBuf {
+    let existing = path
+        .ancestors()
+        .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    existing.map_or_else(
+        || path.to_owned(),
+        |(start, rest)| start.iter().chain(rest).collect(),
+    )
+}

@@ -1,0 +1,88 @@
+//! Opens files that others may swap at any moment.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File, Metadata},
+    io,
+    os::windows::{ffi::OsStringExt, fs::MetadataExt, io::AsRawHandle},
+    path::{Path, PathBuf},
+};
+
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+use windows_sys::Win32::Storage::FileSystem::GetFinalPathNameByHandleW;
+
+/// Opens a regular file that is inside `folder`, and is no link.
+pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
+    let folder = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
+    if !folder.symlink_metadata(relative)?.is_file() {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    Ok(folder.open(relative)?.into_std())
+}
+
+/// Where a worker finds a library that the host holds open.
+pub fn library_path(file: &File) -> io::Result<PathBuf> {
+    let mut path = vec![0; 1 << 15];
+    // SAFETY: the handle is open, and the buffer is as long as it is said to be.
+    let length = unsafe {
+        GetFinalPathNameByHandleW(
+            file.as_raw_handle(),
+            path.as_mut_ptr(),
+            path.len() as u32,
+            0,
+        )
+    };
+    let path = path.get(..length as usize).filter(|path| !path.is_empty());
+    Ok(OsString::from_wide(path.ok_or_else(io::Error::last_os_error)?).into())
+}
+
+/// A file whose lock stands for the folder, which cannot be locked itself.
+pub fn folder_lock(folder: &Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(folder.join(".lock"))
+}
+
+/// Differs once a file has been written or replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub size: u64,
+    modified: u64,
+    created: u64,
+}
+
+impl Fingerprint {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            size: metadata.len(),
+            modified: metadata.last_write_time(),
+            created: metadata.creation_time(),
+        }
+    }
+
+    pub fn is_written_since(&self, earlier: &Self) -> bool {
+        (self.size, self.modified) != (earlier.size, earlier.modified)
+    }
+}
+
+/// Windows has no such limit.
+pub fn allow_open_files(_wanted: u64) {}
+
+/// It inherits the access rules of the user's profile.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)
+}
+
+/// It inherits the access rules of its folder.
+pub fn append_privately(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path)
+}
+
+/// A full disk shows only at the first write that fails.
+pub fn reserve(_file: &File, _bytes: u64) -> io::Result<()> {
+    Ok(())
+}
