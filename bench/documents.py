@@ -10,7 +10,9 @@ from harness import Stdio, home, milliseconds, print_table
 COUNT = 10_000
 
 random.seed(1)
-WORDS = ["".join(random.choices(string.ascii_lowercase, k=random.randint(2, 10))) for _ in range(50_000)]
+WORDS = [
+    "".join(random.choices(string.ascii_lowercase, k=random.randint(2, 10))) for _ in range(50_000)
+]
 # As in real text, the nth most common word is n times rarer than the first.
 WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
@@ -33,7 +35,9 @@ with home("knowledge") as folder:
     for number in range(COUNT):
         file = folder / f"resources/{number // 100}/{number}.md"
         file.parent.mkdir(exist_ok=True)
-        file.write_text(f"# {words(3)}\n\nmark{number} {words(250)}\n\n## {words(3)}\n\n{words(250)}\n")
+        file.write_text(
+            f"# {words(3)}\n\nmark{number} {words(250)}\n\n## {words(3)}\n\n{words(250)}\n"
+        )
     with Stdio() as server:
         first = milliseconds(lambda: search(server, "mark77", "/77.md"))
     committed = next(folder.glob(".data/**/meta.json")).read_bytes()
@@ -41,7 +45,9 @@ with home("knowledge") as folder:
         restart = milliseconds(lambda: search(server, "mark78", "/78.md"))
         warm = sorted(milliseconds(lambda: search(server, words(4))) for _ in range(200))
         # Each file that is read is committed, with its outcome.
-        assert next(folder.glob(".data/**/meta.json")).read_bytes() == committed, "files were read again"
+        assert next(folder.glob(".data/**/meta.json")).read_bytes() == committed, (
+            "files were read again"
+        )
         file.write_text("changed")
         change = milliseconds(lambda: search(server, "changed", f"/{COUNT - 1}.md"))
 

@@ -4,7 +4,19 @@ import shutil
 from collections.abc import Callable
 from statistics import median
 
-from harness import BUILT, LATEST, ZMCP, Stdio, home, http_server, mebibytes, milliseconds, post, print_table, request
+from harness import (
+    BUILT,
+    LATEST,
+    ZMCP,
+    Stdio,
+    home,
+    http_server,
+    mebibytes,
+    milliseconds,
+    post,
+    print_table,
+    request,
+)
 
 Figures = dict[str, float]
 ROUNDS = 3
@@ -28,7 +40,9 @@ def plugins(count: int) -> Figures:
     with home() as folder:
         for number in range(count):
             shutil.copy(BUILT / "libhello.so", folder / f"plugins/libp{number}.so")
-        (folder / "zmcp.toml").write_text("".join(f"plugins.p{n}.prefix = 'p{n}'\n" for n in range(count)))
+        (folder / "zmcp.toml").write_text(
+            "".join(f"plugins.p{n}.prefix = 'p{n}'\n" for n in range(count))
+        )
         return {
             "first list, cold cache, ms": start_and_list("tools", 4 * count),
             "first list, warm cache, ms": start_and_list("tools", 4 * count),
@@ -38,7 +52,9 @@ def plugins(count: int) -> Figures:
 def prompts(count: int) -> Figures:
     with home() as folder:
         for number in range(count):
-            (folder / f"prompts/{number}.md").write_text("---\narguments:\n  - name: a\n---\nSay {{ a }}.")
+            (folder / f"prompts/{number}.md").write_text(
+                "---\narguments:\n  - name: a\n---\nSay {{ a }}."
+            )
         return {"first list, ms": start_and_list("prompts", count)}
 
 
@@ -70,13 +86,19 @@ def streams(count: int) -> Figures:
             (folder / "prompts/new.md").write_text("New.")
             assert all(any(b"list_changed" in line for line in stream) for stream in opened)
 
-        return {"change to last notice, ms": milliseconds(tell_all), "added memory, MiB": mebibytes(pid, "VmRSS") - before}
+        return {
+            "change to last notice, ms": milliseconds(tell_all),
+            "added memory, MiB": mebibytes(pid, "VmRSS") - before,
+        }
 
 
 def rows(measure: Callable[[int], Figures], usual: int) -> list[list[str]]:
     small, large = ([measure(count) for _ in range(ROUNDS)] for count in (usual, usual * 10))
     title = f"{usual:,} and {usual * 10:,} {measure.__name__}"
-    return [[title, name, *(f"{median(run[name] for run in runs):,.1f}" for runs in (small, large))] for name in small[0]]
+    return [
+        [title, name, *(f"{median(run[name] for run in runs):,.1f}" for runs in (small, large))]
+        for name in small[0]
+    ]
 
 
 print_table(

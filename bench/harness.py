@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 BENCH = Path(__file__).resolve().parent
 BUILT = BENCH.parent / "target/release"
@@ -33,7 +33,9 @@ def home(*plugins: str) -> Iterator[Path]:
             Path(folder, name).mkdir()
         for plugin in plugins:
             shutil.copy(BUILT / f"lib{plugin}.so", Path(folder, "plugins"))
-        os.environ.update(ZMCP_HOME=folder, XDG_CACHE_HOME=f"{folder}/.cache", XDG_DATA_HOME=f"{folder}/.data")
+        os.environ.update(
+            ZMCP_HOME=folder, XDG_CACHE_HOME=f"{folder}/.cache", XDG_DATA_HOME=f"{folder}/.data"
+        )
         yield Path(folder)
 
 
@@ -47,9 +49,11 @@ class Stdio:
 
     def __init__(self, *wrapper: str) -> None:
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen([*wrapper, ZMCP], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            [*wrapper, ZMCP], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+        )
 
-    def __enter__(self) -> "Stdio":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

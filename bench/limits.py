@@ -4,7 +4,18 @@ import json
 import socket
 from collections.abc import Callable
 
-from harness import LATEST, ZMCP, Stdio, home, http_server, mebibytes, milliseconds, post, print_table, request
+from harness import (
+    LATEST,
+    ZMCP,
+    Stdio,
+    home,
+    http_server,
+    mebibytes,
+    milliseconds,
+    post,
+    print_table,
+    request,
+)
 
 MIB = 1 << 20
 CAPPED = ["prlimit", f"--data={128 * MIB}"]
@@ -37,10 +48,22 @@ with home("hello") as folder:
         pid, ask = server.process.pid, server.exchange
         server.result("tools/list")
         uri = (folder / "resources/huge.txt").resolve().as_uri()
-        nested = request("tools/call", name="echo", arguments="X").replace(b'"X"', b"[" * MIB + b"]" * MIB)
+        nested = request("tools/call", name="echo", arguments="X").replace(
+            b'"X"', b"[" * MIB + b"]" * MIB
+        )
         batch = json.dumps([0] * MIB).encode()
-        refused("A resource of 4 GiB", pid, "resource_size", lambda: ask(request("resources/read", uri=uri)))
-        refused("A prompt file of 4 GiB", pid, "Unknown prompt", lambda: ask(request("prompts/get", name="huge")))
+        refused(
+            "A resource of 4 GiB",
+            pid,
+            "resource_size",
+            lambda: ask(request("resources/read", uri=uri)),
+        )
+        refused(
+            "A prompt file of 4 GiB",
+            pid,
+            "Unknown prompt",
+            lambda: ask(request("prompts/get", name="huge")),
+        )
         refused("JSON nested a million deep", pid, "128 levels", lambda: ask(nested))
         refused("A batch of a million", pid, "calls_in_flight", lambda: ask(batch))
         rendered = request("prompts/get", name="loop", arguments={"a": "x" * 100_000})
@@ -48,8 +71,18 @@ with home("hello") as folder:
         refused("A line of 512 MiB on stdio", pid, "message_size", lambda: ask(*[b"x" * MIB] * 512))
 
     with http_server([*CAPPED, ZMCP, "--listen"]) as (port, pid):
-        refused("An HTTP body of 4 GiB", pid, "message_size", lambda: raw_http(port, f"Content-Length: {4096 * MIB}"))
-        refused("HTTP headers of 128 KiB", pid, " 431 ", lambda: raw_http(port, "X: " + "x" * (128 << 10)))
+        refused(
+            "An HTTP body of 4 GiB",
+            pid,
+            "message_size",
+            lambda: raw_http(port, f"Content-Length: {4096 * MIB}"),
+        )
+        refused(
+            "HTTP headers of 128 KiB",
+            pid,
+            " 431 ",
+            lambda: raw_http(port, "X: " + "x" * (128 << 10)),
+        )
         listen = request("subscriptions/listen", notifications={})
         headers = {"MCP-Protocol-Version": LATEST, "Mcp-Method": "subscriptions/listen"}
         held = [post(port, listen, headers) for _ in range(2048)]

@@ -8,8 +8,9 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from harness import BENCH, LATEST, ZMCP, home, http_server, post, print_table
 from matplotlib import pyplot
+
+from harness import BENCH, LATEST, ZMCP, home, http_server, post, print_table
 
 HANDSHAKE = "2025-11-25"
 SERVERS = {
@@ -23,7 +24,13 @@ Figures = dict[str, float]
 
 
 def over_stdio(command: list[str], revision: str, seconds: int) -> Figures:
-    driver = [str(BENCH / "target/release/mcp-load"), "--protocol", revision, "--seconds", str(seconds)]
+    driver = [
+        str(BENCH / "target/release/mcp-load"),
+        "--protocol",
+        revision,
+        "--seconds",
+        str(seconds),
+    ]
     ran = subprocess.run([*driver, "--", *command], capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stderr
     report = json.loads(ran.stdout)
@@ -38,12 +45,18 @@ def over_stdio(command: list[str], revision: str, seconds: int) -> Figures:
 
 def open_session(port: int) -> list[str]:
     """The session's id, where the server gives one."""
-    params = {"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": {"name": "wrk", "version": "0"}}
+    params = {
+        "protocolVersion": HANDSHAKE,
+        "capabilities": {},
+        "clientInfo": {"name": "wrk", "version": "0"},
+    }
     initialize = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}
     session = post(port, json.dumps(initialize).encode(), {}).getheader("Mcp-Session-Id")
     if session is None:
         return []
-    post(port, b'{"jsonrpc":"2.0","method":"notifications/initialized"}', {"Mcp-Session-Id": session})
+    post(
+        port, b'{"jsonrpc":"2.0","method":"notifications/initialized"}', {"Mcp-Session-Id": session}
+    )
     return [session]
 
 
@@ -51,7 +64,9 @@ def over_http(command: list[str], revision: str, seconds: int) -> Figures:
     def load(port: int, seconds: int) -> float:
         session = open_session(port) if revision == HANDSHAKE else []
         wrk = ["wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(BENCH / "call.lua")]
-        output = subprocess.check_output([*wrk, f"http://127.0.0.1:{port}/mcp", "--", revision, *session])
+        output = subprocess.check_output(
+            [*wrk, f"http://127.0.0.1:{port}/mcp", "--", revision, *session]
+        )
         report = json.loads(output.splitlines()[-1])
         assert report["good"] > 0 and report["bad"] == report["socket_errors"] == 0, report
         return float(report["per_s"])
@@ -67,7 +82,11 @@ def draw(medians: dict[str, Figures], file: Path) -> None:
     figure, grid = pyplot.subplots(2, 2, figsize=(9, 4), layout="constrained")
     for axes, (measure, figures) in zip(grid.flat, rates.items(), strict=True):
         colours = ["#1f6feb" if server == "zmcp" else "#9aa4b0" for server in figures]
-        axes.bar_label(axes.barh(list(figures), list(figures.values()), color=colours), fmt="{:,.0f}", padding=3)
+        axes.bar_label(
+            axes.barh(list(figures), list(figures.values()), color=colours),
+            fmt="{:,.0f}",
+            padding=3,
+        )
         axes.set(title=measure, xticks=[], xmargin=0.2, frame_on=False)
         axes.invert_yaxis()
     figure.savefig(file, metadata={"Date": None, "Creator": None})
@@ -78,7 +97,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2, help="of each timed phase")
     parser.add_argument("--rust-only", action="store_true", help="only zmcp and rmcp")
-    parser.add_argument("--chart", type=Path, help="an SVG file to write, from the repository's root")
+    parser.add_argument(
+        "--chart", type=Path, help="an SVG file to write, from the repository's root"
+    )
     options = parser.parse_args()
     servers = list(SERVERS)[: 2 if options.rust_only else None]
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -89,12 +110,21 @@ def main() -> None:
             for transport in (over_stdio, over_http):
                 for revision in (HANDSHAKE, LATEST):
                     for server in servers:
-                        for measure, value in transport(SERVERS[server], revision, options.seconds).items():
+                        for measure, value in transport(
+                            SERVERS[server], revision, options.seconds
+                        ).items():
                             samples[measure][server].append(value)
     in_order = sorted(samples, key=lambda measure: "calls/s" not in measure)
-    medians = {measure: {server: median(samples[measure][server]) for server in servers} for measure in in_order}
+    medians = {
+        measure: {server: median(samples[measure][server]) for server in servers}
+        for measure in in_order
+    }
     rows = [
-        [measure, *(f"{value:,.{0 if value > 100 else 1}f}" for value in figures.values()), f"{figures['zmcp'] / figures['rmcp']:.2f}"]
+        [
+            measure,
+            *(f"{value:,.{0 if value > 100 else 1}f}" for value in figures.values()),
+            f"{figures['zmcp'] / figures['rmcp']:.2f}",
+        ]
         for measure, figures in medians.items()
     ]
     print_table(["Measure", *servers, "zmcp ÷ rmcp"], rows)

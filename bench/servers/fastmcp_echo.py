@@ -13,6 +13,8 @@ async def echo(message: str) -> str:
 
 
 if len(sys.argv) > 1:
-    server.run("http", show_banner=False, log_level="error", port=int(sys.argv[1]), json_response=True)
+    server.run(
+        "http", show_banner=False, log_level="error", port=int(sys.argv[1]), json_response=True
+    )
 else:
     server.run(show_banner=False, log_level="error")

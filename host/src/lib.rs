@@ -5,6 +5,10 @@
 #![warn(missing_docs)]
 
 // A module imports only from the groups below it. `docs/architecture.md` has the map.
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
+
 mod builder;
 mod cli;
 

@@ -15,6 +15,8 @@ use crate::{
 };
 
 const BUFFER_SIZE: usize = 64 << 10;
+/// Workers can start on these while the next are parsed.
+const LINES_A_TURN: u32 = 16;
 
 /// Returns once stdin or the server has closed and every request is answered, or as soon as the
 /// client is gone.
@@ -56,6 +58,7 @@ async fn read(
 ) -> io::Result<()> {
     let limit = server.limits.message_size;
     let mut lines = Lines::new(BufReader::with_capacity(BUFFER_SIZE, stdin), limit.bytes());
+    let mut unyielded = 0;
     while let Some(line) = lines.next().await? {
         let incoming = match line {
             Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
@@ -71,6 +74,11 @@ async fn read(
             &outbox,
             admission,
         ));
+        unyielded = if lines.has_more() { unyielded + 1 } else { 0 };
+        if unyielded == LINES_A_TURN {
+            unyielded = 0;
+            tokio::task::yield_now().await;
+        }
     }
     Ok(())
 }

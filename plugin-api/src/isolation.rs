@@ -40,7 +40,7 @@ impl Context {
         let unreadable = |error| {
             IsolationError::Unavailable(format!("its result is not of the type asked for: {error}"))
         };
-        match self.request(&HostRequest::Isolate { job }) {
+        match self.request::<Reply>(&HostRequest::Isolate { job }) {
             Ok(Reply::Data(json)) => serde_json::from_str(json.get()).map_err(unreadable),
             Ok(Reply::Text(text)) => serde_json::from_value(text.into()).map_err(unreadable),
             Ok(Reply::Failed(reason) | Reply::InvalidArguments(reason)) => {

@@ -125,7 +125,7 @@ impl TestPlugin {
             .push(host);
         let request = json!({ "method": "tools/call", "name": tool, "arguments": arguments, "caller": self.caller, "input": { "responses": self.answers } });
         let reply = self.module.call()(request.to_string().as_str().into(), handle);
-        match serde_json::from_str(&reply).map_err(|error| error.to_string())? {
+        match serde_json::from_str::<Reply>(&reply).map_err(|error| error.to_string())? {
             Reply::Text(text) => Ok(text.into()),
             Reply::Data(data) => Ok(json!(data)),
             Reply::Content(blocks) => Ok(json!(blocks)),

@@ -20,12 +20,14 @@ use crate::{
     plugins::Workers,
     server::Server,
     stdio,
-    sys::StopSignals,
+    sys::{self, StopSignals},
     upstream::UpstreamSet,
 };
 
 /// For the last replies to get out, once the calls that were still running have been failed.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
+/// By now a client has shaken hands and listed what there is.
+const START_UP_TIME: Duration = Duration::from_millis(100);
 
 /// The code that an embedding program gives.
 #[derive(Default)]
@@ -78,7 +80,8 @@ pub async fn serve(
         .listen
         .map(|address| http::bind(address, &config))
         .transpose()?;
-    if overrides.embedded.is_none() {
+    let is_own_program = overrides.embedded.is_none();
+    if is_own_program {
         let home = &config.places.home;
         let absent = if home.is_dir() {
             ""
@@ -101,6 +104,12 @@ pub async fn serve(
         // A worker that is still loading ends when its pipe closes.
         () = signals.next() => return Ok(()),
     };
+    if is_own_program {
+        tokio::spawn(async {
+            tokio::time::sleep(START_UP_TIME).await;
+            sys::release_start_up_code();
+        });
+    }
     let mut serving = pin!(async {
         match listener {
             Some(listener) => http::serve(&server, listener).await,

@@ -3,6 +3,7 @@
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
+    thread,
 };
 
 use tokio::runtime::Builder;
@@ -24,12 +25,18 @@ pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
     if is_stdio && io::stdin().is_terminal() {
         eprintln!("{TERMINAL_HINT}");
     }
-    // One client gains nothing from more threads, and would pay for each hand-over.
-    let runtime = if is_stdio {
-        Builder::new_current_thread()
+    // One client gains nothing from more threads, and would pay for each hand-over. Over HTTP, a core
+    // is left to the workers.
+    let threads = if is_stdio {
+        1
     } else {
-        Builder::new_multi_thread()
+        thread::available_parallelism().map_or(1, |cores| cores.get() - 1)
     };
+    let mut runtime = Builder::new_current_thread();
+    if threads > 1 {
+        runtime = Builder::new_multi_thread();
+        runtime.worker_threads(threads);
+    }
     super::block_on(runtime, app::serve(config, overrides, Default::default()))
         .map(|()| ExitCode::SUCCESS)
 }

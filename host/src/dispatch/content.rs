@@ -2,12 +2,15 @@
 
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
-use zmcp_plugin_api::wire::{
-    Body, CompletionRequest, Method, PromptMessage, Reply, ResourceContents,
-};
+use zmcp_plugin_api::wire::{Body, CompletionRequest, Method, PromptMessage, ResourceContents};
 
 use super::{Call, Round, require_scopes};
-use crate::{catalog::Provider, plugins::Plugin, prompts::Values, protocol::RpcError};
+use crate::{
+    catalog::Provider,
+    plugins::Plugin,
+    prompts::Values,
+    protocol::{PluginReply, RpcError},
+};
 
 pub async fn get_prompt(
     plugin: &Plugin,
@@ -16,7 +19,7 @@ pub async fn get_prompt(
     call: Call<'_>,
 ) -> Result<Round<Vec<PromptMessage>>, RpcError> {
     let read = |reply| {
-        if let Reply::Messages(messages) = reply {
+        if let PluginReply::Messages(messages) = reply {
             Some(messages)
         } else {
             None
@@ -32,12 +35,12 @@ pub async fn read_resource(
     uri: &str,
     call: Call<'_>,
 ) -> Result<Round<Option<ResourceContents>>, RpcError> {
-    let read = |reply| {
+    let read = |reply: PluginReply| {
         let (usual_type, body) = match reply {
-            Reply::Text(text) => ("text/plain", Body::Text(text)),
-            Reply::Data(json) => ("application/json", Body::Text(json.get().to_owned())),
-            Reply::Blob(base64) => ("application/octet-stream", Body::Blob(base64)),
-            Reply::NotFound => return Some(None),
+            PluginReply::Text(text) => ("text/plain", Body::Text(text.decode()?)),
+            PluginReply::Data(json) => ("application/json", Body::Text(json.get().to_owned())),
+            PluginReply::Blob(base64) => ("application/octet-stream", Body::Blob(base64)),
+            PluginReply::NotFound => return Some(None),
             _ => return None,
         };
         let mime_type = provider
@@ -72,7 +75,7 @@ pub async fn complete(
     call: Call<'_>,
 ) -> Result<Vec<String>, RpcError> {
     let read = |reply| {
-        if let Reply::Suggestions(values) = reply {
+        if let PluginReply::Suggestions(values) = reply {
             Some(values)
         } else {
             None
@@ -94,7 +97,7 @@ impl Call<'_> {
         self,
         plugin: &Plugin,
         request: (Method, &str, &RawValue),
-        read: impl FnOnce(Reply) -> Option<T>,
+        read: impl FnOnce(PluginReply) -> Option<T>,
     ) -> Result<Round<T>, RpcError> {
         require_scopes(self.caller, &plugin.config().scopes)?;
         Ok(self.make(plugin, request, read).await?)

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use serde_json::value::RawValue;
-use zmcp_plugin_api::wire::{Method, Reply, Request};
+use zmcp_plugin_api::wire::{Method, Request};
 
 use super::{Call, Failure, Fault, Round, timed_out};
 use crate::{
     plugins::{CallFailure, Plugin},
-    protocol::{RpcError, ToolResult},
+    protocol::{PluginReply, RpcError, ToolResult},
 };
 
 impl Call<'_> {
@@ -18,7 +18,7 @@ impl Call<'_> {
         self,
         plugin: &Plugin,
         (method, name, arguments): (Method, &str, &RawValue),
-        read: impl FnOnce(Reply) -> Option<T>,
+        read: impl FnOnce(PluginReply) -> Option<T>,
     ) -> Result<Round<T>, Failure> {
         let Self {
             limits,
@@ -60,14 +60,16 @@ impl Call<'_> {
             }
         };
         match reply.map_err(failed)? {
-            Reply::InputRequired { requests, state } => Ok(Round::NeedsInput { requests, state }),
-            Reply::InvalidArguments(message) => Err(Fault::InvalidArguments.because(message)),
-            Reply::Panicked(message) => Err(Fault::SourceFailed.because(format!(
+            PluginReply::InputRequired { requests, state } => {
+                Ok(Round::NeedsInput { requests, state })
+            }
+            PluginReply::InvalidArguments(message) => Err(Fault::InvalidArguments.because(message)),
+            PluginReply::Panicked(message) => Err(Fault::SourceFailed.because(format!(
                 "The plugin `{}` panicked: {message}",
                 plugin.name()
             ))),
             // A tool's own message is a result, and is not cut short as an error's is.
-            Reply::Failed(message) if !matches!(method, Method::CallTool) => {
+            PluginReply::Failed(message) if !matches!(method, Method::CallTool) => {
                 Err(Fault::ToolError.because(message))
             }
             reply => read(reply)
@@ -77,12 +79,12 @@ impl Call<'_> {
     }
 }
 
-pub(super) fn result_of(reply: Reply) -> Option<ToolResult> {
+pub(super) fn result_of(reply: PluginReply) -> Option<ToolResult> {
     Some(match reply {
-        Reply::Text(text) => ToolResult::text(text),
-        Reply::Content(blocks) => ToolResult::blocks(blocks),
-        Reply::Data(json) => data(json)?,
-        Reply::Failed(message) => ToolResult::failure(message),
+        PluginReply::Text(text) => ToolResult::json_text(text),
+        PluginReply::Content(blocks) => ToolResult::blocks(blocks),
+        PluginReply::Data(json) => data(json)?,
+        PluginReply::Failed(message) => ToolResult::failure(message),
         _ => return None,
     })
 }

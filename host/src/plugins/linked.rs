@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use zmcp_plugin_api::{
     __private::{InProcessHost, Registry},
     Tool,
-    wire::{HostRequest, Reply, Request, Spec},
+    wire::{HostRequest, Request, Spec},
 };
 
 use super::{CallFailure, Observer, Plugin};
-use crate::{config::Config, sys};
+use crate::{config::Config, protocol::PluginReply, sys};
 
 pub struct Linked {
     pub name: String,
@@ -42,7 +42,7 @@ impl Linked {
         &self,
         request: &Request<'_>,
         observer: Option<Observer>,
-    ) -> Result<Reply, CallFailure> {
+    ) -> Result<PluginReply, CallFailure> {
         let data_dir = self.data_dir.clone();
         // Once this future is dropped, so is the host, and the call finds itself cancelled.
         let host = InProcessHost::new(move |request| match request {
@@ -62,8 +62,12 @@ impl Linked {
         });
         let (registry, handle) = (self.registry.clone(), host.host());
         let request = serde_json::to_string(request).expect("a request is plain JSON");
-        tokio::task::spawn_blocking(move || registry.call(&request, handle))
-            .await
-            .map_err(|_| CallFailure::Stopped)
+        let reply = tokio::task::spawn_blocking(move || {
+            serde_json::to_vec(&registry.call(&request, handle))
+        });
+        let reply = reply.await.map_err(|_| CallFailure::Stopped)?;
+        reply
+            .and_then(|json| serde_json::from_slice(&json))
+            .map_err(|_| CallFailure::Malformed)
     }
 }

@@ -2,10 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use zmcp_plugin_api::wire::{Reply, Request, Spec};
+use zmcp_plugin_api::wire::{Request, Spec};
 
 use super::{CallFailure, Observer, linked::Linked, supervisor::Supervisor};
-use crate::config::PluginConfig;
+use crate::{config::PluginConfig, protocol::PluginReply};
 
 #[derive(Clone)]
 pub enum Plugin {
@@ -61,7 +61,7 @@ impl Plugin {
         &self,
         request: &Request<'_>,
         observer: Option<Observer>,
-    ) -> Result<Reply, CallFailure> {
+    ) -> Result<PluginReply, CallFailure> {
         match self {
             Self::Loaded(plugin) => plugin.call(request, observer).await,
             Self::Linked(plugin) => plugin.call(request, observer).await,

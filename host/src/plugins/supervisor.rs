@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::sleep};
-use zmcp_plugin_api::wire::{Reply, Request, Spec};
+use zmcp_plugin_api::wire::{Request, Spec};
 
 use super::{
     Announcement, CallFailure, Observer, Workers,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config::{Config, PluginConfig},
-    protocol::frame::Kind,
+    protocol::{PluginReply, frame::Kind},
     text::Printable,
 };
 
@@ -133,7 +133,7 @@ impl Supervisor {
         &self,
         request: &Request<'_>,
         observer: Option<Observer>,
-    ) -> Result<Reply, CallFailure> {
+    ) -> Result<PluginReply, CallFailure> {
         if self.launch.grants.runs_untrusted_code {
             return Box::pin(self.call_in_own_worker(request, observer)).await;
         }
@@ -155,10 +155,10 @@ impl Supervisor {
             Err(failure) => self.backoff.lock().note_crash(request, worker.pid, failure),
         }
         // A panic may have left a lock poisoned or the state half changed.
-        if matches!(reply, Ok(Reply::Panicked(_)) | Err(_)) {
+        if matches!(reply, Ok(PluginReply::Panicked(_)) | Err(_)) {
             worker.retire();
         }
-        if let Ok(Reply::Failed(message) | Reply::Panicked(message)) = &mut reply
+        if let Ok(PluginReply::Failed(message) | PluginReply::Panicked(message)) = &mut reply
             && self.launch.grants.is_sandboxed()
             && DENIALS.iter().any(|denial| message.contains(denial))
         {
@@ -171,7 +171,7 @@ impl Supervisor {
         &self,
         request: &Request<'_>,
         observer: Option<Observer>,
-    ) -> Result<Reply, CallFailure> {
+    ) -> Result<PluginReply, CallFailure> {
         let _turn = self.untrusted_turns.acquire().await;
         let worker = self.spawn()?;
         let request = serde_json::to_vec(request).expect("a request is plain JSON");

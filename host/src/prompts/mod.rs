@@ -9,6 +9,8 @@ mod template;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+#[cfg(any(test, fuzzing))]
+pub use scan::parse_file;
 pub use scan::scan;
 use zmcp_plugin_api::wire::{Block, PromptMessage, Role};
 

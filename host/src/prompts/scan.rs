@@ -42,10 +42,9 @@ pub fn scan(folders: &[PathBuf], max_size: Size, on_path: &dyn Fn(&Path)) -> Sca
                     scan.add(Err(Problem::new(folder, format!("skipped: {error}"))));
                 }
                 Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
-                    if let Some(parse) = parser_for(entry.path()) {
+                    if parser_for(entry.path()).is_some() {
                         scan.add(
-                            read(entry.path(), parse, max_size)
-                                .map_err(|flaw| flaw.in_file(entry.path())),
+                            read(entry.path(), max_size).map_err(|flaw| flaw.in_file(entry.path())),
                         );
                     }
                 }
@@ -64,12 +63,17 @@ fn parser_for(path: &Path) -> Option<Parser> {
     }
 }
 
-fn read(path: &Path, parse: Parser, max_size: Size) -> Result<PromptFile, Flaw> {
+fn read(path: &Path, max_size: Size) -> Result<PromptFile, Flaw> {
     let bytes = File::open(path)
         .and_then(|file| text::read_at_most(file, max_size.bytes()))
         .map_err(|error| Flaw::new(None, format!("cannot read it: {error}")))?
         .ok_or_else(|| Flaw::new(None, format!("it {}", max_size.exceeded("prompt_size"))))?;
-    let source = text::decode_lines(&bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))?;
+    parse_file(path, &bytes)
+}
+
+pub fn parse_file(path: &Path, bytes: &[u8]) -> Result<PromptFile, Flaw> {
+    let parse = parser_for(path).ok_or_else(|| Flaw::new(None, "it is not a prompt file"))?;
+    let source = text::decode_lines(bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))?;
     let Draft {
         name,
         title,

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
-use super::{Code, Meta, Params, RpcError};
+use super::{Code, Meta, Params, RpcError, params::Common};
 use crate::config::Size;
 
 const MAX_NESTING: usize = 128;
@@ -139,8 +139,46 @@ impl Incoming {
     }
 }
 
+/// The first round of a tool call, which is most of what arrives.
+#[derive(Deserialize)]
+struct PlainCall<'a> {
+    jsonrpc: &'a str,
+    id: RequestId,
+    method: &'a str,
+    #[serde(borrow)]
+    params: Common<'a>,
+}
+
 impl Message {
     fn parse(text: &str) -> Self {
+        Self::parse_plain_call(text).unwrap_or_else(|| Self::parse_any(text))
+    }
+
+    /// In one pass, where `parse_any` takes two.
+    fn parse_plain_call(text: &str) -> Option<Self> {
+        let PlainCall {
+            jsonrpc: "2.0",
+            id,
+            method: method @ "tools/call",
+            params,
+        } = serde_json::from_str(text).ok()?
+        else {
+            return None;
+        };
+        let (params, meta) = params.split();
+        let is_plain =
+            text.starts_with('{') && !params.is_retry && !nests_too_deeply(text.as_bytes());
+        is_plain.then(|| {
+            Self::Request(Request {
+                id,
+                method: method.to_owned(),
+                params,
+                meta: Ok(meta),
+            })
+        })
+    }
+
+    fn parse_any(text: &str) -> Self {
         if !text.starts_with('{') {
             return match serde_json::from_str::<de::IgnoredAny>(text) {
                 Ok(_) => invalid(None, "a message must be a JSON object"),
@@ -270,6 +308,16 @@ mod tests {
             let Message::Request(request) = Message::parse(&line.to_string()) else { panic!("refused") };
             prop_assert_eq!(request.params.read::<Value>().unwrap(), params);
             prop_assert_eq!((request.id, request.method), (RequestId::Integer(id.into()), method));
+        }
+
+        #[test]
+        fn a_call_is_read_alike_in_one_pass_and_in_two(params in r#"\{"name":("a"|7|null)(,"arguments":(null|\[\]|\{"a":1\}))?(,"_meta":(3|\{"progressToken":1\}))?(,"requestState":"s")?\}|\[null,"a",\{\},null,null\]"#) {
+            let line = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#);
+            let outline = |message| match message {
+                Message::Request(Request { params, meta, .. }) => format!("{:?}", (params.name, params.arguments, params.is_retry, meta)),
+                other => panic!("{other:?}"),
+            };
+            prop_assert_eq!(outline(Message::parse(&line)), outline(Message::parse_any(&line)));
         }
 
         #[test]

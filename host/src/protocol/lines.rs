@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// How much of each end of an over-long line is kept.
 const END_SIZE: usize = 512;
@@ -52,11 +52,17 @@ impl<R: AsyncBufRead + Unpin> Lines<R> {
     }
 }
 
+impl<R: AsyncRead> Lines<BufReader<R>> {
+    /// Whether some of the next line has been read already.
+    pub fn has_more(&self) -> bool {
+        !self.input.buffer().is_empty()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
     use proptest::{collection::vec, prelude::*};
-    use tokio::io::BufReader;
 
     use super::*;
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 use zmcp_plugin_api::wire::{Block, InputRequest};
 
-use super::{RequestId, Revision, RpcError};
+use super::{JsonText, RequestId, Revision, RpcError};
 
 /// A finished response: one line of JSON.
 #[derive(Debug)]
@@ -66,6 +66,11 @@ pub struct ToolResult {
 #[serde(untagged)]
 pub enum Content {
     Block(Block),
+    /// Its `type` is `text`.
+    Text {
+        r#type: &'static str,
+        text: JsonText,
+    },
     /// An upstream's, which may have keys that a plugin's cannot.
     Foreign(Value),
 }
@@ -81,6 +86,17 @@ impl ToolResult {
 
     pub fn text(text: String) -> Self {
         Self::blocks(vec![Block::Text { text }])
+    }
+
+    pub fn json_text(text: JsonText) -> Self {
+        Self {
+            content: vec![Content::Text {
+                r#type: "text",
+                text,
+            }],
+            structured_content: None,
+            is_error: false,
+        }
     }
 
     pub fn failure(message: String) -> Self {

@@ -9,6 +9,7 @@ use crate::text::without_position;
 
 #[derive(Debug, Default)]
 pub struct Params {
+    /// `None` too for the first round of a tool call, which needs nothing more.
     json: Option<Box<RawValue>>,
     /// `None` too where it is not a string.
     pub name: Option<String>,
@@ -19,7 +20,7 @@ pub struct Params {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Common<'a> {
+pub(super) struct Common<'a> {
     #[serde(rename = "_meta")]
     meta: Option<Meta>,
     #[serde(borrow)]
@@ -27,6 +28,9 @@ struct Common<'a> {
     arguments: Option<Box<RawValue>>,
     request_state: Option<IgnoredAny>,
     input_responses: Option<IgnoredAny>,
+    /// With this, serde takes only an object, and not an array by position.
+    #[serde(flatten)]
+    _others: IgnoredAny,
 }
 
 impl Params {
@@ -35,25 +39,14 @@ impl Params {
             json,
             ..Self::default()
         };
-        match params.read::<Common>() {
-            Ok(Common {
-                meta,
-                name,
-                arguments,
-                request_state,
-                input_responses,
-            }) => {
-                let name = name.and_then(|name| serde_json::from_str(name.get()).ok());
-                (
-                    Self {
-                        name,
-                        arguments,
-                        is_retry: request_state.or(input_responses).is_some(),
-                        ..params
-                    },
-                    Ok(meta.unwrap_or_default()),
-                )
-            }
+        match params.read::<Common>().map(Common::split) {
+            Ok((found, meta)) => (
+                Self {
+                    json: params.json,
+                    ..found
+                },
+                Ok(meta),
+            ),
             Err(error) => (
                 params,
                 Err(RpcError {
@@ -80,5 +73,23 @@ impl Params {
                 RpcError::invalid_params(format!("Invalid params: {}", without_position(&error)))
             })
         })
+    }
+}
+
+impl Common<'_> {
+    pub(super) fn split(self) -> (Params, Meta) {
+        let name = self
+            .name
+            .and_then(|name| serde_json::from_str(name.get()).ok());
+        let is_retry = self.request_state.or(self.input_responses).is_some();
+        (
+            Params {
+                json: None,
+                name,
+                arguments: self.arguments,
+                is_retry,
+            },
+            self.meta.unwrap_or_default(),
+        )
     }
 }

@@ -127,9 +127,10 @@ impl Exchange {
                 Err(error) => Err(error),
             },
             _ => {
+                // Boxed at once, since it is large and would be copied into each wrapper.
                 let (session, id) = (self.session.clone(), self.id.clone());
                 return session
-                    .cancellable(id, async move { self.finish(self.run().await) })
+                    .cancellable(id, Box::pin(async move { self.finish(self.run().await) }))
                     .boxed();
             }
         };

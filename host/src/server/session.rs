@@ -6,7 +6,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use futures_util::future::{AbortHandle, Abortable};
+use futures_util::{
+    FutureExt,
+    future::{AbortHandle, Abortable},
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -132,10 +135,11 @@ impl Session {
             session: self.clone(),
             id,
         };
-        async move {
-            let _entry = entry;
-            Abortable::new(work, registration).await.ok()
-        }
+        // Not an `async` block, which would hold `work` twice.
+        Abortable::new(work, registration).map(move |done| {
+            drop(entry);
+            done.ok()
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 mod confinement;
 #[cfg(target_os = "linux")]
 mod linux;
+mod memory;
 mod paths;
 #[cfg(not(target_os = "linux"))]
 mod unconfined;
@@ -14,6 +15,7 @@ mod windows;
 pub use confinement::{Confinement, Gap};
 #[cfg(target_os = "linux")]
 pub use linux::*;
+pub use memory::*;
 pub use paths::real_path;
 #[cfg(not(target_os = "linux"))]
 pub use unconfined::*;

@@ -36,7 +36,7 @@ pub extern "C" fn answer(call_id: u64, request: RStr<'_>) -> RString {
 fn isolate(worker: &Worker, job: &str) -> String {
     static LAST_ID: AtomicU64 = AtomicU64::new(0);
     if job.len() > worker.start.max_reply {
-        return json!(Reply::Failed(
+        return json!(<Reply>::Failed(
             "its arguments are larger than `limits.message_size`".to_owned()
         ))
         .to_string();

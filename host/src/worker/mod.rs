@@ -76,6 +76,8 @@ fn end_after(error: &io::Error) -> ! {
 fn serve() -> io::Result<Infallible> {
     let start: Start = serde_json::from_str(&read_frame(&mut sys::unbuffered_stdin()?)?.1)?;
     sys::prepare_worker(&start.library)?;
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::remove_var(sys::WORKER_ALLOCATOR_SETTING.0) };
     if start.needs_keeper() {
         sys::start_keeper(start.runs_untrusted_code.then_some(start.memory))?;
     }
@@ -88,7 +90,7 @@ fn serve() -> io::Result<Infallible> {
         calls: Mutex::default(),
         jobs: Mutex::default(),
     });
-    let start = &worker.start;
+    let (start, reserved) = (&worker.start, sys::reserved_memory());
     let confined = start
         .confinement
         .as_ref()
@@ -104,7 +106,7 @@ fn serve() -> io::Result<Infallible> {
             "it runs untrusted code, and this system cannot {gap}. To run it with all your own rights, set `sandbox = false` in its table in zmcp.toml"
         ));
     }
-    let pool = threads::pool(start, &mut gaps)?;
+    let pool = threads::pool(start, reserved, &mut gaps)?;
     worker.send(Kind::Gaps, 0, &serde_json::to_vec(&gaps)?);
     reader::supervise(worker, pool, from_host)
 }

@@ -25,12 +25,14 @@ struct Budget {
 
 /// Only the runtime's pool of blocking threads is used. It is never dropped, which would wait for
 /// the calls that are running.
-pub fn pool(start: &Start, gaps: &mut Vec<Gap>) -> io::Result<&'static Runtime> {
+///
+/// `reserved` is the worker's own memory, which is not counted as the plugin's.
+pub fn pool(start: &Start, reserved: usize, gaps: &mut Vec<Gap>) -> io::Result<&'static Runtime> {
     // One reads frames and one the spec, while every call runs. Calls that were given up on may
     // run on beside those.
     let max_threads = 2 * start.max_calls + 2;
     let mut budget = Budget {
-        memory: start.memory,
+        memory: start.memory.saturating_add(reserved),
         max_threads,
         threads: 0,
         stacks: 0,

@@ -1,10 +1,10 @@
 //! Subscriptions, and the watching of prompt and resource folders.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{fs, os::unix::fs::symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Home, LATEST, assert_mentions, eventually, names};
+use crate::support::{Client, Home, eventually, names};
 
 const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
@@ -175,6 +175,10 @@ fn a_new_ignore_rule_hides_a_file_and_a_problem_is_logged_once() {
 #[test]
 #[cfg(target_os = "linux")]
 fn where_watches_run_out_it_says_so_and_still_follows() {
+    use std::process::Command;
+
+    use crate::support::{LATEST, assert_mentions};
+
     // The limit is the namespace's own, so the machine's stays as it is.
     if !Command::new("unshare")
         .args(["-Ur", "true"])

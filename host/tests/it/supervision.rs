@@ -342,3 +342,24 @@ fn a_failure_in_isolation_is_only_an_error_to_its_plugin() {
         crate::support::descendants(client.child.id()) == [worker]
     });
 }
+
+#[test]
+fn a_call_that_turns_slow_after_many_quick_ones_holds_up_no_other() {
+    let home = Home::with(&["faulty"]);
+    let mut client = home.serve();
+    // After these the worker runs calls on the thread that reads them.
+    for round in ["first", "second"] {
+        (0..100).for_each(|_| _ = client.status());
+        let slow = home.hold(&mut client, round);
+        client.status();
+        home.release(round);
+        assert_eq!(client.receive()["id"], slow);
+    }
+    (0..100).for_each(|_| _ = client.status());
+    let worker = client.worker();
+    home.hold(&mut client, "never");
+    drop(client);
+    eventually("the worker has gone with its host", || {
+        !crate::support::is_running(worker)
+    });
+}

@@ -76,8 +76,8 @@ pub enum Method {
 /// What `call` returns.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Reply {
-    Text(String),
+pub enum Reply<Text = String> {
+    Text(Text),
     Data(Box<RawValue>),
     Content(Vec<Block>),
     Messages(Vec<PromptMessage>),

@@ -13,7 +13,9 @@ use rmcp::{
     schemars, tool, tool_handler, tool_router,
     transport::{
         io::stdio_pipes,
-        streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager},
+        streamable_http_server::{
+            StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
+        },
     },
 };
 
@@ -53,10 +55,15 @@ async fn run() -> Result<(), Box<dyn std::error::Error>> {
     sessions.session_config.sse_retry = None;
     sessions.session_config.channel_capacity = 64;
     let service = StreamableHttpService::new(|| Ok(Echo), Arc::new(sessions), config);
-    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port.parse::<u16>()?)).await?.tap_io(|tcp| drop(tcp.set_nodelay(true)));
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port.parse::<u16>()?))
+        .await?
+        .tap_io(|tcp| drop(tcp.set_nodelay(true)));
     Ok(axum::serve(listener, axum::Router::new().route_service("/mcp", service)).await?)
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(run())
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(run())
 }

@@ -137,6 +137,7 @@ impl Worker {
         let _ = frames.send(frame::encode(Kind::Start, 0, &serde_json::to_vec(&start)?));
         let child = command
             .args([frame::WORKER_ARGUMENT, &launch.name])
+            .envs([sys::WORKER_ALLOCATOR_SETTING])
             .envs(launch.grants.env.iter().cloned())
             .envs(temporary.map(|folder| (sys::TEMPORARY_VARIABLE, folder)))
             .current_dir(temporary.unwrap_or("/".as_ref()))

@@ -5,6 +5,7 @@ use std::io;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter},
     process::{ChildStdin, ChildStdout},
+    runtime::{Handle, RuntimeFlavor},
     sync::mpsc,
 };
 use zmcp_plugin_api::wire::Event;
@@ -13,7 +14,7 @@ use super::Shared;
 use crate::{
     plugins::{Announcement, CallFailure},
     protocol::frame::{Header, Kind},
-    sys::Gap,
+    sys::{self, Gap},
     text::excerpt,
 };
 
@@ -27,8 +28,16 @@ pub async fn write_frames(
     stdin: ChildStdin,
 ) -> io::Result<()> {
     let mut stdin = BufWriter::with_capacity(BUFFER_SIZE, stdin);
+    let is_multi_threaded = Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
     while let Some(frame) = queued.recv().await {
+        if frame.len() > BUFFER_SIZE {
+            sys::widen_pipe(stdin.get_ref());
+        }
         stdin.write_all(&frame).await?;
+        // That runtime would run this task after each request, ahead of the others that are ready.
+        if queued.is_empty() && is_multi_threaded {
+            tokio::task::yield_now().await;
+        }
         if queued.is_empty() {
             stdin.flush().await?;
         }
@@ -52,6 +61,9 @@ pub async fn read_frames(
         else {
             return Some(CallFailure::Malformed);
         };
+        if header.length as usize > BUFFER_SIZE {
+            sys::widen_pipe(stdout.get_ref());
+        }
         let mut payload = vec![0; header.length as usize];
         stdout.read_exact(&mut payload).await.ok()?;
         if let Err(failure) = deliver(header, payload, shared).await {

@@ -199,14 +199,3 @@ impl StopSignals {
         }
     }
 }
-
-/// Has the allocator keep large buffers for the next message. Mapping one anew costs more than
-/// filling it does.
-pub fn keep_large_buffers() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: these only set the allocator's parameters.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
-    }
-}

@@ -96,6 +96,7 @@ impl ServerStreams {
         }
         let flags = fcntl_getfl(stream)?;
         fcntl_setfl(stream, flags | OFlags::NONBLOCK)?;
+        widen_pipe(&stream);
         self.changed.push((stream, flags));
         stream.try_clone_to_owned().map(Some)
     }
@@ -108,4 +109,12 @@ impl Drop for ServerStreams {
             .rev()
             .for_each(|&(stream, flags)| _ = fcntl_setfl(stream, flags));
     }
+}
+
+/// Lets a large message through in one turn of each side. A user's pipes may only take so much in
+/// all, so it is not for every pipe, and may fail.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn widen_pipe(pipe: &impl AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
 }

@@ -148,9 +148,6 @@ pub fn limit_memory(bytes: u64, _ceiling: u64) -> Result<(), Gap> {
     set_limits(JOB.as_ref().ok_or(Gap::Memory)?, Some(bytes)).map_err(|_| Gap::Memory)
 }
 
-/// Only glibc's allocator takes such a setting.
-pub fn keep_large_buffers() {}
-
 /// Ends this worker at once, running none of the plugin's destructors, which might hang.
 pub fn end_this_worker() -> ! {
     // SAFETY: it touches no memory.

@@ -59,3 +59,6 @@ impl ServerStreams {
         Ok(tokio::io::stdout())
     }
 }
+
+/// A pipe's size is fixed when it is made.
+pub fn widen_pipe<T>(_pipe: &T) {}

@@ -73,6 +73,7 @@ impl HttpServer {
         }
     }
 
+    #[cfg(target_os = "linux")]
     pub fn keeping_its_connection(&self) -> HttpClient {
         HttpClient::new(self.address.clone(), 1)
     }
