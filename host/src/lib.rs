@@ -40,12 +40,14 @@ mod virtual_tools;
 mod client;
 mod worker;
 
-mod config;
 mod protocol;
+
+mod config;
+
+mod problem;
 mod schema;
 
 mod mask;
-mod problem;
 
 mod sys;
 mod text;

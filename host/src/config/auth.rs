@@ -6,9 +6,9 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use url::Url;
+use zmcp_plugin_api::Caller as Identity;
 
 use super::{is_loopback, values};
-use crate::protocol::Identity;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
