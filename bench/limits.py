@@ -18,7 +18,7 @@ from harness import (
 )
 
 MIB = 1 << 20
-CAPPED = ["prlimit", f"--data={128 * MIB}"]
+CAPPED = ["prlimit", f"--data={256 * MIB}"]
 
 rows: list[list[str]] = []
 
