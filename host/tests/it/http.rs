@@ -225,7 +225,7 @@ fn a_session_moves_between_replicas_that_share_a_key() {
     );
 
     let forged = HttpSession {
-        id: moved.id.replacen('W', "X", 1),
+        id: format!("AAAAAAAA{}", &moved.id[8..]),
         ..moved
     };
     assert_eq!(forged.request("ping", json!({})).status, 404);

@@ -87,7 +87,7 @@ fn state_is_bound_to_its_request_its_caller_and_an_expiry() {
     let mut client = able_client(&home, LATEST);
     let state = client.call("ship", json!({ "item": "tea" }))["requestState"].take();
     let retry = |name: &str, item: &str, state: &Value| json!({ "name": name, "arguments": { "item": item }, "requestState": state });
-    let forged = json!(format!("AAAA{}", &state.as_str().unwrap()[4..]));
+    let forged = json!(format!("AAAAAAAA{}", &state.as_str().unwrap()[8..]));
     for params in [
         retry("ship", "gold", &state),
         retry("sign_in", "tea", &state),

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 
 use crate::support::{
@@ -187,6 +188,10 @@ fn an_upstreams_question_reaches_the_client() {
         asked["inputRequests"]["where"]["method"], "roots/list",
         "{asked}"
     );
+    let carried = BASE64_URL_SAFE_NO_PAD
+        .decode(asked["requestState"].as_str().unwrap())
+        .unwrap();
+    assert_hides(&String::from_utf8_lossy(&carried), &["asked"]);
     (params["requestState"], params["inputResponses"]) = (
         asked["requestState"].clone(),
         json!({ "where": { "roots": [] } }),

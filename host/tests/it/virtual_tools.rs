@@ -205,13 +205,19 @@ fn errors_and_progress_give_nothing_away() {
     let home = Home::new();
     let backend = home.http_backend("orders", "new", "127.0.0.1:0");
     let upstream = format!(
-        "[upstreams.orders]\nurl = 'http://{}/mcp?key=url-secret'\nheaders.X-Key = 'Key header-secret'\ncookies = true\nwait_at_start = '60s'",
+        "[upstreams.orders]\nurl = 'http://me:p%40ssword@{}/mcp?key=url-secret'\nheaders.X-Key = 'Key header-secret'\ncookies = true\nwait_at_start = '60s'",
         backend.address
     );
     let mut client = home.configure(&[&upstream, CALLERS, MY_ORDERS]).serve();
     let secrets = [
         &RAW_NAMES[..],
-        &["user-local", "url-secret", "header-secret", "cookie-secret"],
+        &[
+            "bWU6cEBzc3dvcmQ",
+            "user-local",
+            "url-secret",
+            "header-secret",
+            "cookie-secret",
+        ],
     ]
     .concat();
     for status in ["fail", "refuse"] {
