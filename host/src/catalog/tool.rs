@@ -110,8 +110,7 @@ impl Tool {
         own: &VirtualTool,
         config: &Config,
     ) -> Result<Self, String> {
-        let mask =
-            virtual_tools::hide_names(Mask::default().renaming(&raw.own_name, name), name, own);
+        let mask = virtual_tools::hide_names(Mask::default(), &raw.own_name, name, own);
         let spec = virtual_tools::derive_spec(name, own, &raw.spec, raw.input.source(), &mask)?;
         let mut tool = Self::new(spec, raw.source.clone(), &config.file)?;
         if own.input_schema.is_some() {

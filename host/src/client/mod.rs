@@ -189,17 +189,19 @@ impl Client {
         self.events.lock().await.recv().await
     }
 
+    fn has_handshake(&self) -> bool {
+        self.service
+            .peer_info()
+            .is_none_or(|info| info.protocol_version.has_initialize())
+    }
+
     /// Asks a server of 2026-07-28 for [`Event::ListsChanged`], which older ones send unasked.
     pub async fn follow_lists(&self) {
         let filter = typed::<SubscriptionFilter>(
             json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true }),
         );
         let Ok(filter) = filter else { return };
-        let has_handshake = self
-            .service
-            .peer_info()
-            .is_none_or(|info| info.protocol_version.has_initialize());
-        if has_handshake
+        if self.has_handshake()
             || !json!(self.service.peer_info())["capabilities"]
                 .as_object()
                 .is_some_and(|all| all.values().any(|each| each["listChanged"] == true))

@@ -57,11 +57,7 @@ impl Client {
             request.extensions_mut().insert(Arc::downgrade(observer));
         }
         let mut options = PeerRequestOptions::no_options();
-        if self
-            .service
-            .peer_info()
-            .is_some_and(|info| !info.protocol_version.has_initialize())
-        {
+        if !self.has_handshake() {
             options.meta =
                 typed(json!({ "io.modelcontextprotocol/clientCapabilities": capabilities })).ok();
         }

@@ -201,11 +201,7 @@ fn mask(tool: &Tool, injected: &Map<String, Value>) -> Mask {
         .values()
         .filter(|value| plain(value).len() >= SHORTEST_SECRET);
     let mask = virtual_tools::hide_values(tool.source.mask(), injected.values().chain(fixed));
-    virtual_tools::hide_names(
-        mask.renaming(&tool.own_name, &tool.spec.name),
-        &tool.spec.name,
-        config,
-    )
+    virtual_tools::hide_names(mask, &tool.own_name, &tool.spec.name, config)
 }
 
 fn masked_observer(observer: Observer, mask: Mask) -> Observer {

@@ -11,8 +11,9 @@ pub use spec::derive_spec;
 use crate::{config::VirtualTool, mask::Mask, schema::plain};
 
 /// Has `mask` show the virtual tool's names in place of the raw ones.
-pub fn hide_names(mask: Mask, name: &str, tool: &VirtualTool) -> Mask {
+pub fn hide_names(mask: Mask, own_name: &str, name: &str, tool: &VirtualTool) -> Mask {
     let mask = mask
+        .renaming(own_name, name)
         .renaming(&tool.from.tool, name)
         .hiding(tool.protected());
     tool.rename

@@ -37,6 +37,13 @@ const STEMMED: [(&str, Language); 2] =
 
 pub type Manifest = HashMap<String, Indexed>;
 
+/// Whether the file was indexed as it is now.
+pub fn is_current(manifest: &Manifest, path: &str, stamp: &Stamp) -> bool {
+    manifest
+        .get(path)
+        .is_some_and(|indexed| indexed.stamp == *stamp)
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Indexed {
     pub stamp: Stamp,

@@ -7,7 +7,7 @@ use crate::{
     Config, budget,
     documents::Documents,
     extract::EXTENSIONS,
-    index::{Manifest, Passage},
+    index::{Manifest, Passage, is_current},
     update::{self, Library},
 };
 
@@ -46,11 +46,11 @@ pub fn answer(query: &str, skip: usize, config: &Config, context: &Context) -> R
     );
     for passage in &passages {
         // The index may be behind, and must not show what is gone, changed or now ignored.
-        if documents.files.get(&passage.path).is_some_and(|stamp| {
-            manifest
-                .get(&passage.path)
-                .is_some_and(|indexed| indexed.stamp == *stamp)
-        }) {
+        if documents
+            .files
+            .get(&passage.path)
+            .is_some_and(|stamp| is_current(manifest, &passage.path, stamp))
+        {
             let Some(entry) = cite(next + 1, passage, room, !has_hit) else {
                 break;
             };

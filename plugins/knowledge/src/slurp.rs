@@ -78,17 +78,19 @@ fn choose<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a str>> {
             .iter()
             .filter_map(|root| root.join(given).canonicalize().ok())
             .collect();
+        // A folder above the roots has them in it, but is not inside them.
+        if !real
+            .iter()
+            .any(|real| documents.roots.iter().any(|root| real.starts_with(root)))
+        {
+            return Vec::new();
+        }
         let mut files: Vec<&str> = documents
             .files
             .keys()
             .map(String::as_str)
             .filter(|file| real.iter().any(|real| Path::new(file).starts_with(real)))
             .collect();
-        // A folder above the roots has them in it, but is not inside them.
-        files.retain(|_| {
-            real.iter()
-                .any(|real| documents.roots.iter().any(|root| real.starts_with(root)))
-        });
         files.sort_unstable();
         files
     };

@@ -19,7 +19,7 @@ use crate::{
     Config,
     documents::{Documents, digest},
     extract,
-    index::{self, Manifest, Snapshot, Writer},
+    index::{self, Manifest, Snapshot, Writer, is_current},
 };
 
 /// What is not committed is lost when the client ends the server.
@@ -196,10 +196,6 @@ pub fn missing<'a>(
     documents
         .files
         .iter()
-        .filter(|(path, stamp)| {
-            manifest
-                .get(*path)
-                .is_none_or(|indexed| indexed.stamp != **stamp)
-        })
+        .filter(|(path, stamp)| !is_current(manifest, path, stamp))
         .map(|(path, _)| path)
 }
