@@ -1,7 +1,13 @@
 //! The plugins that come with zmcp, under the default sandbox. Each has its own tests too.
 
-use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, thread};
+use std::{
+    fs,
+    net::TcpListener,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    thread,
+};
 
+use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
 use crate::{
@@ -213,4 +219,32 @@ fn with_no_sandbox_exec_runs_only_where_the_config_says_so() {
         &Client::start(&mut without_landlock(&home), LATEST).text("run_code", code),
         &["ran"],
     );
+}
+
+#[test]
+fn filestore_works_beside_a_folder_that_it_cannot_read() {
+    let home = Home::with(&["filestore"]);
+    let closed = home.data("filestore/lost+found");
+    fs::create_dir_all(&closed).unwrap();
+    fs::set_permissions(&closed, PermissionsExt::from_mode(0o000)).unwrap();
+    let mut command = home.command();
+    // SAFETY: it is one system call. It takes away root's power to read anything, and fails for others.
+    unsafe {
+        command.pre_exec(|| {
+            let _ =
+                rustix::thread::remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE);
+            Ok(())
+        })
+    };
+    let mut client = Client::start(&mut command, LATEST);
+    client.text("file_write", json!({ "path": "a", "content": "a" }));
+    assert_eq!(
+        client.text("file_list", json!({})),
+        "a (1 bytes)\nlost+found/ (a folder that cannot be read)\n"
+    );
+    assert_mentions(
+        &client.error("file_list", json!({ "path": "lost+found" })),
+        &["Permission denied"],
+    );
+    fs::remove_dir(closed).unwrap();
 }

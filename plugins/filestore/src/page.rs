@@ -12,7 +12,10 @@ use crate::BUDGET_BYTES;
 pub fn read(mut file: File, offset: u64) -> Result<(String, Option<u64>)> {
     let size = file.metadata()?.len();
     ensure!(offset <= size, "it has only {size} bytes");
-    let (encoding, mark) = Encoding::for_bom(&read_at(&mut file, 0, 3)?).unwrap_or((UTF_8, 0));
+    // In UTF-8 the mark is part of the text, since it may be the first character that was written.
+    let (encoding, mark) = Encoding::for_bom(&read_at(&mut file, 0, 3)?)
+        .filter(|(encoding, _)| *encoding != UTF_8)
+        .unwrap_or((UTF_8, 0));
     let start = offset.max(mark as u64);
     let bytes = read_at(&mut file, start, BUDGET_BYTES)?;
     let is_last = start + bytes.len() as u64 >= size;

@@ -31,8 +31,14 @@ pub struct Store {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     path: PathBuf,
-    /// `None` for an empty folder.
-    size: Option<u64>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    File { size: u64 },
+    EmptyFolder,
+    UnreadableFolder,
 }
 
 impl Store {
@@ -102,10 +108,23 @@ impl Store {
 
     /// In the order of their paths. Links are left out.
     pub fn list(&self, path: &str) -> Result<Vec<Entry>> {
-        let (mut folders, mut entries) = (vec![self.check(path)?], Vec::new());
+        let top = self.check(path)?;
+        let (mut folders, mut entries) = (vec![top.clone()], Vec::new());
         while let Some(folder) = folders.pop() {
             let before = (folders.len(), entries.len());
-            for entry in self.folder.read_dir(&folder)? {
+            // A volume's `lost+found`, or a folder that has just been removed, must not fail the rest.
+            let children = match self.folder.read_dir(&folder) {
+                Err(error) if folder != top && error.kind() == ErrorKind::NotFound => continue,
+                Err(error) if folder != top && error.kind() == ErrorKind::PermissionDenied => {
+                    entries.push(Entry {
+                        path: folder,
+                        kind: Kind::UnreadableFolder,
+                    });
+                    continue;
+                }
+                children => children?,
+            };
+            for entry in children {
                 let entry = entry?;
                 let (path, Ok(metadata)) = (folder.join(entry.file_name()), entry.metadata())
                 else {
@@ -118,14 +137,16 @@ impl Store {
                 } else if metadata.is_file() {
                     entries.push(Entry {
                         path,
-                        size: Some(metadata.len()),
+                        kind: Kind::File {
+                            size: metadata.len(),
+                        },
                     });
                 }
             }
             if before == (folders.len(), entries.len()) && folder != Path::new(".") {
                 entries.push(Entry {
                     path: folder,
-                    size: None,
+                    kind: Kind::EmptyFolder,
                 });
             }
         }
@@ -177,10 +198,11 @@ impl Store {
             return Ok(());
         }
         let entries = self.list("")?;
-        let (used, quota) = (
-            entries.iter().filter_map(|entry| entry.size).sum::<u64>(),
-            self.quota,
-        );
+        let size_of = |entry: &Entry| match entry.kind {
+            Kind::File { size } => size,
+            Kind::EmptyFolder | Kind::UnreadableFolder => 0,
+        };
+        let (used, quota) = (entries.iter().map(size_of).sum::<u64>(), self.quota);
         if used.saturating_sub(replaced.unwrap_or(0)) + size > quota {
             bail!(
                 "it takes {size} bytes, and {used} of the quota of {quota} bytes are in use; delete something, or raise `quota` in the plugin's settings"
@@ -225,9 +247,11 @@ impl fmt::Display for Entry {
             .skip(1)
             .map(|part| part.to_string_lossy().replace(char::is_control, "\u{fffd}"))
             .collect();
-        match self.size {
-            Some(size) => write!(f, "{} ({size} bytes)", parts.join("/")),
-            None => write!(f, "{}/ (an empty folder)", parts.join("/")),
+        let path = parts.join("/");
+        match self.kind {
+            Kind::File { size } => write!(f, "{path} ({size} bytes)"),
+            Kind::EmptyFolder => write!(f, "{path}/ (an empty folder)"),
+            Kind::UnreadableFolder => write!(f, "{path}/ (a folder that cannot be read)"),
         }
     }
 }

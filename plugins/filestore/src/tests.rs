@@ -74,6 +74,17 @@ fn files_are_written_listed_read_and_deleted() {
 }
 
 #[test]
+fn a_leading_byte_order_mark_comes_back_as_it_was_written() {
+    let plugin = store(1000);
+    write(&plugin, "a.csv", "\u{feff}a,b").unwrap();
+    assert_eq!(read(&plugin, "a.csv").unwrap(), "\u{feff}a,b");
+    assert_eq!(
+        fs::read(plugin.data_dir().join("a.csv")).unwrap(),
+        b"\xef\xbb\xbfa,b"
+    );
+}
+
+#[test]
 #[cfg(unix)]
 fn no_path_or_link_leaves_the_root() {
     let outer = store(1000);
