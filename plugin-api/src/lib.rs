@@ -133,7 +133,7 @@ pub mod __private {
         prompt::{prompt_reply, typed_prompt},
         resource::{resource_reply, typed_resource},
         runtime::{Define, Registry, Runtime, define},
-        schema::{assert_argument, is_nullable, without_null_types, without_private_formats},
+        schema::{assert_argument, without_private_formats, without_type_lists},
         tool::typed_tool,
     };
 

@@ -3,7 +3,9 @@
 use schemars::{
     JsonSchema, Schema,
     generate::SchemaSettings,
-    transform::{RecursiveTransform, ReplaceBoolSchemas, RestrictFormats, Transform},
+    transform::{
+        RecursiveTransform, ReplaceBoolSchemas, RestrictFormats, Transform, transform_subschemas,
+    },
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -131,7 +133,7 @@ fn drop_null(keywords: &mut Map) {
 }
 
 /// Whether a schema names `null` beside another type.
-pub fn is_nullable(schema: &Value) -> bool {
+fn is_nullable(schema: &Value) -> bool {
     let is_null = |branch: &Value| branch == "null" || branch["type"] == "null";
     let mut lists = ["type", "anyOf"]
         .into_iter()
@@ -140,19 +142,23 @@ pub fn is_nullable(schema: &Value) -> bool {
 }
 
 /// For listing a schema that was not derived: every `type` is a single one. A list of types makes
-/// Gemini refuse the whole request. A property that may be `null` may be left out instead.
-pub fn without_null_types(schema: Value) -> Value {
-    let single_type = |schema: &mut Schema| {
-        let has_null = is_nullable(schema.as_value());
-        let properties = schema.get("properties").cloned().unwrap_or_default();
+/// Gemini refuse the whole request.
+///
+/// An optional property that may be `null` can be left out instead. A required one keeps `null` as a
+/// branch, because `null` may mean something there, such as "remove it".
+pub fn without_type_lists(schema: Value) -> Value {
+    fn convert(schema: &mut Schema) {
+        let (has_null, whole) = (is_nullable(schema.as_value()), schema.as_value());
+        let required_nullable: Vec<String> =
+            (whole["properties"].as_object().into_iter().flatten())
+                .filter(|(name, property)| requires(whole, name) && is_nullable(property))
+                .map(|(name, _)| name.clone())
+                .collect();
         let Some(keywords) = schema.as_object_mut() else {
             return;
         };
         if has_null {
             drop_null(keywords);
-        }
-        if let Some(Value::Array(required)) = keywords.get_mut("required") {
-            required.retain(|name| !is_nullable(&properties[name.as_str().unwrap_or_default()]));
         }
         if let Some(Value::Array(types)) = keywords
             .get("type")
@@ -162,8 +168,20 @@ pub fn without_null_types(schema: Value) -> Value {
             keywords.insert("anyOf".to_owned(), branches);
             keywords.shift_remove("type");
         }
-    };
-    transformed(schema, RecursiveTransform(single_type))
+        transform_subschemas(&mut convert, schema);
+        for name in required_nullable {
+            add_null_branch(&mut schema.ensure_object()["properties"][name]);
+        }
+    }
+    transformed(schema, convert)
+}
+
+fn add_null_branch(property: &mut Value) {
+    let mut inner = property.take();
+    *property = (["title", "description", "default", "x-mcp-header"].into_iter())
+        .filter_map(|key| Some((key, inner.as_object_mut()?.shift_remove(key)?)))
+        .collect();
+    property["anyOf"] = json!([inner, { "type": "null" }]);
 }
 
 /// Drops formats such as `uint32`, which make some clients warn without end.

@@ -83,7 +83,7 @@ impl Schema {
     /// Like [`Schema::check`], for what a client sent. Returns it as the tool should get it.
     pub fn accept<'a>(&self, json: &'a RawValue) -> Result<Cow<'a, RawValue>, String> {
         // A mended string may itself hold more to mend.
-        const MAX_REPAIRS: usize = 4;
+        const MAX_REPAIRS: usize = 5;
         let (mut json, mut repairs) = (Cow::Borrowed(json), 0..MAX_REPAIRS);
         loop {
             let value = parse(&json)?;

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
-use zmcp_plugin_api::__private::{without_null_types, without_private_formats};
+use zmcp_plugin_api::__private::{without_private_formats, without_type_lists};
 
 const BRANCHING: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
@@ -16,7 +16,7 @@ struct Shape {
 }
 
 pub fn input(schema: &Value) -> Value {
-    without_null_types(without_private_formats(schema.clone()))
+    without_type_lists(without_private_formats(schema.clone()))
 }
 
 /// Clients check results against it, so it must allow all that the original does.
@@ -207,6 +207,20 @@ mod tests {
     use proptest::{collection::vec, prelude::*, sample::select};
 
     use super::*;
+
+    #[test]
+    fn a_required_list_of_types_with_null_becomes_branches_that_keep_their_keywords() {
+        let with = |tags| json!({ "type": "object", "properties": { "tags": tags }, "required": ["tags"] });
+        let items = json!({ "type": "string" });
+        assert_eq!(
+            input(&with(
+                json!({ "description": "d", "type": ["array", "null"], "items": items })
+            )),
+            with(
+                json!({ "description": "d", "anyOf": [{ "type": "array", "items": items }, { "type": "null" }] })
+            )
+        );
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

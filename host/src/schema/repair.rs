@@ -13,7 +13,6 @@ use serde_json::{
     Value,
     value::{RawValue, to_raw_value},
 };
-use zmcp_plugin_api::__private::is_nullable;
 
 use super::Schema;
 
@@ -22,41 +21,36 @@ use super::Schema;
 struct Edits {
     remove: bool,
     replacement: Option<Box<RawValue>>,
-    /// The members to add.
-    nulls: Vec<String>,
     within: HashMap<String, Edits>,
 }
 
-/// Removes each property that is `null` where its schema does not allow that: clients send `null`
-/// for what they leave out. Adds `null` for a required property that allows it, since that is
-/// listed as optional. Unquotes each string that the schema forbids and that holds JSON of a type
-/// that it wants. `None` where there is nothing to mend.
+/// Unquotes each string that the schema forbids and that holds JSON of a type that it wants. Where
+/// there is none, removes each property that is `null` where its schema does not allow that: clients
+/// send `null` for what they leave out. It never adds anything. `None` where there is nothing to mend.
 pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<RawValue>> {
-    let mut edits = Edits::default();
-    schema
-        .validator
-        .iter_errors(value)
-        .for_each(|error| edits.note(&error, &schema.source));
-    (!edits.within.is_empty() || !edits.nulls.is_empty()).then(|| edits.apply(json).ok())?
+    // Unquoting comes first, since it may make a branch fit in which the `null` means something.
+    let (mut unquotings, mut removals) = (Edits::default(), Edits::default());
+    for error in schema.validator.iter_errors(value) {
+        note(&error, &mut unquotings, &mut removals);
+    }
+    let edits = [unquotings, removals]
+        .into_iter()
+        .find(|edits| !edits.within.is_empty())?;
+    edits.apply(json).ok()
+}
+
+fn note(error: &ValidationError, unquotings: &mut Edits, removals: &mut Edits) {
+    if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
+        (context.iter().flatten()).for_each(|error| note(error, unquotings, removals));
+    }
+    if error.instance().is_null() && is_declared_property(error) {
+        removals.at(error).remove = true;
+    } else if let Some(unquoted) = unquoted(error) {
+        unquotings.at(error).replacement = Some(unquoted);
+    }
 }
 
 impl Edits {
-    fn note(&mut self, error: &ValidationError, schema: &Value) {
-        if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
-            context
-                .iter()
-                .flatten()
-                .for_each(|error| self.note(error, schema));
-        }
-        if error.instance().is_null() && is_declared_property(error) {
-            self.at(error).remove = true;
-        } else if let Some(unquoted) = unquoted(error) {
-            self.at(error).replacement = Some(unquoted);
-        } else if let Some(name) = missing_null(error, schema) {
-            self.at(error).nulls.push(name.to_owned());
-        }
-    }
-
     fn at(&mut self, error: &ValidationError) -> &mut Self {
         error.instance_path().into_iter().fold(self, |edits, step| {
             edits.within.entry(step.to_string()).or_default()
@@ -86,15 +80,7 @@ impl Edits {
                 serde_json::from_str::<IndexMap<String, &RawValue>>(json.get())?.into_iter();
             let members = members
                 .filter_map(|(key, value)| Some(edit(&key, value)?.map(|value| (key, value))));
-            let nulls = self
-                .nulls
-                .iter()
-                .map(|key| Ok((key.clone(), RawValue::NULL.to_owned())));
-            to_raw_value(
-                &members
-                    .chain(nulls)
-                    .collect::<Result<IndexMap<_, _>, _>>()?,
-            )
+            to_raw_value(&members.collect::<Result<IndexMap<_, _>, _>>()?)
         }
     }
 }
@@ -120,16 +106,6 @@ fn unquoted(error: &ValidationError) -> Option<Box<RawValue>> {
         .then(|| RawValue::from_string(text.trim().to_owned()).ok())?
 }
 
-fn missing_null<'a>(error: &'a ValidationError, schema: &Value) -> Option<&'a str> {
-    let Kind::Required { property } = error.kind() else {
-        return None;
-    };
-    let object = schema.pointer(error.schema_path().as_str().strip_suffix("/required")?)?;
-    property
-        .as_str()
-        .filter(|name| is_nullable(&object["properties"][name]))
-}
-
 /// A `null` in a list or a map is data, and removing it would lose something.
 fn is_declared_property(error: &ValidationError) -> bool {
     let Some(LocationSegment::Property(name)) = error.instance_path().into_iter().last() else {
@@ -143,4 +119,24 @@ fn is_declared_property(error: &ValidationError) -> bool {
     steps
         .windows(2)
         .any(|pair| pair[0] == "properties" && pair[1] == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_null_that_one_branch_allows_is_kept_while_a_string_beside_it_is_unquoted() {
+        let schema = Schema::compile(&json!({ "type": "object", "anyOf": [
+            { "properties": { "owner": { "type": ["string", "null"] }, "id": { "type": "integer" } } },
+            { "properties": { "owner": { "type": "string" } }, "required": ["name"] },
+        ] }));
+        let arguments = serde_json::from_str(r#"{"owner":null,"id":"7"}"#).unwrap();
+        assert_eq!(
+            schema.unwrap().accept(arguments).unwrap().get(),
+            r#"{"owner":null,"id":7}"#
+        );
+    }
 }

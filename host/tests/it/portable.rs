@@ -35,7 +35,7 @@ fn a_branching_root_is_listed_flat_for_older_clients_and_still_enforced() {
 }
 
 #[test]
-fn what_may_be_null_is_listed_as_optional_with_one_type_and_a_standard_format() {
+fn a_required_argument_that_may_be_null_stays_required_and_is_never_filled_in() {
     let home = Home::with(&["handwritten"]);
     let mut client = home.serve();
     assert_eq!(
@@ -45,19 +45,19 @@ fn what_may_be_null_is_listed_as_optional_with_one_type_and_a_standard_format() 
             "properties": {
                 "tags": { "type": "array", "items": { "type": "string" } },
                 "count": { "type": "integer", "minimum": 0 },
-                "due": { "type": "string", "format": "date" },
+                "due": { "anyOf": [{ "type": "string", "format": "date" }, { "type": "null" }] },
             },
-            "required": [],
+            "required": ["due"],
         })
     );
-    assert_eq!(client.text("nullable", json!({})), r#"{"due":null}"#);
+    assert_mentions(&client.error("nullable", json!({})), &["`due` is required"]);
     let nulls = json!({ "tags": null, "due": null });
     assert_eq!(
         client.call("nullable", nulls.clone())["structuredContent"],
         nulls
     );
     assert_mentions(
-        &client.error("nullable", json!({ "count": -1 })),
+        &client.error("nullable", json!({ "count": -1, "due": null })),
         &["`count`"],
     );
 }
