@@ -119,6 +119,7 @@ fn the_json_that_crosses_it_has_only_grown() {
         r#"{"failed":"why"}
         {"spec":{"tools":[1],"prompts":[2],"resources":[3],"resourceTemplates":[4]}}
         {"spec":{"needs":{"read":["a"],"write":["b"],"network":true,"env":["C"],"programs":true}}}
+        {"spec":{"needs":{"untrusted_code":true}}}
         {"spec":{"settings":{"schema":1,"rules":{"a":{"access":"read","env":"A","default":"resources"}}}}}
         {"spec":{"settings":{"schema":1,"rules":{"a":{"access":"write","default":"data"}}}}}"#,
     );
@@ -135,12 +136,14 @@ fn the_json_that_crosses_it_has_only_grown() {
         {"inputRequired":{"requests":{"a":{"method":"roots/list","params":{"b":1}}},"state":2}}
         {"invalidArguments":"why"}
         {"failed":"why"}
-        {"panicked":"why"}"#,
+        {"panicked":"why"}
+        {"unavailable":"why"}"#,
     );
     assert_kept::<HostRequest>(
         r#"{"method":"isCancelled"}
         {"method":"settings"}
         {"method":"dataDir"}
+        {"method":"isolate","job":{"name":"a","arguments":{"b":1},"timeout":{"secs":2,"nanos":3}}}
         {"method":"event","event":{"progress":{"progress":0.5,"total":1.5,"message":"a"}}}
         {"method":"event","event":{"log":{"level":"warning","data":1}}}
         {"method":"event","event":"listsChanged"}

@@ -290,25 +290,43 @@ fn a_file_that_cannot_be_read_is_named_and_the_rest_are_searched() {
     }
 }
 
-#[test]
-fn indexing_that_outlasts_a_call_says_so_and_goes_on() {
-    let shelf = Shelf::new(json!({ "wait_seconds": 0 }));
-    (0..200).for_each(|number| shelf.write(&format!("{number}.txt"), "apple"));
-    // Holds the indexing up as another process would.
+/// Holds the indexing up as another process would, until it is dropped.
+fn lock_the_index(shelf: &Shelf) -> fs::File {
     let key = json!([
         crate::index::FORMAT,
         format!("{:?}", [&shelf.root]),
         100 << 20,
         30.0
     ]);
-    let lock = fs::File::create(
-        shelf
-            .plugin
-            .data_dir()
-            .join(format!("index-{}.lock", crate::documents::digest(&key))),
-    )
-    .unwrap();
+    let name = format!("index-{}.lock", crate::documents::digest(&key));
+    let lock = fs::File::create(shelf.plugin.data_dir().join(name)).unwrap();
     lock.lock().unwrap();
+    lock
+}
+
+#[test]
+fn a_search_that_waits_for_the_index_reports_its_progress() {
+    let shelf = Shelf::with(&[("a.txt", "apple"), ("b.txt", "pear"), ("c.txt", "plum")]);
+    let lock = lock_the_index(&shelf);
+    std::thread::scope(|scope| {
+        let search = scope.spawn(|| shelf.best("apple"));
+        while shelf.plugin.events().is_empty() && !search.is_finished() {
+            std::thread::yield_now();
+        }
+        drop(lock);
+        assert!(search.join().unwrap().contains("a.txt"));
+    });
+    assert_eq!(
+        shelf.plugin.events()[0]["progress"],
+        json!({ "progress": 0.0, "total": 3.0, "message": "Indexing documents" })
+    );
+}
+
+#[test]
+fn indexing_that_outlasts_a_call_says_so_and_goes_on() {
+    let shelf = Shelf::new(json!({ "wait_seconds": 0 }));
+    (0..200).for_each(|number| shelf.write(&format!("{number}.txt"), "apple"));
+    let lock = lock_the_index(&shelf);
     assert!(
         shelf
             .best("apple")
@@ -365,13 +383,6 @@ fn slurping_gives_every_word_once_within_the_budget() {
                 .call("knowledge_search", json!({ "query": "語" }))
                 .unwrap()
         ) <= 200
-    );
-    assert!(
-        shelf
-            .plugin
-            .events()
-            .iter()
-            .all(|event| event["progress"]["total"] == 3.0)
     );
 }
 
