@@ -49,10 +49,12 @@ mod schema;
 
 mod mask;
 
+mod secrets;
+
 mod sys;
 mod text;
 
-pub use audit::{AuditEvent, CallRecord, Outcome};
+pub use audit::{AuditEvent, CallRecord, Outcome, StartRecord};
 pub use builder::{Builder, Error};
 #[doc(hidden)]
 pub use cli::main;

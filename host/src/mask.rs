@@ -1,19 +1,20 @@
-//! Takes secrets and hidden names out of a text that someone else wrote.
+//! Takes a virtual tool's raw names and protected values out of a source's errors, progress and
+//! descriptions. It finds more than the `Redactor` that every message passes: any letter case, and a
+//! value that is cut with `...`.
 
 use std::{borrow::Cow, cmp::Reverse, sync::OnceLock};
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Match, Regex};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-const HIDDEN: &str = "[hidden]";
-/// A shorter value in the config is no secret, and would be found in too many words.
-pub const SHORTEST_SECRET: usize = 5;
+use crate::secrets::{HIDDEN, SHORTEST_SECRET, spellings};
 
 #[derive(Default)]
 pub struct Mask {
     /// Each text, with what is shown in its place.
     terms: Vec<(String, String)>,
+    /// The call's arguments, as JSON.
+    sent_by_caller: String,
     /// Compiled at first use, since most calls have nothing to mask.
     pattern: OnceLock<Option<Regex>>,
 }
@@ -21,28 +22,9 @@ pub struct Mask {
 impl Mask {
     pub fn hiding(mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         for secret in secrets {
-            let secret = secret.as_ref();
-            // As it would be quoted from JSON or from a URL, too.
-            let json = Value::from(secret).to_string();
-            let json = &json[1..json.len() - 1];
-            let forms = [
-                secret.to_owned(),
-                json.to_owned(),
-                json.encode_utf16()
-                    .map(|unit| {
-                        if unit < 128 {
-                            char::from(unit as u8).into()
-                        } else {
-                            format!("\\u{unit:04x}")
-                        }
-                    })
-                    .collect(),
-                url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-                utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string(),
-            ];
-            self = forms
+            self = spellings(secret.as_ref())
                 .iter()
-                .fold(self, |mask, form| mask.renaming(form, HIDDEN));
+                .fold(self, |mask, spelling| mask.renaming(spelling, HIDDEN));
         }
         self
     }
@@ -55,6 +37,17 @@ impl Mask {
             self.terms.push((hidden.to_owned(), shown.to_owned()));
         }
         self
+    }
+
+    /// A cut value that the caller sent is left as it is. Otherwise a caller could have guesses
+    /// quoted back, and learn a secret one character at a time from which of them are hidden.
+    pub fn quoting(self, arguments: &RawValue) -> Self {
+        // Parsed, so that an escape in a guess does not disguise it.
+        let arguments = serde_json::from_str::<Value>(arguments.get()).unwrap_or_default();
+        Self {
+            sent_by_caller: arguments.to_string(),
+            ..self
+        }
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -109,20 +102,22 @@ impl Mask {
             secrets()
                 .flat_map(|secret| (0..secret.len()).filter_map(|at| secret.split_at_checked(at)))
         };
-        let longest = |lengths: &mut dyn Iterator<Item = usize>| {
-            lengths.max().filter(|length| *length >= SHORTEST_SECRET)
+        let longest = |fragments: &mut dyn Iterator<Item = &str>| {
+            let longest = fragments.max_by_key(|fragment| fragment.len())?;
+            (longest.len() >= SHORTEST_SECRET && !self.sent_by_caller.contains(longest))
+                .then_some(longest.len())
         };
         let hide = |piece: &str| {
             let end = longest(
                 &mut cuts()
-                    .filter(|(_, end)| piece.starts_with(end))
-                    .map(|(_, end)| end.len()),
+                    .map(|(_, end)| end)
+                    .filter(|end| piece.starts_with(end)),
             );
             let piece = &piece[end.unwrap_or(0)..];
             let start = longest(
                 &mut cuts()
-                    .filter(|(start, _)| piece.ends_with(start))
-                    .map(|(start, _)| start.len()),
+                    .map(|(start, _)| start)
+                    .filter(|start| piece.ends_with(start)),
             );
             [
                 end.map_or("", |_| HIDDEN),
@@ -209,6 +204,17 @@ mod tests {
             mask.text(r"'sk-0123...bcdef' jos\u00e9..."),
             "'[hidden]...[hidden]' [hidden]..."
         );
+    }
+
+    #[test]
+    fn a_caller_cannot_learn_a_secret_from_which_guesses_are_hidden() {
+        for guess in ["sk-01...", "sk-02..."] {
+            let arguments = serde_json::value::to_raw_value(&[guess]).unwrap();
+            let mask = Mask::default()
+                .hiding(["sk-0123456789"])
+                .quoting(&arguments);
+            assert_eq!(mask.text(guess), guess);
+        }
     }
 
     #[test]

@@ -11,13 +11,16 @@ use crate::{
     problem::Problem,
     prompts,
     resources::FileIndex,
+    sys::Gap,
     upstream::UpstreamSet,
 };
 
 pub struct Survey {
     pub plugins: Vec<Plugin>,
     pub catalog: Catalog,
-    pub resource_files: usize,
+    pub files: Arc<FileIndex>,
+    /// What a worker found not to be enforced.
+    pub gaps: Vec<Gap>,
     pub problems: Vec<Problem>,
 }
 
@@ -32,12 +35,29 @@ impl Survey {
             PluginSet::new(&workers, config.clone()),
         );
         set.update(plugins::find(&config, &|_| ()), config.clone());
-        while set.finish_a_load().await {}
+        set.finish_first_loads().await;
+        let plugins = set.current().report_to(&mut problems);
+        let mut loaded = plugins.iter().filter_map(Plugin::loaded);
+        if let Some(sandboxed) = loaded.find(|plugin| plugin.config.sandbox) {
+            problems.extend(sandboxed.probe_sandbox(&config).await.err().map(|reason| {
+                Problem::new(
+                    &sandboxed.path,
+                    format!("cannot test its sandbox: {reason}"),
+                )
+            }));
+            let broken = workers.gaps().into_iter().filter(|gap| gap.breaks_grants());
+            problems.extend(broken.map(|gap| {
+                Problem::new(
+                    &config.file,
+                    format!("this system cannot {gap}; to accept that for a plugin that you trust, set `sandbox = false` in its table"),
+                )
+            }));
+        }
+        drop(set);
         workers.stop().await;
         upstreams.wait_for_all().await;
         let listings = upstreams.listings();
         upstreams.stop().await;
-        let plugins = set.current().report_to(&mut problems);
         let prompts = prompts::scan(&config.folders.prompts, config.limits.prompt_size, &|_| ())
             .report_to(&mut problems);
         let files = Arc::new(FileIndex::scan(
@@ -76,7 +96,8 @@ impl Survey {
         Self {
             plugins,
             catalog,
-            resource_files: files.files.len(),
+            files,
+            gaps: workers.gaps(),
             problems,
         }
     }

@@ -11,7 +11,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use notify::{ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{
+    ErrorKind, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
+    event::ModifyKind,
+};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -23,6 +26,10 @@ const QUIET_TIME: Duration = Duration::from_millis(40);
 /// A burst that goes on is cut off here.
 const LONGEST_BURST: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// A program that has not written to its open file for this long is taken to have finished.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Links may form a loop.
+const MAX_LINKS: usize = 16;
 
 /// The one system watcher that all sources share: a user may have only so many.
 pub struct Watcher {
@@ -51,6 +58,8 @@ struct State {
     earlier_paths: HashMap<PathBuf, Reach>,
     must_poll: bool,
     last_scan: Duration,
+    /// When a program last wrote to a watched file, until it closes that file.
+    unfinished_write: Option<Instant>,
 }
 
 /// Which events at a path concern a source.
@@ -66,24 +75,21 @@ impl Watcher {
         let all = interests.clone();
         let on_event = move |event: notify::Result<Event>| {
             // Where events were lost, anything may have changed.
-            let paths = event
-                .ok()
-                .filter(|event| !event.need_rescan())
-                .map(|event| event.paths);
+            let event = event.ok().filter(|event| !event.need_rescan());
             for interest in all.lock().iter() {
-                if paths
-                    .as_ref()
-                    .is_none_or(|paths| paths.iter().any(|path| interest.covers(path)))
-                {
-                    interest.touched.notify_one();
+                match &event {
+                    Some(event) if event.paths.iter().any(|path| interest.covers(path)) => {
+                        interest.notice(event.kind)
+                    }
+                    Some(_) => {}
+                    None => interest.notice(EventKind::Any),
                 }
             }
         };
         // By default it also reports reads, and so would report our own scans.
-        let system = RecommendedWatcher::new(
-            on_event,
-            notify::Config::default().with_event_kinds(EventKindMask::CORE),
-        );
+        let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
+        let system =
+            RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(kinds));
         Arc::new(Self {
             system: Mutex::new(system),
             interests,
@@ -102,6 +108,22 @@ impl Watcher {
 }
 
 impl Interest {
+    fn notice(&self, kind: EventKind) {
+        let unfinished_write = &mut self.state.lock().unfinished_write;
+        match kind {
+            // Only Linux says when the file is closed.
+            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
+                *unfinished_write = Some(Instant::now())
+            }
+            EventKind::Modify(ModifyKind::Metadata(_)) => {}
+            _ => *unfinished_write = None,
+        }
+        // Closing a file changes nothing in it.
+        if !kind.is_access() {
+            self.touched.notify_one();
+        }
+    }
+
     fn covers(&self, path: &Path) -> bool {
         let state = self.state.lock();
         let reach = |path| state.paths.get(path).max(state.earlier_paths.get(path));
@@ -145,8 +167,26 @@ impl Watch {
         self.add(folder, Reach::ItselfAndEntries);
     }
 
-    /// Watches a name for whatever appears, changes or goes there. It need not exist.
+    /// Watches a name for whatever appears, changes or goes there, and each link on the way to
+    /// what it leads to. It need not exist.
     pub fn place(&self, path: &Path) {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            self.name(&path);
+            let outermost_link = (path.ancestors())
+                .filter_map(|step| Some((step, step.read_link().ok()?)))
+                .last();
+            let Some((link, target)) = outermost_link else {
+                return;
+            };
+            self.name(link);
+            let mut next = link.with_file_name("").join(target);
+            next.extend(path.strip_prefix(link).unwrap_or(&path));
+            path = next;
+        }
+    }
+
+    fn name(&self, path: &Path) {
         let reachable = path
             .ancestors()
             .find_map(|step| Some((step.parent()?.canonicalize().ok()?, step.file_name()?)));
@@ -158,15 +198,19 @@ impl Watch {
 
     /// Watches the folder or the file that a path leads to, through any links.
     pub fn path(&self, path: &Path) {
-        match path.canonicalize() {
-            Ok(real) if real.is_dir() => self.folder(&real),
-            Ok(real) => self.place(&real),
-            // A link whose target is away for now, as in the middle of a save.
-            Err(_) => path
-                .read_link()
-                .iter()
-                .for_each(|target| self.place(&path.with_file_name("").join(target))),
+        let real = path.canonicalize().ok();
+        if real.as_deref() != Some(path) || !path.is_dir() {
+            self.place(path);
         }
+        if let Some(folder) = real.filter(|real| real.is_dir()) {
+            self.folder(&folder);
+        }
+    }
+
+    /// For a watch of one file: whether a program is in the middle of writing it.
+    pub fn is_being_written(&self) -> bool {
+        let unfinished_write = self.interest.state.lock().unfinished_write;
+        unfinished_write.is_some_and(|last| last.elapsed() < LONGEST_PAUSE)
     }
 
     /// Has the source scanned again, as a change on the disk would.

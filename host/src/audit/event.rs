@@ -7,6 +7,8 @@ use serde::Serialize;
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum AuditEvent {
+    /// A tool that is not read-only is about to run.
+    Start(StartRecord),
     /// A tool call has ended, or was refused.
     Call(CallRecord),
     /// A request over HTTP had no valid token.
@@ -23,10 +25,31 @@ pub enum AuditEvent {
     },
 }
 
+/// A tool call that is about to run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StartRecord {
+    /// The same as in the [`CallRecord`] of its end.
+    pub call_id: String,
+    /// The caller's id, where there is one.
+    pub caller: Option<String>,
+    /// The caller's tenant.
+    pub tenant: Option<String>,
+    /// The name that the client called.
+    pub tool: String,
+    /// The plugin or the upstream.
+    pub source: String,
+    /// The name that the source knows it by.
+    pub raw_tool: String,
+}
+
 /// One tool call.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct CallRecord {
+    /// That of its [`StartRecord`], where it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
     /// The caller's id, where there is one.
     pub caller: Option<String>,
     /// The caller's tenant.

@@ -32,12 +32,14 @@ impl AuditFile {
         self.note(probed)
     }
 
-    pub fn append(&mut self, line: &[u8]) {
+    /// Returns whether it is written.
+    pub fn append(&mut self, line: &[u8]) -> bool {
         if self.backlog.len() < MAX_BACKLOG {
             self.backlog.extend(line);
         }
-        if let Err(error) = self.flush() {
-            self.note(Err(error));
+        match self.flush() {
+            Ok(_) => true,
+            Err(error) => self.note(Err(error)),
         }
     }
 

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-pub use event::{AuditEvent, CallRecord, Outcome};
+pub use event::{AuditEvent, CallRecord, Outcome, StartRecord};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -76,17 +76,25 @@ impl Audit {
         !self.has_file.load(Relaxed) || self.file.lock().is_writable()
     }
 
-    pub fn record(&self, event: &AuditEvent) {
-        if self.has_file.load(Relaxed) {
+    /// Random, since replicas and restarts may share one log.
+    pub fn new_call_id(&self) -> String {
+        let id = getrandom::u64().expect("the system has a source of randomness");
+        format!("{id:016x}")
+    }
+
+    /// Returns false where the line has to wait in memory.
+    pub fn record(&self, event: &AuditEvent) -> bool {
+        let is_written = !self.has_file.load(Relaxed) || {
             let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
             let line = serde_json::to_string(&Line { time, event })
                 .expect("an event is plain JSON")
                 + "\n";
-            self.file.lock().append(line.as_bytes());
-        }
+            self.file.lock().append(line.as_bytes())
+        };
         for sink in &self.sinks {
             let _ = catch_unwind(AssertUnwindSafe(|| sink(event)));
         }
+        is_written
     }
 
     pub fn record_stranger(&self, reason: &'static str) {

@@ -7,7 +7,7 @@ use super::{Denial, keys::Keys};
 use crate::{config::JwtConfig, protocol::Identity};
 
 /// For the difference between the issuer's clock and ours.
-const LEEWAY_SECONDS: u64 = 5;
+pub const LEEWAY_SECONDS: u64 = 5;
 
 pub async fn verify(token: &str, config: &JwtConfig, keys: &Keys) -> Result<Identity, Denial> {
     let header = jsonwebtoken::decode_header(token)

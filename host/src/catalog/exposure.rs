@@ -1,7 +1,7 @@
 //! Decides which tools are served: the virtual ones, those of plugins that no virtual one stands
 //! in front of, and those of upstreams that `expose` names.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{Offer, Tool};
 use crate::{
@@ -25,10 +25,15 @@ impl Sources<'_> {
         let mut others = Scan::default();
         self.add_of_plugins(&mut others);
         self.add_exposed(&mut others);
+        let virtual_names: HashSet<_> = self
+            .config
+            .all_virtual_tools()
+            .map(|(name, _)| name)
+            .collect();
         // Also while that one is withdrawn, so that its calls never reach another tool.
         for tool in others.report_to(&mut scan.problems) {
             let name = &tool.spec.name;
-            scan.add(if self.config.tools.contains_key(name) {
+            scan.add(if virtual_names.contains(name) {
                 Err(self.problem(format!(
                     "the tool `{name}` of `{}` is skipped: a virtual tool has that name",
                     tool.source.name()
@@ -69,10 +74,10 @@ impl Sources<'_> {
             let is_raw = |own: &VirtualTool| {
                 own.from.source == offer.plugin.name() && has_name(tool, &own.from.tool)
             };
-            if self.config.tools.values().any(is_raw) {
+            if self.config.all_virtual_tools().any(|(_, own)| is_raw(own)) {
                 continue;
             }
-            scan.add(match self.config.tools.iter().find(|(_, own)| self.may_mean(own, offer, tool)) {
+            scan.add(match self.config.all_virtual_tools().find(|(_, own)| self.may_mean(own, offer, tool)) {
                 Some((name, _)) => Err(Problem::new(
                     offer.plugin.path(),
                     format!("the tool `{}` is hidden, since it may be the raw tool of `{name}`; correct `tools.{name}.from`, or give this plugin a `prefix`", tool.spec.name),
@@ -110,7 +115,13 @@ impl Sources<'_> {
                     "the upstream `{source}` is down, and is tried again: {reason}"
                 ))
             }));
-            for name in &listing.upstream.config.expose {
+            // Only a live edit with a mistake can both expose a raw tool and wrap it.
+            let is_wrapped = |name: &String| {
+                (self.config.all_virtual_tools())
+                    .any(|(_, own)| own.from.source == *source && own.from.tool == *name)
+            };
+            let exposed = &listing.upstream.config.expose;
+            for name in exposed.iter().filter(|name| !is_wrapped(name)) {
                 let Some(tool) = self.tool_of(listing, name) else {
                     continue;
                 };

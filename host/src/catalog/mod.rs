@@ -4,6 +4,7 @@ mod exposure;
 mod offer;
 mod prompt;
 mod resource;
+mod secrets;
 mod tool;
 
 use std::{
@@ -16,6 +17,7 @@ use futures_util::future::{BoxFuture, Shared};
 pub use offer::Offer;
 pub use prompt::Prompt;
 pub use resource::{Provider, Resource, Template};
+pub use secrets::KnownSecrets;
 pub use tool::{Mapping, Source, Tool};
 
 use crate::{config::Config, problem::Problem, resources::FileIndex, upstream::Listing};
@@ -33,6 +35,7 @@ pub struct Catalog {
     pub resources: Entries<Resource>,
     pub templates: Entries<Template>,
     pub files: PendingFiles,
+    pub secrets: KnownSecrets,
     /// What went wrong in putting the sources together.
     pub problems: Vec<Problem>,
 }
@@ -76,6 +79,7 @@ impl Catalog {
         .served_tools()
         .report_to(&mut problems);
         Self {
+            secrets: KnownSecrets::new(&config, offers),
             config,
             tools: index(tools.iter(), &mut problems),
             prompts: index(

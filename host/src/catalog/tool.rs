@@ -72,7 +72,8 @@ impl Source {
 }
 
 impl Tool {
-    pub(super) fn of_plugin(spec: ToolSpec, plugin: Plugin) -> Result<Self, String> {
+    pub(super) fn of_plugin(mut spec: ToolSpec, plugin: Plugin) -> Result<Self, String> {
+        plugin.declare_grants_in(&mut spec);
         let tool = Self::new(spec, Source::Plugin(plugin.clone()), plugin.path())?;
         Ok(tool.served_with(&plugin.config().prefix, &plugin.config().scopes))
     }

@@ -1,21 +1,18 @@
 //! `zmcp install`.
 
-use std::{env, ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
+use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use serde_json::json;
 
-use super::{arguments::Sources, block_on, say, say_home};
+use super::{arguments::Sources, block_on, say, say_home, trial::Trial};
 use crate::{
-    client::{Client, Options, Patience, Target},
     config::{self, Config},
-    install::{ConfigFile, Entry, McpClient, NAME},
+    install::{ConfigFile, Entry, McpClient, NAME, Saved},
     terminal,
+    text::excerpt,
 };
-
-/// About what a desktop client allows.
-const START_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Install {
@@ -65,55 +62,63 @@ pub fn run(
     }
 
     say_home(&home)?;
-    let untouched = || format!("{} was left as it is", file.display());
-    let config_file = ConfigFile::read(&file, client).with_context(untouched)?;
-    let entry = Entry::new(program, arguments, home_text, config_file.entry());
-    config_file.set(&entry).with_context(untouched)?;
-    match config_file.save().with_context(untouched)? {
-        None => say(format!("{} has the entry already.", file.display()))?,
-        Some(None) => say(format!("Created {}", file.display()))?,
-        Some(Some(backup)) => say(format!(
-            "Updated {}; the old file is {}",
-            file.display(),
-            backup.display()
-        ))?,
-    }
-    let tools = block_on(
+    let make = |earlier| {
+        Entry::new(
+            program.clone(),
+            arguments.clone(),
+            home_text.clone(),
+            earlier,
+        )
+    };
+    let (entry, saved) = ConfigFile::update(&file, client, make)
+        .with_context(|| format!("{} was left as it is", file.display()))?;
+    let file = file.display();
+    say(match saved {
+        Saved::Unchanged => format!("{file} has the entry already."),
+        Saved::Created => format!("Created {file}"),
+        Saved::Updated { backup } => {
+            format!("Updated {file}; the old file is {}", backup.display())
+        }
+    })?;
+    let trial = block_on(
         tokio::runtime::Builder::new_current_thread(),
-        count_tools(&entry),
-    );
-    let tools = tools.context(
+        Trial::of(&entry),
+    )
+    .context(
         "the entry is in place, but does not work when it is started as the client starts it",
     )?;
+    if trial.lacking.is_empty() && trial.variables.is_empty() {
+        say(format!(
+            "The entry works. Tools: {}. Restart the client to use them.",
+            trial.tools
+        ))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     say(format!(
-        "The entry works. Tools: {tools}. Restart the client to use them."
+        "The entry is in place, but the client starts zmcp without your shell's environment. Tools: {}.",
+        trial.tools
     ))?;
-    Ok(ExitCode::SUCCESS)
-}
-
-/// Starts the entry as a desktop client does: in `/`, and without the shell's environment.
-async fn count_tools(entry: &Entry) -> Result<usize> {
-    let own = entry
-        .env
+    for (kind, names) in &trial.lacking {
+        say(format!(
+            "It will lack these {kind}: {}",
+            excerpt(&names.join(", "), 1000)
+        ))?;
+    }
+    trial
+        .warnings
         .iter()
-        .map(|(name, value)| (name.into(), value.into()));
-    let env = crate::sys::desktop_environment().into_iter().chain(own);
-    let target = Target::Bare {
-        command: entry.command().into_iter().map(OsString::from).collect(),
-        env: env.collect(),
-        folder: "/".into(),
-    };
-    let client = Client::connect(
-        &target,
-        Options::new(Patience {
-            time: START_TIME,
-            setting: None,
-        }),
-    )
-    .await?;
-    let tools = client.tools().await;
-    client.close().await;
-    Ok(tools?.len())
+        .try_for_each(|warning| say(format!("  {warning}")))?;
+    if trial.variables.is_empty() {
+        say(format!(
+            "If it needs a variable such as PATH, add that to the entry's environment in {file}."
+        ))?;
+    } else {
+        say(format!(
+            "It will lack these variables, which zmcp uses here: {}. Add them to the entry's environment in {file}.",
+            trial.variables.join(", ")
+        ))?;
+    }
+    Ok(ExitCode::FAILURE)
 }
 
 fn text(path: OsString) -> Result<String> {

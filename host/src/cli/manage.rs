@@ -162,11 +162,14 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
         say("From upstreams:")?;
         terminal::print_tools(&relayed)?;
     }
-    let resources = survey.resource_files + survey.catalog.resources.len();
+    let resources = survey.files.files.len() + survey.catalog.resources.len();
     say(format!(
         "Prompts: {}. Resources: {resources}.",
         survey.catalog.prompts.len()
     ))?;
+    // The others are among the problems.
+    let mut lesser_gaps = survey.gaps.iter().filter(|gap| !gap.breaks_grants());
+    lesser_gaps.try_for_each(|gap| say(format!("This system cannot {gap}.")))?;
     let mut problems: Vec<_> = mistakes
         .into_iter()
         .map(|mistake| mistake.adding(" (zmcp does not start until this is mended)"))
@@ -189,7 +192,7 @@ fn show(plugin: &Plugin, survey: &Survey) -> Result<()> {
     say(format!(
         "The plugin `{}` may use {}",
         plugin.name(),
-        plugin.grants()
+        plugin.describe_grants(&survey.gaps)
     ))?;
     let tools: Vec<Value> = survey
         .catalog

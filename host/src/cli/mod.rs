@@ -7,6 +7,7 @@ mod logging;
 mod manage;
 mod serve;
 mod talk;
+mod trial;
 
 use std::{env, fmt::Display, io, path::Path, process::ExitCode};
 

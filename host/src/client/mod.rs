@@ -245,6 +245,14 @@ impl Client {
         self.process.iter().for_each(ServerProcess::stop_quoting);
     }
 
+    /// The last lines that a server which this client started has printed.
+    pub fn last_stderr(&self) -> Vec<String> {
+        self.process
+            .iter()
+            .flat_map(ServerProcess::last_stderr)
+            .collect()
+    }
+
     pub async fn why_closed(&self) -> anyhow::Error {
         self.explain(ServiceError::TransportClosed).await
     }

@@ -127,6 +127,10 @@ impl ServerProcess {
         self.evidence.lock().is_private = true;
     }
 
+    pub fn last_stderr(&self) -> Vec<String> {
+        self.evidence.lock().last_stderr.iter().cloned().collect()
+    }
+
     /// Its stdin must be closed already.
     pub async fn end(self) {
         if self.exit_within(EXIT_TIME).await.is_none() {

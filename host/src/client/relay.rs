@@ -73,11 +73,14 @@ impl Client {
         };
         match answer.await {
             Ok(result) => Ok(json!(result)),
-            Err(ServiceError::McpError(error)) if error.code.0 == -32021 => Err(CallError::Lacks(
-                json!(error.data)["requiredCapabilities"].take(),
-            )),
             Err(ServiceError::McpError(error)) => {
-                Err(CallError::Refused(error.message.into_owned()))
+                let required = (error.data.as_ref())
+                    .and_then(|data| data.get("requiredCapabilities"))
+                    .filter(|required| error.code.0 == -32021 && required.is_object());
+                Err(match required {
+                    Some(required) => CallError::Lacks(required.clone()),
+                    None => CallError::Refused(error.message.into_owned()),
+                })
             }
             Err(_) => Err(CallError::Lost),
         }

@@ -1,6 +1,6 @@
 //! The `[auth]` tables.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
@@ -14,14 +14,14 @@ use super::{is_loopback, values};
 #[serde(default, deny_unknown_fields)]
 pub struct AuthConfig {
     /// An empty list lets nobody in.
-    #[serde(deserialize_with = "tokens")]
     pub tokens: Option<Vec<StaticToken>>,
     pub jwt: Option<JwtConfig>,
     #[serde(deserialize_with = "local")]
     pub local: Option<Arc<Identity>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Written")]
 pub struct StaticToken {
     pub token: String,
     pub digest: [u8; 32],
@@ -65,6 +65,24 @@ impl AuthConfig {
     pub fn static_tokens(&self) -> &[StaticToken] {
         self.tokens.as_deref().unwrap_or_default()
     }
+
+    /// A token that two callers have identifies neither. Returns the reason for each one removed.
+    pub(super) fn remove_shared_tokens(&mut self) -> Vec<String> {
+        let (mut seen, mut shared, mut reasons) = (HashSet::new(), HashSet::new(), Vec::new());
+        for each in self.static_tokens() {
+            if !seen.insert(each.digest) {
+                shared.insert(each.digest);
+                reasons.push(format!(
+                    "the `token` of `{}` is given twice; each caller needs their own",
+                    each.identity.id
+                ));
+            }
+        }
+        if let Some(tokens) = &mut self.tokens {
+            tokens.retain(|each| !shared.contains(&each.digest));
+        }
+        reasons
+    }
 }
 
 impl Written {
@@ -78,31 +96,24 @@ impl Written {
     }
 }
 
-fn tokens<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Vec<StaticToken>>, D::Error> {
-    let mut tokens: Vec<StaticToken> = Vec::new();
-    for written in Vec::<Written>::deserialize(deserializer)? {
-        let fault = |fault| D::Error::custom(format!("the `token` of `{}` {fault}", written.id));
+impl TryFrom<Written> for StaticToken {
+    type Error = String;
+
+    fn try_from(written: Written) -> Result<Self, String> {
         // One that comes from a file often ends in a line break.
-        let token = written
-            .token
-            .as_deref()
-            .unwrap_or_default()
-            .trim()
-            .to_owned();
+        let token = written.token.as_deref().unwrap_or_default().trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(fault("must be ASCII with no spaces, and not empty"));
-        } else if tokens.iter().any(|other| other.token == token) {
-            return Err(fault("is given twice; each caller needs their own"));
+            return Err(format!(
+                "the `token` of `{}` must be ASCII with no spaces, and not empty",
+                written.id
+            ));
         }
-        tokens.push(StaticToken {
-            digest: Sha256::digest(&token).into(),
-            token,
+        Ok(Self {
+            digest: Sha256::digest(token).into(),
+            token: token.to_owned(),
             identity: written.identity(),
-        });
+        })
     }
-    Ok(Some(tokens))
 }
 
 fn local<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Identity>>, D::Error> {

@@ -1,31 +1,35 @@
-//! Reads `zmcp.toml`.
+//! Reads `zmcp.toml`, and goes on past each mistake in it.
 
 use std::{
     borrow::Cow,
     collections::BTreeMap,
-    fs,
+    fs, mem,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
 use regex::Regex;
 use serde::Deserialize;
-use serde_json::{Map, Value};
-use toml::de::{DeTable, DeValue};
+use serde_path_to_error::Segment;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 use super::{
-    AuthConfig, RawName, UpstreamConfig, VirtualTool,
-    limits::{self, Limits, Size, Timeout},
+    AuthConfig, PluginConfig, RawName, UpstreamConfig, VirtualTool,
+    limits::Limits,
     server::ServerConfig,
-    values,
-    variables::{self, Unset},
+    variables::{self, Unset, Variable},
 };
-use crate::{
-    problem::{Flaw, Problem},
-    text,
-};
+use crate::{problem::Flaw, text};
 
-const MAX_MISTAKES: usize = 50;
+/// The tables that hold one table for each name.
+const NAMED_SECTIONS: [&str; 3] = ["plugins", "upstreams", "tools"];
+const OTHER_SECTIONS: [&str; 5] = ["server", "folders", "auth", "audit", "limits"];
+
+/// Each mistake costs another pass over its table, so the search gives up on a table after this many.
+const MAX_MISTAKES: usize = 200;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,198 +58,251 @@ pub struct ListedFolders {
     pub resources: Option<Vec<PathBuf>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a table such as [plugins.hello]"
-)]
-pub struct PluginConfig {
-    pub enabled: bool,
-    pub timeout: Option<Timeout>,
-    #[serde(deserialize_with = "limits::memory")]
-    pub memory: Size,
-    pub sandbox: bool,
-    /// Each of these five replaces what the plugin asks for.
-    pub read: Option<Vec<PathBuf>>,
-    pub write: Option<Vec<PathBuf>>,
-    pub network: Option<bool>,
-    pub env: Option<Vec<String>>,
-    pub programs: Option<bool>,
-    #[serde(deserialize_with = "values::prefix")]
-    pub prefix: Option<String>,
-    #[serde(deserialize_with = "values::scopes")]
-    pub scopes: Vec<String>,
-    #[serde(deserialize_with = "values::table_as_json")]
-    pub settings: Map<String, Value>,
+/// What is right in a file, and what is not.
+#[derive(Debug, Default)]
+pub struct Parsed {
+    /// It is read as if each key with a mistake were not there, so that one mistake hides no other.
+    pub file: File,
+    /// Whether it is nothing but white space.
+    pub is_empty: bool,
+    /// Whether it has more than comments.
+    pub has_keys: bool,
+    pub variables: Vec<Variable>,
+    /// These only disable a plugin or an upstream.
+    pub problems: Vec<Flaw>,
+    pub mistakes: Vec<Mistake>,
 }
 
-impl Default for PluginConfig {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            timeout: None,
-            memory: Size::PLUGIN_MEMORY,
-            sandbox: true,
-            read: None,
-            write: None,
-            network: None,
-            env: None,
-            programs: None,
-            prefix: None,
-            scopes: Vec::new(),
-            settings: Map::new(),
+#[derive(Debug)]
+pub struct Mistake {
+    pub place: Place,
+    pub flaw: Flaw,
+}
+
+/// Where a mistake is.
+#[derive(Debug, PartialEq)]
+pub enum Place {
+    /// In a section such as `limits`, under this key or name of it.
+    Entry { section: String, key: String },
+    /// At the top level, where it may be any section under a wrong name. The names are its own and
+    /// those of the tables inside it.
+    TopLevel { names: Vec<String> },
+}
+
+/// Fails where the file cannot be read or is not TOML. `resolvers` are those that an embedding
+/// program gives.
+pub fn read(path: &Path, resolvers: &[String]) -> Result<Parsed, Flaw> {
+    let bytes = fs::read(path)
+        .map_err(|error| Flaw::new(None, format!("cannot read the config file: {error}")))?;
+    let source = text::decode_lines(&bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))?;
+    parse(&source, resolvers)
+}
+
+fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
+    // toml's own message would quote the line, which may hold a secret.
+    let mut root = DeTable::parse(source)
+        .map_err(|error| Flaw::new(line_of(source, &error), error.message()))?
+        .into_inner();
+    let mut reader = Reader {
+        source,
+        parsed: Parsed {
+            is_empty: source.trim().is_empty(),
+            has_keys: !root.is_empty(),
+            ..Parsed::default()
+        },
+    };
+    // Each named table is read by itself, so that a mistake costs only another pass over that one.
+    let mut named_tables = Vec::new();
+    for (section, value) in root.iter_mut() {
+        if let DeValue::Table(tables) = value.get_mut()
+            && NAMED_SECTIONS.contains(&section.get_ref().as_ref())
+        {
+            named_tables.extend(mem::take(tables).into_iter().map(|(name, table)| {
+                let span = table.span();
+                let only = DeValue::Table(DeTable::from_iter([(name, table)]));
+                DeTable::from_iter([(section.clone(), Spanned::new(span, only))])
+            }));
         }
     }
+    let tokens_offset = offset_of(&root, "auth", "tokens");
+    let mut file = reader.read(root)?;
+    let mut offsets = BTreeMap::new();
+    for table in named_tables {
+        let part = reader.read(table.clone())?;
+        let names = (part.upstreams.keys().map(|name| ("upstreams", name)))
+            .chain(part.tools.keys().map(|name| ("tools", name)));
+        for (section, name) in names {
+            offsets.insert((section, name.clone()), offset_of(&table, section, name));
+        }
+        file.plugins.extend(part.plugins);
+        file.upstreams.extend(part.upstreams);
+        file.tools.extend(part.tools);
+    }
+    offsets.insert(("auth", "tokens".to_owned()), tokens_offset);
+    for (section, key, reason) in file.contradictions(resolvers) {
+        let offset = offsets[&(section, key.clone())];
+        reader.parsed.mistakes.push(Mistake {
+            flaw: Flaw::new(
+                offset.map(|offset| text::line_at(source, offset)),
+                format!("`{section}.{key}`: {reason}"),
+            ),
+            place: Place::Entry {
+                section: section.to_owned(),
+                key,
+            },
+        });
+    }
+    let mut parsed = Parsed {
+        file,
+        ..reader.parsed
+    };
+    parsed.mistakes.sort_by_key(|mistake| mistake.flaw.line);
+    Ok(parsed)
 }
 
-impl PluginConfig {
-    pub fn defaults() -> &'static Self {
-        static DEFAULTS: LazyLock<PluginConfig> = LazyLock::new(PluginConfig::default);
-        &DEFAULTS
+struct Reader<'a> {
+    source: &'a str,
+    parsed: Parsed,
+}
+
+impl Reader<'_> {
+    /// Reads a part of the file, and notes what is wrong in it.
+    fn read(&mut self, mut part: DeTable) -> Result<File, Flaw> {
+        let mut removed = Vec::new();
+        // The last first, so that removing an item of a list does not move those that are still to go.
+        for unset in variables::expand(&mut part, &mut self.parsed.variables)
+            .into_iter()
+            .rev()
+        {
+            let Unset { name, offset, keys } = unset;
+            let line = text::line_at(self.source, offset);
+            let message = format!("the environment variable {name} is not set");
+            if let [section, entry, ..] = &keys[..]
+                && let Some(file) = File::disabling(section, entry)
+            {
+                let kind = section.trim_end_matches('s');
+                let message = format!("{message}, so the {kind} `{entry}` is disabled");
+                self.parsed.problems.push(Flaw::new(line, message));
+                return Ok(file);
+            }
+            self.note(&part, &keys, Flaw::new(line, message));
+            // One item of a list may have several, and must be removed only once.
+            let item = keys.iter().take(3).cloned().collect::<Vec<_>>();
+            if !removed.contains(&item) && remove(&mut part, &item) {
+                removed.push(item);
+            }
+        }
+        loop {
+            let deserializer = toml::de::Deserializer::from(Spanned::new(0..0, part.clone()));
+            let error = match serde_path_to_error::deserialize(deserializer) {
+                Ok(file) => return Ok(file),
+                Err(error) => error,
+            };
+            let key = |segment: &Segment| match segment {
+                Segment::Seq { index } => index.to_string(),
+                other => other.to_string(),
+            };
+            let keys: Vec<String> = error.path().iter().map(key).collect();
+            let reason = without_strings(error.inner().message());
+            let flaw = Flaw::new(
+                line_of(self.source, error.inner()),
+                format!("`{}`: {reason}", error.path()),
+            );
+            // A required key that was removed here has been reported already.
+            let was_removed = |earlier: &Vec<String>| {
+                earlier.split_last().is_some_and(|(last, table)| {
+                    *table == keys && reason == format!("missing field `{last}`")
+                })
+            };
+            if !removed.iter().any(was_removed) {
+                self.note(&part, &keys, flaw.clone());
+            }
+            if removed.len() >= MAX_MISTAKES || !remove(&mut part, &keys) {
+                return Err(flaw);
+            }
+            removed.push(keys);
+        }
+    }
+
+    fn note(&mut self, part: &DeTable, keys: &[String], flaw: Flaw) {
+        let is_section =
+            |name: &str| NAMED_SECTIONS.contains(&name) || OTHER_SECTIONS.contains(&name);
+        let place = match keys {
+            [section, key, ..] if is_section(section) => Place::Entry {
+                section: section.clone(),
+                key: key.clone(),
+            },
+            _ => {
+                let own = keys.first();
+                let inner = own
+                    .and_then(|own| part.get(own.as_str())?.get_ref().as_table())
+                    .into_iter()
+                    .flat_map(|table| table.keys().map(|key| key.get_ref().to_string()));
+                Place::TopLevel {
+                    names: own.cloned().into_iter().chain(inner).collect(),
+                }
+            }
+        };
+        self.parsed.mistakes.push(Mistake { place, flaw });
     }
 }
 
 impl File {
-    /// What is wrong between keys, each with its table and its name there.
-    fn contradictions(&self, resolvers: &[String]) -> Vec<(&'static str, &String, String)> {
-        let enabled = self
-            .upstreams
-            .iter()
-            .filter(|(_, upstream)| upstream.enabled);
-        let upstreams = enabled
-            .filter_map(|(name, upstream)| Some(("upstreams", name, upstream.endpoint().err()?)));
+    /// A file that only turns this plugin or upstream off. `None` for any other section.
+    fn disabling(section: &str, name: &str) -> Option<Self> {
+        let mut file = Self::default();
+        match section {
+            "plugins" => file.plugins.entry(name.to_owned()).or_default().enabled = false,
+            "upstreams" => file.upstreams.entry(name.to_owned()).or_default().enabled = false,
+            _ => return None,
+        }
+        Some(file)
+    }
+
+    /// What is wrong between keys, each with its section and its name there.
+    fn contradictions(&mut self, resolvers: &[String]) -> Vec<(&'static str, String, String)> {
+        let tokens = (self.auth.remove_shared_tokens().into_iter())
+            .map(|reason| ("auth", "tokens".to_owned(), reason));
+        let upstreams = (self.upstreams.iter())
+            .filter(|(_, upstream)| upstream.enabled)
+            .filter_map(|(name, upstream)| {
+                Some(("upstreams", name.clone(), upstream.endpoint().err()?))
+            });
         let tools = self.tools.iter().filter_map(|(name, tool)| {
             let RawName { source, tool: raw } = &tool.from;
+            let upstream = self.upstreams.get(source);
             let reason = if name.is_empty() {
                 "its name is empty".to_owned()
-            } else if self.upstreams.get(source).is_some_and(|upstream| upstream.expose.contains(raw)) {
+            } else if upstream.is_some_and(|upstream| upstream.expose.contains(raw)) {
                 format!("`upstreams.{source}.expose` also has `{raw}`, which would let callers go around it; remove it there")
             } else {
                 tool.check(resolvers).err()?
             };
-            Some(("tools", name, reason))
+            Some(("tools", name.clone(), reason))
         });
-        upstreams.chain(tools).collect()
+        tokens.chain(upstreams).chain(tools).collect()
     }
 }
 
-/// What is right in a file, and what is not.
-#[derive(Debug)]
-pub struct Read<P> {
-    pub file: File,
-    /// These only disable a plugin or an upstream.
-    pub problems: Vec<P>,
-    /// The file is read as if these keys were not there, so that one mistake hides no other.
-    pub mistakes: Vec<P>,
+fn line_of(source: &str, error: &toml::de::Error) -> Option<usize> {
+    error.span().map(|span| text::line_at(source, span.start))
 }
 
-/// `resolvers` are those that an embedding program gives.
-pub fn read(path: &Path, resolvers: &[String]) -> Read<Problem> {
-    let bytes = fs::read(path).map_err(|error| format!("cannot read the config file: {error}"));
-    let source =
-        bytes.and_then(|bytes| text::decode_lines(&bytes).ok_or_else(|| text::NOT_TEXT.to_owned()));
-    let Read {
-        file,
-        problems,
-        mistakes,
-    } = source.map_or_else(
-        |reason| unusable(Flaw::new(None, reason)),
-        |source| parse(&source, resolvers),
-    );
-    let in_file = |flaws: Vec<Flaw>| flaws.into_iter().map(|flaw| flaw.in_file(path)).collect();
-    Read {
-        file,
-        problems: in_file(problems),
-        mistakes: in_file(mistakes),
-    }
+fn offset_of(root: &DeTable, section: &str, key: &str) -> Option<usize> {
+    Some(root.get(section)?.get_ref().get(key)?.span().start)
 }
 
-fn unusable(mistake: Flaw) -> Read<Flaw> {
-    Read {
-        file: File::default(),
-        problems: Vec::new(),
-        mistakes: vec![mistake],
-    }
-}
-
-fn parse(source: &str, resolvers: &[String]) -> Read<Flaw> {
-    // toml's own message would quote the line, which may hold a secret.
-    let line_of =
-        |error: &toml::de::Error| error.span().map(|span| text::line_at(source, span.start));
-    let unset = |Unset { name, offset }, consequence: &str| {
-        Flaw::new(
-            text::line_at(source, offset),
-            format!("the environment variable {name} is not set{consequence}"),
-        )
-    };
-    let mut root = match DeTable::parse(source) {
-        Ok(root) => root,
-        Err(error) => return unusable(Flaw::new(line_of(&error), error.message())),
-    };
-    let (mut problems, mut mistakes) = (Vec::new(), Vec::new());
-    for (key, value) in root.get_mut().iter_mut() {
-        match (key.get_ref().as_ref(), value.get_mut()) {
-            (kind @ ("plugins" | "upstreams"), DeValue::Table(sources)) => {
-                for (name, source) in sources.iter_mut() {
-                    if let Err(variable) = variables::expand(source) {
-                        let kind = kind.trim_end_matches('s');
-                        problems.push(unset(
-                            variable,
-                            &format!(", so the {kind} `{name}` is disabled"),
-                        ));
-                        let disabled = DeTable::parse("enabled = false").expect("valid TOML");
-                        *source.get_mut() = DeValue::Table(disabled.into_inner());
-                    }
-                }
-            }
-            _ => mistakes.extend(
-                variables::expand(value)
-                    .err()
-                    .map(|variable| unset(variable, "")),
-            ),
-        }
-    }
-    let file: File = loop {
-        let error =
-            match serde_path_to_error::deserialize(toml::de::Deserializer::from(root.clone())) {
-                Ok(file) => break file,
-                Err(error) => error,
-            };
-        mistakes.push(Flaw::new(
-            line_of(error.inner()),
-            format!(
-                "`{}`: {}",
-                error.path(),
-                without_strings(error.inner().message())
-            ),
-        ));
-        let keys: Vec<String> = error.path().iter().map(ToString::to_string).collect();
-        if mistakes.len() >= MAX_MISTAKES || !remove(root.get_mut(), &keys) {
-            break File::default();
-        }
-    };
-    for (table, name, reason) in file.contradictions(resolvers) {
-        let place = root
-            .get_ref()
-            .get(table)
-            .and_then(|table| table.get_ref().get(name.as_str()));
-        let line = place.map(|place| text::line_at(source, place.span().start));
-        mistakes.push(Flaw::new(line, format!("`{table}.{name}`: {reason}")));
-    }
-    mistakes.sort_by_key(|mistake| mistake.line);
-    Read {
-        file,
-        problems,
-        mistakes,
-    }
-}
-
-/// Removes the innermost table's key that `keys` lead to.
+/// Removes the key that `keys` lead to or, where they lead into a list, that whole item of it.
 fn remove(table: &mut DeTable, keys: &[String]) -> bool {
     let [key, rest @ ..] = keys else { return false };
-    match table.get_mut(key.as_str()).map(|value| value.get_mut()) {
-        Some(DeValue::Table(within)) if !rest.is_empty() => remove(within, rest),
+    let index = rest.first().and_then(|index| index.parse::<usize>().ok());
+    match (table.get_mut(key.as_str()).map(Spanned::get_mut), index) {
+        (Some(DeValue::Table(within)), _) if !rest.is_empty() => remove(within, rest),
+        (Some(DeValue::Array(items)), Some(index)) if index < items.len() => {
+            let others = items.iter().enumerate().filter(|(at, _)| *at != index);
+            *items = others.map(|(_, item)| item.clone()).collect();
+            true
+        }
         _ => table.remove(key.as_str()).is_some(),
     }
 }
@@ -268,13 +325,13 @@ mod tests {
 
         #[test]
         fn a_string_without_a_variable_is_kept_as_written(name in "[^$\\p{C}]*") {
-            let file = parse(&format!("server.name = {}", serde_json::json!(name)), &[]).file;
+            let file = parse(&format!("server.name = {}", serde_json::json!(name)), &[]).unwrap().file;
             prop_assert_eq!(file.server.name, name);
         }
 
         #[test]
         fn an_unknown_key_is_named_with_its_line(blank_lines in 0..20usize, key in "x[a-z_]{1,12}") {
-            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &[]).mistakes.remove(0);
+            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &[]).unwrap().mistakes.remove(0).flaw;
             prop_assert_eq!(flaw.line, Some(blank_lines + 2));
             prop_assert!(flaw.message.contains(&key));
         }

@@ -47,6 +47,20 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// Gives each limit that can change while the server runs the lower of its two values.
+    pub(super) fn raise_none_above(&mut self, other: &Self) {
+        self.resource_size.0 = self.resource_size.0.min(other.resource_size.0);
+        self.prompt_size.0 = self.prompt_size.0.min(other.prompt_size.0);
+        self.call_timeout.0 = self.call_timeout.0.min(other.call_timeout.0);
+        self.input_timeout.0 = self.input_timeout.0.min(other.input_timeout.0);
+        self.requests_per_minute = [self.requests_per_minute, other.requests_per_minute]
+            .into_iter()
+            .flatten()
+            .min_by_key(|count| count.0);
+    }
+}
+
 /// Written as `"10MiB"`, or as a number of bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Size(u64);

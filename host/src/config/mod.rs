@@ -1,9 +1,13 @@
 //! The settings in force. A flag beats an environment variable, which beats `zmcp.toml`.
 
 mod auth;
+mod edit;
 mod file;
+mod folders;
 mod limits;
 mod paths;
+mod plugin;
+mod secrets;
 mod server;
 mod upstream;
 mod values;
@@ -11,26 +15,27 @@ mod variables;
 mod virtual_tool;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     ffi::OsStr,
+    io,
     path::{Path, PathBuf},
 };
 
 use anyhow::anyhow;
 pub use auth::{AuthConfig, JwtConfig};
-pub use file::PluginConfig;
+pub use folders::Folders;
 pub use limits::{Count, Limits, Size};
 pub use paths::{Places, absolute, expand_tilde};
+pub use plugin::PluginConfig;
+pub use secrets::SecretValues;
 pub use server::{Address, Authority, Origin, ServerConfig, SigningKey, is_loopback};
 pub use upstream::{Endpoint, UpstreamConfig, WebTransport};
 pub use values::web_url;
 pub use virtual_tool::{Injection, RawName, VirtualTool};
 
-use crate::{
-    problem::{Problem, Scan},
-    sys,
-};
+use self::{file::Mistake, variables::Variable};
+use crate::{problem::Problem, sys};
 
 /// What the command line sets.
 #[derive(Clone, Debug, Default)]
@@ -59,13 +64,6 @@ pub enum Transport {
     Http(Option<Address>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Folders {
-    pub plugins: Vec<PathBuf>,
-    pub prompts: Vec<PathBuf>,
-    pub resources: Vec<PathBuf>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub places: Places,
@@ -75,14 +73,34 @@ pub struct Config {
     pub server: ServerConfig,
     pub folders: Folders,
     pub plugins: BTreeMap<String, PluginConfig>,
+    /// The plugins that are off until a mistake in a live edit is corrected.
+    suspended_plugins: BTreeSet<String>,
     pub only: Vec<String>,
     pub upstreams: BTreeMap<String, UpstreamConfig>,
     pub tools: BTreeMap<String, VirtualTool>,
+    /// The virtual tools that are off for the same reason. Their raw tools stay hidden.
+    suspended_tools: Vec<(String, VirtualTool)>,
     pub auth: AuthConfig,
     pub audit_file: Option<PathBuf>,
     pub limits: Limits,
+    /// The variables that `${NAME}` has read.
+    variables: Vec<Variable>,
+    pub secrets: SecretValues,
+    /// Whether a folder that it names is away.
+    pub awaits_folder: bool,
     /// What is wrong without being fatal.
     pub problems: Vec<Problem>,
+}
+
+/// A config as it was read, with all that would keep a server from starting.
+struct Reading {
+    config: Config,
+    /// Why nothing at all could be read from the file.
+    unreadable: Option<Problem>,
+    is_empty: bool,
+    has_keys: bool,
+    mistakes: Vec<Mistake>,
+    unusable_folders: Vec<Problem>,
 }
 
 impl Config {
@@ -96,6 +114,16 @@ impl Config {
 
     /// Goes on past the mistakes that keep a server from starting, and returns them too.
     pub fn inspect(overrides: &Overrides) -> anyhow::Result<(Self, Vec<Problem>)> {
+        let reading = Self::read(overrides)?;
+        let in_file = |mistake: Mistake| mistake.flaw.in_file(&reading.config.file);
+        let mistakes = (reading.unreadable.into_iter())
+            .chain(reading.mistakes.into_iter().map(in_file))
+            .chain(reading.unusable_folders)
+            .collect();
+        Ok((reading.config, mistakes))
+    }
+
+    fn read(overrides: &Overrides) -> anyhow::Result<Reading> {
         let (places, uses_home) = (Places::find()?, overrides.embedded.is_none());
         let chosen_file = overrides
             .file
@@ -105,60 +133,55 @@ impl Config {
             Some(file) => paths::absolute(file)?,
             None => places.default_config(),
         };
-        let has_file = chosen_file.is_some() || uses_home && file.exists();
-        let nothing = || file::Read {
-            file: Default::default(),
-            problems: Vec::new(),
-            mistakes: Vec::new(),
-        };
+        // A broken link or a closed folder is an error: the defaults may allow more than the file does.
+        let is_absent = file.symlink_metadata().is_err_and(|error| {
+            matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            )
+        });
+        let has_file = chosen_file.is_some() || uses_home && !is_absent;
         let resolvers = overrides
             .embedded
             .as_ref()
             .map_or(&[][..], |embedded| &embedded.resolvers);
-        let file::Read {
-            file: mut written,
-            mut problems,
-            mut mistakes,
-        } = if has_file {
-            file::read(&file, resolvers)
-        } else {
-            nothing()
+        let (parsed, unreadable) = match has_file.then(|| file::read(&file, resolvers)) {
+            Some(Ok(parsed)) => (parsed, None),
+            Some(Err(flaw)) => (Default::default(), Some(flaw.in_file(&file))),
+            None => (Default::default(), None),
         };
+        let mut written = parsed.file;
         if let Some(Embedded { name, version, .. }) = overrides.embedded.clone() {
             (written.server.name, written.server.version) = (name, version);
         }
         written.server.listen = choose_address(overrides.transport, written.server.listen)?;
-        problems.extend(guessable_secrets(&written).map(|key| {
+        let guessable = guessable_secrets(&written).map(|key| {
             Problem::new(
                 &file,
                 format!("{key} is short enough to guess; use 32 random characters"),
             )
-        }));
-        let home = uses_home.then_some(places.home.as_path());
+        });
+        let problems = (parsed.problems.into_iter())
+            .map(|flaw| flaw.in_file(&file))
+            .chain(guessable)
+            .collect();
+        let (home, mut unusable_folders) = (uses_home.then_some(&*places.home), Vec::new());
         let mut choose = |name, flags, listed| {
-            choose_folders(name, flags, listed, &file, home).report_to(&mut mistakes)
+            folders::choose(name, flags, listed, &file, home).report_to(&mut unusable_folders)
         };
+        let (flags, listed) = (&overrides.folders, std::mem::take(&mut written.folders));
         let folders = Folders {
-            plugins: choose(
-                "plugins",
-                &overrides.folders.plugins,
-                written.folders.plugins,
-            ),
-            prompts: choose(
-                "prompts",
-                &overrides.folders.prompts,
-                written.folders.prompts,
-            ),
-            resources: choose(
-                "resources",
-                &overrides.folders.resources,
-                written.folders.resources,
-            ),
+            plugins: choose("plugins", &flags.plugins, listed.plugins),
+            prompts: choose("prompts", &flags.prompts, listed.prompts),
+            resources: choose("resources", &flags.resources, listed.resources),
         };
         let config = Self {
+            secrets: SecretValues::of(&written, &parsed.variables),
+            awaits_folder: !unusable_folders.is_empty(),
             audit_file: written.audit.file.map(|audit| paths::beside(&file, &audit)),
             upstreams: written.upstreams,
             tools: written.tools,
+            suspended_tools: Vec::new(),
             auth: written.auth,
             places,
             file,
@@ -166,11 +189,20 @@ impl Config {
             server: written.server,
             folders,
             plugins: written.plugins,
+            suspended_plugins: BTreeSet::new(),
             only: overrides.only.clone(),
             limits: written.limits,
+            variables: parsed.variables,
             problems,
         };
-        Ok((config, mistakes))
+        Ok(Reading {
+            config,
+            unreadable,
+            is_empty: parsed.is_empty,
+            has_keys: parsed.has_keys,
+            mistakes: parsed.mistakes,
+            unusable_folders,
+        })
     }
 
     /// The defaults, where the file has no table for it.
@@ -180,7 +212,46 @@ impl Config {
 
     pub fn serves_plugin(&self, name: &str) -> bool {
         self.plugin(name).enabled
+            && !self.suspended_plugins.contains(name)
             && (self.only.is_empty() || self.only.iter().any(|only| only == name))
+    }
+
+    /// `sandbox = false` does not count for a plugin that is off, whose spec may still be read.
+    pub fn sandboxes_plugin(&self, name: &str) -> bool {
+        self.plugin(name).sandbox || !self.serves_plugin(name)
+    }
+
+    /// Whether the config says anything about the plugin of this name.
+    pub fn mentions_plugin(&self, name: &str) -> bool {
+        self.plugins.contains_key(name) || self.restricts_plugin(name)
+    }
+
+    /// Whether it says something that a copy of the plugin under another name would go around.
+    pub fn restricts_plugin(&self, name: &str) -> bool {
+        (self.plugins.get(name)).is_some_and(|table| !table.only_renames())
+            || self.suspended_plugins.contains(name)
+            || self
+                .all_virtual_tools()
+                .any(|(_, tool)| tool.from.source == name)
+    }
+
+    /// Every virtual tool that hides its raw one, served or not.
+    pub fn all_virtual_tools(&self) -> impl Iterator<Item = (&String, &VirtualTool)> {
+        let suspended = self.suspended_tools.iter().map(|(name, tool)| (name, tool));
+        self.tools.iter().chain(suspended)
+    }
+
+    /// The environment variables that it reads.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        let injections = self.tools.values().flat_map(|tool| tool.inject.values());
+        let injected = injections.filter_map(|injection| match injection {
+            Injection::Variable(name) => Some(name),
+            _ => None,
+        });
+        self.variables
+            .iter()
+            .map(|variable| &variable.name)
+            .chain(injected)
     }
 
     pub fn data_dir(&self, plugin: &str) -> PathBuf {
@@ -219,41 +290,6 @@ impl Config {
     /// Resolves a path that is written in the config file.
     pub fn resolve(&self, path: &Path) -> PathBuf {
         paths::beside(&self.file, path)
-    }
-
-    /// Puts back what cannot change while the server runs, with a problem for each such change.
-    pub fn keep_fixed_parts_of(&mut self, running: &Self) {
-        macro_rules! keep {
-            ($($table:ident.$key:ident),*) => {$(
-                if self.$table.$key != running.$table.$key {
-                    self.$table.$key.clone_from(&running.$table.$key);
-                    let key = concat!(stringify!($table), ".", stringify!($key));
-                    self.problems.push(Problem::new(&self.file, format!("the change to `{key}` needs a restart")));
-                }
-            )*};
-        }
-        // A slip must not open the port to everyone.
-        if running.auth.is_required() && !self.auth.is_required() {
-            self.auth.tokens = Some(Vec::new());
-            self.problems.push(Problem::new(
-                &self.file,
-                "no token is accepted any more; serving HTTP without one needs a restart",
-            ));
-        }
-        keep!(server.listen, server.allowed_origins, server.signing_key);
-        keep!(
-            limits.message_size,
-            limits.calls_in_flight,
-            limits.open_streams,
-            limits.shutdown_timeout
-        );
-        keep!(
-            limits.connections,
-            limits.request_timeout,
-            limits.unsent_size,
-            limits.sessions,
-            limits.session_lifetime
-        );
     }
 }
 
@@ -297,55 +333,4 @@ fn choose_address(
         Some(Transport::Http(None)) => Ok(Some(configured()?.unwrap_or_default())),
         None => configured(),
     }
-}
-
-/// A folder that the user names must exist. The one in the home need not.
-fn choose_folders(
-    name: &str,
-    flags: &[PathBuf],
-    listed: Option<Vec<PathBuf>>,
-    file: &Path,
-    home: Option<&Path>,
-) -> Scan<PathBuf> {
-    let variable = format!("ZMCP_{}", name.to_uppercase());
-    let (folders, origin) = if !flags.is_empty() {
-        (flags.to_vec(), "an argument".to_owned())
-    } else if let Some(list) = home.and(paths::from_env(&variable)) {
-        // An empty entry would mean the working directory.
-        (
-            env::split_paths(&list).filter(|path| path != "").collect(),
-            variable,
-        )
-    } else if let Some(listed) = listed {
-        let folders = listed
-            .iter()
-            .map(|path| paths::beside(file, path))
-            .collect();
-        (folders, format!("`folders.{name}` in {}", file.display()))
-    } else {
-        return Scan {
-            entries: home.map(|home| home.join(name)).into_iter().collect(),
-            problems: Vec::new(),
-        };
-    };
-    let mut scan = Scan::default();
-    for folder in folders {
-        let folder = paths::absolute(&folder).unwrap_or(folder);
-        let fault = match folder.canonicalize() {
-            Ok(real) if scan.entries.contains(&real) => continue,
-            Ok(real) if real.is_dir() => Ok(real),
-            Ok(_) => Err("is a file; give the folder that holds it".to_owned()),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Err("does not exist; create it, or correct the path".to_owned())
-            }
-            Err(error) => Err(format!("cannot be reached: {error}")),
-        };
-        scan.add(fault.map_err(|fault| {
-            Problem::new(
-                folder,
-                format!("this {name} folder, from {origin}, {fault}"),
-            )
-        }));
-    }
-    scan
 }

@@ -63,6 +63,10 @@ pub fn beside(file: &Path, path: &Path) -> PathBuf {
 /// No shell expands the arguments that a desktop client passes.
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), env::home_dir()) {
+        // A slash at the end says that it is a folder, and `strip_prefix` drops it.
+        (Ok(rest), Some(home)) if path.to_string_lossy().ends_with(path::is_separator) => {
+            home.join(rest).join("")
+        }
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
     }

@@ -2,17 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
 use super::{limits::Timeout, values};
-use crate::mask::SHORTEST_SECRET;
-
-/// Some services put a key in the URL's path, where it is the long part.
-const SHORTEST_SECRET_IN_PATH: usize = 16;
+use crate::secrets::rule;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(
@@ -130,33 +125,12 @@ impl UpstreamConfig {
         })
     }
 
-    /// Each value that may be a credential, whole and word by word, as in `Bearer TOKEN`.
-    pub fn secrets(&self) -> Vec<String> {
-        let mut values: Vec<String> = self
-            .headers
-            .values()
-            .chain(self.env.values())
-            .cloned()
-            .collect();
-        if let Ok(Endpoint::Web { url, .. }) = self.endpoint() {
-            values.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
-            let login = [url.username(), url.password().unwrap_or_default()]
-                .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
-            values.push(BASE64_STANDARD.encode(login.join(":")));
-            values.extend(login);
-            values.extend(
-                url.path()
-                    .split('/')
-                    .filter(|part| part.len() >= SHORTEST_SECRET_IN_PATH)
-                    .map(str::to_owned),
-            );
-        }
-        let with_words = values
-            .iter()
-            .flat_map(|value| value.split_whitespace().chain([value.trim()]));
-        with_words
-            .filter(|value| value.len() >= SHORTEST_SECRET)
-            .map(str::to_owned)
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let named = self.headers.iter().chain(&self.query).chain(&self.env);
+        named
+            .flat_map(|(name, value)| rule::in_value(name, value))
+            .chain(self.url.iter().flat_map(|url| rule::in_value("url", url)))
+            .chain(rule::in_command(&self.command))
             .collect()
     }
 }

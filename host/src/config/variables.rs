@@ -5,39 +5,96 @@
 use std::{env, sync::LazyLock};
 
 use regex::{Captures, Regex};
-use toml::{Spanned, de::DeValue};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 /// `${NAME}` or `${NAME:-default}`. `$${NAME}` is the way to write `${NAME}` itself.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\$?)\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("a valid pattern")
 });
 
+/// A variable whose value the config has taken.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    /// The keys, and the positions in lists, that lead to its string.
+    pub keys: Vec<String>,
+}
+
 pub struct Unset {
     pub name: String,
     /// Where its string starts in the file.
     pub offset: usize,
+    pub keys: Vec<String>,
 }
 
-pub fn expand(value: &mut Spanned<DeValue>) -> Result<(), Unset> {
-    let offset = value.span().start;
-    match value.get_mut() {
-        DeValue::String(text) if text.contains("${") => {
-            let mut unset = None;
-            let expanded = REFERENCE.replace_all(text, |found: &Captures| {
-                match (&found[1], env::var(&found[2]).ok(), found.get(3)) {
-                    ("$", ..) => found[0][1..].to_owned(),
-                    (_, value, Some(default)) => value
-                        .filter(|value| !value.is_empty())
-                        .unwrap_or_else(|| default.as_str().to_owned()),
-                    (_, Some(value), None) => value,
-                    (_, None, None) => unset.get_or_insert_with(|| found[2].to_owned()).clone(),
+/// Adds the variables that are set to `used`, and returns the others.
+pub fn expand(table: &mut DeTable, used: &mut Vec<Variable>) -> Vec<Unset> {
+    let mut expansion = Expansion {
+        keys: Vec::new(),
+        used,
+        unset: Vec::new(),
+    };
+    for (key, value) in table.iter_mut() {
+        expansion.visit(key.get_ref().to_string(), value);
+    }
+    expansion.unset
+}
+
+struct Expansion<'a> {
+    keys: Vec<String>,
+    used: &'a mut Vec<Variable>,
+    unset: Vec<Unset>,
+}
+
+impl Expansion<'_> {
+    fn visit(&mut self, key: String, value: &mut Spanned<DeValue>) {
+        let offset = value.span().start;
+        self.keys.push(key);
+        match value.get_mut() {
+            DeValue::String(text) if text.contains("${") => {
+                let replace = |found: &Captures| self.value_of(found, offset);
+                *text = REFERENCE.replace_all(text, replace).into_owned().into();
+            }
+            DeValue::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.visit(index.to_string(), item);
                 }
-            });
-            *text = expanded.into_owned().into();
-            unset.map_or(Ok(()), |name| Err(Unset { name, offset }))
+            }
+            DeValue::Table(table) => {
+                for (key, value) in table.iter_mut() {
+                    self.visit(key.get_ref().to_string(), value);
+                }
+            }
+            _ => {}
         }
-        DeValue::Array(items) => items.iter_mut().try_for_each(expand),
-        DeValue::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value)),
-        _ => Ok(()),
+        self.keys.pop();
+    }
+
+    fn value_of(&mut self, reference: &Captures, offset: usize) -> String {
+        if &reference[1] == "$" {
+            return reference[0][1..].to_owned();
+        }
+        let (name, default) = (reference[2].to_owned(), reference.get(3));
+        let keys = self.keys.clone();
+        match env::var(&name).ok() {
+            Some(value) if !value.is_empty() || default.is_none() => {
+                self.used.push(Variable {
+                    name,
+                    value: value.clone(),
+                    keys,
+                });
+                value
+            }
+            _ => {
+                if default.is_none() {
+                    self.unset.push(Unset { name, offset, keys });
+                }
+                default.map_or("", |default| default.as_str()).to_owned()
+            }
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! A `[tools.NAME]` table, and the mistakes in one that show without its raw tool.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, env};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
 
 use super::values;
-use crate::schema::{Schema, portable};
+use crate::{
+    schema::{Schema, portable},
+    secrets::rule,
+};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(
@@ -69,6 +72,20 @@ impl VirtualTool {
         };
         self.protected()
             .any(|protected| letters(protected) == letters(name))
+    }
+
+    /// The secrets among its fixed values and the variables that it injects.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets = rule::in_members(&self.fixed);
+        for (argument, injection) in &self.inject {
+            if let Injection::Variable(variable) = injection
+                && let Ok(value) = env::var(variable)
+            {
+                secrets.extend(rule::in_value(variable, &value));
+                secrets.extend(rule::in_value(argument, &value));
+            }
+        }
+        secrets
     }
 
     pub fn raw_name<'a>(&'a self, argument: &'a str) -> &'a str {

@@ -24,6 +24,7 @@ pub enum Fault {
     SourceFailed,
     InvalidResult,
     InputFailed,
+    Internal,
 }
 
 pub struct Failure {
@@ -74,6 +75,7 @@ impl Fault {
             Self::SourceFailed => (Outcome::Error, "source_failed"),
             Self::InvalidResult => (Outcome::Error, "invalid_result"),
             Self::InputFailed => (Outcome::Error, "input_failed"),
+            Self::Internal => (Outcome::Error, "internal_error"),
         }
     }
 }

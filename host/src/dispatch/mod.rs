@@ -23,7 +23,10 @@ use zmcp_plugin_api::{
     wire::{Input, InputRequest},
 };
 
-use crate::{audit::Audit, config::Limits, plugins::Observer, protocol::Caller};
+use crate::{
+    audit::Audit, catalog::KnownSecrets, config::Limits, plugins::Observer, protocol::Caller,
+    secrets::Redactor,
+};
 
 /// What lasts from one call to the next.
 pub struct Dispatcher {
@@ -39,6 +42,9 @@ pub struct Call<'a> {
     pub capabilities: &'a Capabilities,
     pub observer: Option<Observer>,
     pub input: Option<Input>,
+    pub secrets: &'a KnownSecrets,
+    /// Whatever is sent for this request passes through it.
+    pub redactor: &'a Redactor,
 }
 
 /// How a round ended.
@@ -58,6 +64,14 @@ impl Dispatcher {
             audit,
             rates: Default::default(),
             hooks,
+        }
+    }
+}
+
+impl Call<'_> {
+    fn hide_secrets_of(&self, source: &str) {
+        if let Some(secrets) = self.secrets.only_for(source) {
+            self.redactor.add(secrets);
         }
     }
 }

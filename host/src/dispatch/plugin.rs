@@ -20,12 +20,14 @@ impl Call<'_> {
         (method, name, arguments): (Method, &str, &RawValue),
         read: impl FnOnce(PluginReply) -> Option<T>,
     ) -> Result<Round<T>, Failure> {
+        self.hide_secrets_of(plugin.name());
         let Self {
             limits,
             caller,
             capabilities,
             observer,
             input,
+            ..
         } = self;
         let caller = caller.identity().map(|identity| Cow::Borrowed(&**identity));
         let request = Request {

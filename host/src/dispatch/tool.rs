@@ -5,14 +5,14 @@ use std::{borrow::Cow, sync::Arc};
 use serde_json::{Map, Value, json, value::RawValue};
 use zmcp_plugin_api::wire::{Event, Method};
 
-use super::{Call, Dispatcher, Failure, Fault, Finished, RawCall, Round, plugin::result_of};
+use super::{Call, Dispatcher, Failure, Fault, Finished, RawCall, Round, Trail, plugin::result_of};
 use crate::{
     catalog::{Mapping, Source, Tool},
     config::Injection,
-    mask::{Mask, SHORTEST_SECRET},
+    mask::Mask,
     plugins::Observer,
     protocol::ToolResult,
-    schema::plain,
+    secrets::rule,
     virtual_tools,
 };
 
@@ -21,33 +21,35 @@ impl Dispatcher {
         &self,
         tool: &Tool,
         arguments: &RawValue,
+        trail: &Trail<'_>,
         mut call: Call<'_>,
     ) -> Round<Finished> {
         if tool.mapping.is_none() && matches!(tool.source, Source::Plugin(_)) {
-            let round = self.call_raw(tool, tool, arguments, call).await;
+            let round = self.call_raw(tool, tool, arguments, trail, call).await;
             return finish(round);
         }
         // Boxed, so that it does not add its size to every plain call's future.
         Box::pin(async move {
-            let (raw, arguments, injected) = match &tool.mapping {
+            let (raw, raw_arguments, injected) = match &tool.mapping {
                 None => (tool, Cow::Borrowed(arguments), Map::new()),
                 Some(mapping) => match self.map(tool, mapping, arguments, &call).await {
                     Ok((arguments, injected)) => (&*mapping.raw, Cow::Owned(arguments), injected),
                     Err(failure) => return finish(Err(failure)),
                 },
             };
+            let mask = || mask(tool, &injected).quoting(arguments);
             call.observer = call
                 .observer
-                .map(|observer| masked_observer(observer, mask(tool, &injected)));
-            finish(match self.call_raw(tool, raw, &arguments, call).await {
-                Ok(Round::Done(result)) if result.is_error => Ok(Round::Done(ToolResult::failure(
-                    mask(tool, &injected).text(&text_of(&result)).into_owned(),
-                ))),
-                Err(Failure { fault, message }) => {
-                    Err(fault.because(mask(tool, &injected).text(&message)))
-                }
-                round => round,
-            })
+                .map(|observer| masked_observer(observer, mask()));
+            finish(
+                match self.call_raw(tool, raw, &raw_arguments, trail, call).await {
+                    Ok(Round::Done(result)) if result.is_error => Ok(Round::Done(
+                        ToolResult::failure(mask().text(&text_of(&result)).into_owned()),
+                    )),
+                    Err(Failure { fault, message }) => Err(fault.because(mask().text(&message))),
+                    round => round,
+                },
+            )
         })
         .await
     }
@@ -70,9 +72,12 @@ impl Dispatcher {
         for (name, injection) in &mapping.config.inject {
             let value = match injection {
                 Injection::Resolver(resolver) => {
-                    self.hooks
-                        .resolve(resolver, caller, call.limits.call_timeout.0)
-                        .await
+                    let deadline = call.limits.call_timeout.0;
+                    let value = self.hooks.resolve(resolver, caller, deadline).await;
+                    let secrets = (value.iter())
+                        .flat_map(|value| [name, resolver].map(|name| rule::in_json(name, value)));
+                    call.redactor.add(&Arc::new(secrets.flatten().collect()));
+                    value
                 }
                 other => virtual_tools::resolve(other, caller),
             };
@@ -103,6 +108,7 @@ impl Dispatcher {
         tool: &Tool,
         raw: &Tool,
         arguments: &RawValue,
+        trail: &Trail<'_>,
         call: Call<'_>,
     ) -> Result<Round<ToolResult>, Failure> {
         let arguments = raw
@@ -122,7 +128,7 @@ impl Dispatcher {
                 Fault::DeniedByPolicy.because(format!("`{}` is refused: {reason}", tool.spec.name))
             })?;
         }
-        if !self.audit.is_ready() {
+        if !self.audit.is_ready() || !trail.start() {
             return Err(Fault::AuditUnavailable
                 .because("The call did not run, because the server cannot write its audit log."));
         }
@@ -196,11 +202,11 @@ fn mask(tool: &Tool, injected: &Map<String, Value>) -> Mask {
     let Some(Mapping { config, .. }) = &tool.mapping else {
         return tool.source.mask();
     };
-    let fixed = config
-        .fixed
-        .values()
-        .filter(|value| plain(value).len() >= SHORTEST_SECRET);
-    let mask = virtual_tools::hide_values(tool.source.mask(), injected.values().chain(fixed));
+    // A variable's value is the operator's, so it is hidden only where it is a secret.
+    let of_caller = (injected.iter())
+        .filter(|(name, _)| !matches!(config.inject[*name], Injection::Variable(_)))
+        .map(|(_, value)| value);
+    let mask = virtual_tools::hide_values(tool.source.mask().hiding(config.secrets()), of_caller);
     virtual_tools::hide_names(mask, &tool.own_name, &tool.spec.name, config)
 }
 

@@ -1,10 +1,10 @@
-//! Leaves one audit line and one count for a tool call, however it ends.
+//! Leaves a tool call's audit lines and its count, however it ends.
 
-use std::time::Instant;
+use std::{sync::OnceLock, thread, time::Instant};
 
 use super::Fault;
 use crate::{
-    audit::{Audit, AuditEvent, CallRecord, Outcome},
+    audit::{Audit, AuditEvent, CallRecord, Outcome, StartRecord},
     catalog::Tool,
     metrics,
     protocol::Caller,
@@ -21,6 +21,8 @@ pub struct Trail<'a> {
     outcome: Outcome,
     error_code: Option<&'static str>,
     started: Instant,
+    /// Set once it has a `start` event.
+    call_id: OnceLock<String>,
 }
 
 impl<'a> Trail<'a> {
@@ -33,7 +35,32 @@ impl<'a> Trail<'a> {
             outcome: Outcome::Cancelled,
             error_code: None,
             started: Instant::now(),
+            call_id: OnceLock::new(),
         }
+    }
+
+    /// Records that a tool that may change something is about to run, so that the log has the call
+    /// even if the server is killed during it. Returns false where that could not be written.
+    pub fn start(&self) -> bool {
+        let may_write = |tool: &&Tool| !tool.spec.is_read_only();
+        let Some(tool) = self.tool.filter(may_write) else {
+            return true;
+        };
+        if !self.audit.is_on() || self.call_id.get().is_some() {
+            return true;
+        }
+        let identity = self.caller.identity();
+        self.audit.record(&AuditEvent::Start(StartRecord {
+            call_id: self
+                .call_id
+                .get_or_init(|| self.audit.new_call_id())
+                .clone(),
+            caller: identity.map(|identity| identity.id.clone()),
+            tenant: identity.and_then(|identity| identity.tenant.clone()),
+            tool: tool.spec.name.clone(),
+            source: tool.source.name().to_owned(),
+            raw_tool: tool.own_name.clone(),
+        }))
     }
 
     pub fn end(&mut self, fault: Option<Fault>) {
@@ -49,6 +76,9 @@ impl<'a> Trail<'a> {
 
 impl Drop for Trail<'_> {
     fn drop(&mut self) {
+        if thread::panicking() {
+            self.end(Some(Fault::Internal));
+        }
         let served_name = self.tool.map_or("", |tool| &tool.spec.name);
         tracing::debug!(
             "the tool `{}` ended as {:?} in {:.1?}",
@@ -68,6 +98,7 @@ impl Drop for Trail<'_> {
             self.tool.and_then(|tool| tool.mapping.as_ref()),
         );
         self.audit.record(&AuditEvent::Call(CallRecord {
+            call_id: self.call_id.take(),
             caller: identity.map(|identity| identity.id.clone()),
             tenant: identity.and_then(|identity| identity.tenant.clone()),
             tool: if self.tool.is_some() {

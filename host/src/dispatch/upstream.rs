@@ -1,5 +1,7 @@
 //! The last step of a call to an upstream.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::{
     Value, json,
@@ -24,6 +26,12 @@ impl Call<'_> {
         arguments: &RawValue,
     ) -> Result<Round<ToolResult>, Failure> {
         check_exact(arguments.get()).map_err(|reason| Fault::InvalidArguments.because(reason))?;
+        self.hide_secrets_of(&upstream.name);
+        let hide_cookies = || {
+            self.redactor
+                .add(&Arc::new(upstream.secret_cookies().into_iter().collect()))
+        };
+        hide_cookies();
         let mut params = json!({ "name": name, "arguments": arguments });
         if let Some(Input { responses, state }) = self.input {
             (params["inputResponses"], params["requestState"]) = (responses.into(), state);
@@ -46,10 +54,12 @@ impl Call<'_> {
                 "",
             ));
         };
+        // Again, for any that came with the answer.
+        hide_cookies();
         // The reason is in the log. It may name a host, a path or a program.
         Err(match answer {
-Ok(result) => return read(result),
-Err(UpstreamFailure::Lacks(capabilities)) => return Ok(Round::Lacks(capabilities)),
+            Ok(result) => return read(result),
+            Err(UpstreamFailure::Lacks(capabilities)) => return Ok(Round::Lacks(capabilities)),
             Err(UpstreamFailure::Unavailable) => Fault::Unavailable.because("The service behind this tool is unavailable, so the call did not run. Try again later."),
             Err(UpstreamFailure::Changed) => Fault::Unavailable.because("This tool has just changed, so the call did not run. List the tools again."),
             Err(UpstreamFailure::Lost) => Fault::SourceFailed.because("The service behind this tool is unavailable or did not answer. The call may have run."),

@@ -16,8 +16,9 @@ use super::{
 };
 use crate::{
     auth::Denial,
-    config::{JwtConfig, web_url},
-    protocol::{Caller, Code, RpcError},
+    config::{AuthConfig, JwtConfig, web_url},
+    protocol::{Caller, Code, Reply, RequestId, Revision, RpcError},
+    server::Answer,
 };
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
@@ -26,35 +27,40 @@ pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 pub struct Bearer {
     pub caller: Caller,
     metadata_url: Option<String>,
+    token: Option<Arc<str>>,
+    /// What it was checked against.
+    config: Arc<AuthConfig>,
 }
 
 impl FromRequestParts<Arc<Http>> for Bearer {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, http: &Arc<Http>) -> Result<Self, Response> {
-        let config = http.server.catalog().config.clone();
+        let config = http.server.auth.borrow().clone();
         let mut bearer = Self {
             caller: Caller::Anonymous,
             metadata_url: None,
+            token: None,
+            config: config.clone(),
         };
-        if !config.auth.is_required() {
+        if !config.is_required() {
             return Ok(bearer);
         }
         bearer.metadata_url = config
-            .auth
             .jwt
             .as_ref()
             .map(|jwt| base_url(request, jwt) + METADATA_PATH);
-        let (reason, challenge) = match token(&request.headers) {
-            None => (
-                "there is no bearer token",
-                "Bearer realm=\"zmcp\"".to_owned(),
-            ),
-            Some(token) => {
-                match Box::pin(http.authenticator.identify(&config.auth, token)).await {
+        let (reason, challenge) =
+            match token(&request.headers) {
+                None => (
+                    "there is no bearer token",
+                    "Bearer realm=\"zmcp\"".to_owned(),
+                ),
+                Some(token) => match Box::pin(http.authenticator.identify(&config, token)).await {
                     Ok(identity) => {
                         return Ok(Self {
                             caller: Caller::Authenticated(identity),
+                            token: Some(token.into()),
                             ..bearer
                         });
                     }
@@ -67,9 +73,8 @@ impl FromRequestParts<Arc<Http>> for Bearer {
                         "The token cannot be checked, since its issuer's keys cannot be fetched.",
                     ))
                     .into_response()),
-                }
-            }
-        };
+                },
+            };
         http.server.dispatcher.audit.record_stranger(reason);
         let refusal = Refusal::new(StatusCode::UNAUTHORIZED, format!("Unauthorized: {reason}"));
         Err(bearer
@@ -78,6 +83,35 @@ impl FromRequestParts<Arc<Http>> for Bearer {
 }
 
 impl Bearer {
+    /// Completes once this request would no longer be let in.
+    pub fn revoked(&self, http: &Arc<Http>) -> impl Future<Output = ()> + use<> {
+        let (http, config) = (http.clone(), self.config.clone());
+        let bearer = self.token.clone().zip(self.caller.identity().cloned());
+        async move {
+            let latest = http.server.auth.subscribe();
+            (http.authenticator)
+                .wait_for_revocation(config, latest, bearer)
+                .await
+        }
+    }
+
+    /// Cancels the work where the token stops being valid before it is done. `id` is the request's.
+    pub fn guard(&self, http: &Arc<Http>, id: Option<RequestId>, answer: Answer) -> Answer {
+        let revoked = self.revoked(http);
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                // First, for a body that was still arriving when the token was revoked.
+                () = revoked => {
+                    let message = "Unauthorized: the token has expired or been revoked, so the request was ended. It may have run.";
+                    let error = RpcError::new(Code::Unauthorized, message);
+                    Some(Reply::error(id.as_ref(), &error, Revision::LATEST))
+                }
+                reply = answer => reply,
+            }
+        })
+    }
+
     /// Adds where the metadata is to a response that asks for a better token.
     pub fn complete_challenge(&self, mut response: Response) -> Response {
         if let (Some(url), Some(challenge)) = (

@@ -1,7 +1,7 @@
 //! Checks `Host` and `Origin` before every route, so that a web page cannot reach the server
 //! through the user's browser.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
     extract::{Request, State},
@@ -9,11 +9,14 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use futures_util::FutureExt;
+use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 
 use super::{headers::SESSION, respond::Refusal};
 use crate::{
     config::{Authority, Origin, ServerConfig, is_loopback},
+    protocol::RpcError,
     server::Server,
     text::excerpt,
 };
@@ -23,11 +26,19 @@ pub async fn check(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let catalog = server.catalog();
-    check_host(request.headers(), &catalog.config.server)?;
-    check_origin(request.headers(), &catalog.config.server)?;
-    drop(catalog);
-    Ok(next.run(request).await)
+    let config = server.catalog().config.clone();
+    check_host(request.headers(), &config.server)?;
+    check_origin(request.headers(), &config.server)?;
+    let respond = async {
+        let Some(cors) = cors(&config.server) else {
+            return next.run(request).await;
+        };
+        let Ok(response) = cors.layer(next).oneshot(request).await;
+        response
+    };
+    // hyper would close the connection with no answer.
+    let responded = AssertUnwindSafe(respond).catch_unwind().await;
+    responded.map_err(|_| RpcError::panicked().into())
 }
 
 fn check_host(headers: &HeaderMap, config: &ServerConfig) -> Result<(), Refusal> {
@@ -73,7 +84,7 @@ fn check_each<T: TryFrom<String>>(
 
 /// Lets pages read the answers, but only those of origins that the config names: any program can
 /// serve a page on loopback.
-pub fn cors(config: &ServerConfig) -> Option<CorsLayer> {
+fn cors(config: &ServerConfig) -> Option<CorsLayer> {
     let origins: Vec<HeaderValue> = config
         .allowed_origins
         .iter()

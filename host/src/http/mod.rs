@@ -118,10 +118,6 @@ fn guarded(routes: Router<Arc<Http>>, server: &Arc<Server>) -> Router {
         channels: Default::default(),
         authenticator: Default::default(),
     });
-    let routes = match guard::cors(&server.catalog().config.server) {
-        Some(cors) => routes.layer(cors),
-        None => routes,
-    };
     routes
         .layer(middleware::from_fn_with_state(server.clone(), guard::check))
         .with_state(http)

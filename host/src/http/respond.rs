@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::headers::media_types;
 use crate::{
-    protocol::{Caller, Code, Incoming, Message, Rejection, Reply, RequestId, Revision, RpcError},
+    protocol::{Caller, Code, Incoming, Rejection, Reply, RequestId, Revision, RpcError},
     server::{Answer, Drain, Outbox, Server},
 };
 
@@ -166,6 +166,10 @@ pub fn json(status: StatusCode, body: String) -> Response {
 fn with_advice(mut response: Response, error: Option<&RpcError>) -> Response {
     let advice = error.and_then(|RpcError { code, data, .. }| match code {
         Code::Busy => Some((header::RETRY_AFTER, "1".to_owned())),
+        Code::Unauthorized => Some((
+            header::WWW_AUTHENTICATE,
+            "Bearer error=\"invalid_token\"".to_owned(),
+        )),
         Code::RateLimited => Some((
             header::RETRY_AFTER,
             data.as_ref()?["retryAfterSeconds"].to_string(),
@@ -198,6 +202,7 @@ fn status_of(error: Option<&RpcError>, is_stateless: bool) -> StatusCode {
     match error.map(|error| error.code) {
         Some(Code::Busy) => StatusCode::SERVICE_UNAVAILABLE,
         Some(Code::RateLimited) => StatusCode::TOO_MANY_REQUESTS,
+        Some(Code::Unauthorized) => StatusCode::UNAUTHORIZED,
         Some(Code::InsufficientScope) => StatusCode::FORBIDDEN,
         // To an older client, 404 means that its session is gone.
         Some(Code::MethodNotFound) if is_stateless => StatusCode::NOT_FOUND,
@@ -228,21 +233,19 @@ impl Refusal {
     /// Gives it the id of the request that it answers, and audits it.
     pub fn of(self, incoming: &Incoming, caller: &Caller, server: &Server) -> Self {
         server.note_refusal(caller, incoming, &self.error);
-        let id = match incoming {
-            Incoming::Single(Message::Request(request)) => Some(request.id.clone()),
-            Incoming::Single(Message::Invalid(rejection)) => rejection.id.clone(),
-            _ => None,
-        };
-        Self { id, ..self }
+        Self {
+            id: incoming.id(),
+            ..self
+        }
     }
 }
 
 impl From<RpcError> for Refusal {
     fn from(error: RpcError) -> Self {
-        let status = if error.code == Code::Busy {
-            StatusCode::SERVICE_UNAVAILABLE
-        } else {
-            StatusCode::BAD_REQUEST
+        let status = match error.code {
+            Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
         };
         Self {
             status,

@@ -43,7 +43,7 @@ struct OpenChannel {
 
 pub async fn open(
     State(http): State<Arc<Http>>,
-    Bearer { caller, .. }: Bearer,
+    bearer: Bearer,
     nested: Result<NestedPath, NestedPathRejection>,
 ) -> Result<Response, Refusal> {
     let (id, session, (outbox, drain)) = (random_token(), Session::new(), Outbox::new());
@@ -56,14 +56,13 @@ pub async fn open(
     http.channels
         .0
         .lock()
-        .insert(id.clone(), (session, outbox.clone(), caller));
-    let listening = channel.clone();
+        .insert(id.clone(), (session, outbox.clone(), bearer.caller.clone()));
+    let (listening, revoked) = (channel.clone(), bearer.revoked(&http));
     let notifying = async move {
-        listening
-            .http
-            .server
-            .notify(&listening.session, outbox)
-            .await;
+        tokio::select! {
+            () = listening.http.server.notify(&listening.session, outbox) => {}
+            () = revoked => listening.session.end(),
+        }
         // The stream goes on until the calls in flight have let go of its outbox.
         listening.http.channels.0.lock().remove(&listening.id);
         None
@@ -86,11 +85,12 @@ pub async fn open(
 
 pub async fn post(
     State(http): State<Arc<Http>>,
-    Bearer { caller, .. }: Bearer,
+    bearer: Bearer,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Body,
 ) -> Result<StatusCode, Refusal> {
+    let caller = &bearer.caller;
     let incoming = body::read(&http.server, &headers, body).await?;
     let mut parameters =
         url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
@@ -123,12 +123,10 @@ pub async fn post(
         _ => server.try_admit(&incoming),
     };
     let admission =
-        admission.map_err(|error| Refusal::from(error).of(&incoming, &caller, server))?;
-    let (answer, backlog) = (
-        server.accept(&session, &caller, incoming, &outbox, admission),
-        outbox.clone(),
-    );
-    let answer = answer.inspect(move |_| {
+        admission.map_err(|error| Refusal::from(error).of(&incoming, caller, server))?;
+    let (id, backlog) = (incoming.id(), outbox.clone());
+    let answer = server.accept(&session, caller, incoming, &outbox, admission);
+    let answer = bearer.guard(&http, id, answer).inspect(move |_| {
         if backlog.backlog() > limits.unsent_size.bytes() {
             session.end();
         }

@@ -49,7 +49,9 @@ pub async fn post(
     };
     let is_request = incoming.count_requests() > 0;
     let (outbox, drain) = accepts.outbox();
-    let mut answer = server.accept(&session, caller, incoming, &outbox, admission);
+    let id = incoming.id();
+    let answer = server.accept(&session, caller, incoming, &outbox, admission);
+    let mut answer = bearer.guard(&http, id, answer);
     drop(outbox);
     if let Route::InSession(_) = route {
         // In these revisions a lost connection does not cancel.
@@ -90,11 +92,14 @@ pub async fn get(
     Accepts::of(&headers).require_stream()?;
     let (server, stream) = (http.server.clone(), http.server.open_stream()?);
     let (replaced, (outbox, drain)) = (http.sessions.take_over_stream(&resumed), Outbox::new());
+    let revoked = bearer.revoked(&http);
     let notifying = async move {
         let _stream = stream;
-        replaced
-            .run_until_cancelled(server.notify(&resumed.session, outbox))
-            .await;
+        tokio::select! {
+            () = server.notify(&resumed.session, outbox) => {}
+            () = replaced.cancelled() => {}
+            () = revoked => {}
+        }
         None
     };
     Ok(respond::events(

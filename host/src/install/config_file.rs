@@ -1,24 +1,23 @@
 //! Edits a client's config file, and leaves the rest of it as the user wrote it.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jsonc_parser::{
     ParseOptions,
     cst::{CstInputValue, CstObject, CstRootNode},
 };
 use serde_json::Value;
 
-use super::{Entry, McpClient, NAME};
-use crate::{sys, text};
+use super::{
+    Entry, McpClient, NAME,
+    replace::{Saved, read_if_present, replace},
+};
+use crate::text;
+
+const MAX_ATTEMPTS: usize = 10;
 
 pub struct ConfigFile {
-    /// Where any link leads, so that the link stays.
-    path: PathBuf,
     client: McpClient,
     /// `None` where there is no file yet.
     original: Option<Vec<u8>>,
@@ -27,10 +26,7 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     pub fn read(path: &Path, client: McpClient) -> Result<Self> {
-        let original = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            read => Some(read.context("cannot read it")?),
-        };
+        let original = read_if_present(path).context("cannot read it")?;
         let source =
             text::decode(original.as_deref().unwrap_or_default()).context(text::NOT_TEXT)?;
         // Anything looser is a slip that the client would not read either.
@@ -43,7 +39,6 @@ impl ConfigFile {
         let root = CstRootNode::parse(&source, &options)
             .map_err(|error| anyhow!("it is not valid JSON: {error}"))?;
         Ok(Self {
-            path: sys::real_path(path),
             client,
             original,
             root,
@@ -55,7 +50,7 @@ impl ConfigFile {
     }
 
     /// Keys of the entry that are the client's own, such as its approvals, stay.
-    pub fn set(&self, entry: &Entry) -> Result<()> {
+    fn set(&self, entry: &Entry) -> Result<()> {
         let (key, fields) = (self.client.key(), entry.to_json(self.client));
         let servers = self
             .root
@@ -82,41 +77,24 @@ impl ConfigFile {
         Ok(())
     }
 
-    /// Returns `None` where nothing has changed, and otherwise the backup, if there was a file.
-    pub fn save(&self) -> io::Result<Option<Option<PathBuf>>> {
-        // With no byte order mark, at which Claude Desktop drops every server.
-        let text = self.root.to_string();
-        if self.original.as_deref() == Some(text.as_bytes()) {
-            return Ok(None);
-        }
-        let folder = self.path.parent().unwrap_or(&self.path);
-        fs::create_dir_all(folder)?;
-        let written = |bytes: &[u8]| {
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(bytes)?;
-            if let Ok(metadata) = self.path.metadata() {
-                file.as_file().set_permissions(metadata.permissions())?;
+    /// Adds or updates the entry that `make` gives from the earlier one. A running client saves
+    /// this file too, so where it has done that meanwhile, this starts again from what it saved.
+    pub fn update(
+        path: &Path,
+        client: McpClient,
+        make: impl Fn(Option<Entry>) -> Entry,
+    ) -> Result<(Entry, Saved)> {
+        for _ in 0..MAX_ATTEMPTS {
+            let file = Self::read(path, client)?;
+            let entry = make(file.entry());
+            file.set(&entry)?;
+            // With no byte order mark, at which Claude Desktop drops every server.
+            let text = file.root.to_string();
+            if let Some(saved) = replace(path, file.original.as_deref(), text.as_bytes())? {
+                return Ok((entry, saved));
             }
-            file.as_file().sync_all().map(|()| file)
-        };
-        let backup = self.original.as_deref().map(|original| {
-            let names = (1..).map(|n| {
-                self.path.with_added_extension(if n == 1 {
-                    "bak".to_owned()
-                } else {
-                    format!("{n}.bak")
-                })
-            });
-            let name = names
-                .into_iter()
-                .find(|name| !name.exists())
-                .unwrap_or_default();
-            written(original)?.persist_noclobber(&name)?;
-            io::Result::Ok(name)
-        });
-        let backup = backup.transpose()?;
-        written(text.as_bytes())?.persist(&self.path)?;
-        Ok(Some(backup))
+        }
+        bail!("another program keeps changing it; quit the client, and try again")
     }
 }
 
@@ -142,5 +120,34 @@ fn to_input(value: &Value) -> CstInputValue {
                 .collect(),
         ),
         text => CstInputValue::String(text.as_str().unwrap_or_default().to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, fs};
+
+    use super::*;
+
+    #[test]
+    fn a_clients_save_between_the_read_and_the_write_is_kept() {
+        for earlier in [None, Some("{}")] {
+            let folder = tempfile::tempdir().unwrap();
+            let (path, has_saved) = (folder.path().join("client.json"), Cell::new(false));
+            earlier.inspect(|text| fs::write(&path, text).unwrap());
+            let make = |_| {
+                if !has_saved.replace(true) {
+                    fs::write(&path, r#"{"theme":"dark"}"#).unwrap();
+                }
+                Entry::new("zmcp".into(), None, "home".into(), None)
+            };
+            ConfigFile::update(&path, McpClient::Cursor, make).unwrap();
+            let written: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+            assert_eq!(
+                [&written["theme"], &written["mcpServers"]["zmcp"]["command"]],
+                ["dark", "zmcp"]
+            );
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod clients;
 mod config_file;
 mod entry;
+mod replace;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use clap::ValueEnum;
 pub use clients::McpClient;
 pub use config_file::ConfigFile;
 pub use entry::Entry;
+pub use replace::Saved;
 
 use crate::{config::Places, sys};
 

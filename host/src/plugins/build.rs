@@ -57,6 +57,16 @@ impl Build {
         })
     }
 
+    /// Has a worker try what its sandbox should refuse. [`Workers::gaps`] has the result.
+    pub async fn probe_sandbox(&self, config: &Config, workers: &Workers) -> Result<(), String> {
+        let library = self.library(workers).map_err(|error| error.to_string())?;
+        let worker = start_without_grants(&self.source.name, &library, config, workers)?;
+        worker
+            .probe()
+            .await
+            .map_err(|failure| format!("a worker {failure}"))
+    }
+
     /// Makes a new copy where something has written to the one in the cache.
     pub fn library(&self, workers: &Workers) -> io::Result<Arc<Library>> {
         let mut library = self.library.lock();
@@ -78,20 +88,30 @@ pub async fn verify(name: &str, path: &Path, config: &Config) -> Result<(), Stri
     described.map(drop)
 }
 
+fn start_without_grants(
+    name: &str,
+    library: &Arc<Library>,
+    config: &Config,
+    workers: &Workers,
+) -> Result<Arc<Worker>, String> {
+    let launch = Launch::new(
+        name,
+        config,
+        Grants::nothing(name, config),
+        Default::default(),
+        Default::default(),
+    );
+    Worker::spawn(workers, library, &launch)
+        .map_err(|error| format!("cannot start a worker: {error}"))
+}
+
 async fn describe(
     name: &str,
     library: &Arc<Library>,
     config: &Config,
     workers: &Workers,
 ) -> Result<Spec, String> {
-    let launch = Launch::new(
-        name,
-        config,
-        Grants::nothing(name, config),
-        Default::default(),
-    );
-    let worker = Worker::spawn(workers, library, &launch)
-        .map_err(|error| format!("cannot start a worker: {error}"))?;
+    let worker = start_without_grants(name, library, config, workers)?;
     worker.describe().await.map_err(|failure| match failure {
         CallFailure::NotStarted(reason) => reason,
         failure => format!("it {failure} while loading"),

@@ -35,7 +35,9 @@ pub fn get(cache: &Path, candidate: &Candidate) -> Option<(Library, Spec)> {
     let entry = entry(cache, &candidate.path);
     let record = read(&entry)
         .filter(|record| record.zmcp == VERSION && record.source == candidate.fingerprint)?;
-    let library = Library::open(&entry.with_extension("lib")).ok()?;
+    let library = Library::open(&entry.with_extension("lib"))
+        .ok()
+        .filter(|_| !sys::is_mounted_noexec(cache))?;
     (library.fingerprint().ok()? == record.copy).then_some((library, record.spec))
 }
 

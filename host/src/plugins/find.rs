@@ -1,4 +1,4 @@
-//! Finds the libraries in the plugin folders that the config wants.
+//! Finds the libraries in the plugin folders.
 
 use std::{
     fs, io,
@@ -20,7 +20,7 @@ pub struct Candidate {
     pub fingerprint: Fingerprint,
 }
 
-/// Blocks. They come in a stable order: by folder, then by file name. `on_link` hears of each
+/// Blocks. They come in a stable order: by folder, then by name. `on_link` hears of each
 /// link, broken or not.
 pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
     let mut scan = Scan::default();
@@ -36,7 +36,8 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
                 continue;
             }
         };
-        paths.sort();
+        // Not by the whole file name, which would put `libexec (1).so` before `libexec.so`.
+        paths.sort_by(|one, other| (one.file_stem(), one).cmp(&(other.file_stem(), other)));
         // A hidden file is often a copy in progress, and a folder a plugin's source.
         for path in paths
             .into_iter()
@@ -49,8 +50,6 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
         }
     }
     scan.problems.extend(missing_plugins(config, &scan.entries));
-    scan.entries
-        .retain(|candidate| config.serves_plugin(&candidate.name));
     scan
 }
 

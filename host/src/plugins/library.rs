@@ -45,7 +45,7 @@ impl Library {
         // Before copying, since it may be large and no plugin at all.
         inspect(&source, expected.size)?;
         let mut copy = || {
-            let folder = Scratch::new(cache)?;
+            let folder = Scratch::for_library(cache)?;
             let staged = Staged {
                 // Windows would add `.dll` to a name with no extension.
                 path: folder.path().join("library.lib"),

@@ -6,7 +6,7 @@ use memchr::memmem;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use crate::text::Printable;
+use crate::{secrets::Secrets, text::Printable};
 
 /// A longer line is logged in pieces.
 const MAX_LINE: u64 = 4096;
@@ -29,7 +29,12 @@ pub struct Symptoms {
     pub ran_out_of_memory: bool,
 }
 
-pub async fn log_lines(plugin: &str, output: impl AsyncRead + Unpin, symptoms: &Mutex<Symptoms>) {
+pub async fn log_lines(
+    plugin: &str,
+    output: impl AsyncRead + Unpin,
+    secrets: &Secrets,
+    symptoms: &Mutex<Symptoms>,
+) {
     let mut output = BufReader::with_capacity(64 << 10, output);
     let (mut allowance, mut last_line, mut line) = (BURST, Instant::now(), Vec::new());
     while let Ok(length @ 1..) = (&mut output)
@@ -41,7 +46,7 @@ pub async fn log_lines(plugin: &str, output: impl AsyncRead + Unpin, symptoms: &
         tracing::info!(
             "[{}] {}",
             Printable(plugin),
-            Printable(&String::from_utf8_lossy(line.trim_ascii_end()))
+            Printable(&secrets.hide(&String::from_utf8_lossy(line.trim_ascii_end())))
         );
         line.clear();
         let earned = std::mem::replace(&mut last_line, Instant::now())

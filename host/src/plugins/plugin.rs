@@ -5,7 +5,11 @@ use std::{path::Path, sync::Arc};
 use zmcp_plugin_api::wire::{Request, Spec};
 
 use super::{CallFailure, Observer, linked::Linked, supervisor::Supervisor};
-use crate::{config::PluginConfig, protocol::PluginReply};
+use crate::{
+    config::PluginConfig,
+    protocol::{PluginReply, ToolSpec},
+    sys::Gap,
+};
 
 #[derive(Clone)]
 pub enum Plugin {
@@ -44,11 +48,36 @@ impl Plugin {
         }
     }
 
-    /// What it may touch, in the words of the config's keys.
-    pub fn grants(&self) -> String {
+    /// What it may touch, in the words of the config's keys, where the system has these `gaps`.
+    pub fn describe_grants(&self, gaps: &[Gap]) -> String {
         match self {
-            Self::Loaded(plugin) => plugin.grants(),
+            Self::Loaded(plugin) => plugin.grants().describe(gaps),
             Self::Linked(_) => "all that the server may".to_owned(),
+        }
+    }
+
+    /// Corrects a tool's hints and description for the grants that are in force.
+    pub fn declare_grants_in(&self, tool: &mut ToolSpec) {
+        self.loaded()
+            .inspect(|plugin| plugin.grants().declare_in(tool));
+    }
+
+    /// The secrets that it is given.
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.loaded()
+            .into_iter()
+            .flat_map(|plugin| plugin.secrets().values())
+    }
+
+    /// The server's environment variables that it gets.
+    pub fn variables(&self) -> &[String] {
+        self.loaded().map_or(&[], |plugin| &plugin.variables)
+    }
+
+    pub fn loaded(&self) -> Option<&Supervisor> {
+        match self {
+            Self::Loaded(plugin) => Some(plugin),
+            Self::Linked(_) => None,
         }
     }
 

@@ -4,11 +4,12 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
+    sync::Once,
 };
 
 use tempfile::TempDir;
 
-use crate::sys;
+use crate::{sys, text::Printable};
 
 /// Dropping it blocks, and removes the folder.
 pub struct Scratch {
@@ -25,6 +26,34 @@ impl Scratch {
         let _not_being_swept = not_being_swept.inspect(|root| _ = root.lock_shared());
         let folder =
             TempDir::with_prefix_in("", &root).or_else(|_| TempDir::with_prefix("zmcp-"))?;
+        Self::hold(folder)
+    }
+
+    /// One from which the system will load a library.
+    pub fn for_library(cache: &Path) -> io::Result<Self> {
+        static WARNING: Once = Once::new();
+        const FIX: &str = "set XDG_CACHE_HOME to a folder that allows programs";
+        let scratch = if sys::is_mounted_noexec(cache) {
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "the cache {} is mounted noexec, so each start copies and loads every plugin anew; {FIX}",
+                    Printable(&cache.to_string_lossy())
+                )
+            });
+            Self::hold(TempDir::with_prefix("zmcp-")?)?
+        } else {
+            Self::new(cache)?
+        };
+        if sys::is_mounted_noexec(scratch.path()) {
+            return Err(io::Error::other(format!(
+                "the cache {} cannot be used, and the temporary folder is mounted noexec; {FIX}",
+                cache.display()
+            )));
+        }
+        Ok(scratch)
+    }
+
+    fn hold(folder: TempDir) -> io::Result<Self> {
         let in_use = sys::folder_lock(folder.path())?;
         let _ = in_use.lock_shared();
         Ok(Self {

@@ -1,22 +1,17 @@
-//! The plugins that are served, kept in step with their files and the config. Where a file or its
-//! settings turn bad, the last good plugin stays.
+//! The plugins that are served, kept in step with their files and the config.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{mem, path::PathBuf, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
-use tokio::{
-    sync::Semaphore,
-    task::{AbortHandle, JoinSet},
-};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use super::{
-    Plugin, Workers, build::Build, cache, find::Candidate, scratch, supervisor::Supervisor,
+    Plugin, Workers, build::Build, cache, copies::Originals, find::Candidate, scratch, slot::Slot,
 };
 use crate::{
     config::Config,
     problem::{Problem, Scan},
     sys,
-    text::Printable,
 };
 
 const LOADS_AT_ONCE: usize = 16;
@@ -25,6 +20,8 @@ pub struct PluginSet {
     workers: Workers,
     config: Arc<Config>,
     /// In the order of precedence.
+    candidates: Vec<Candidate>,
+    /// Those of the candidates that are loaded, in the same order.
     slots: IndexMap<PathBuf, Slot>,
     problems: Vec<Problem>,
     /// Each in a task of its own, so that one that hangs holds up no other.
@@ -32,59 +29,61 @@ pub struct PluginSet {
     turns: Arc<Semaphore>,
 }
 
-/// One library's path.
-#[derive(Default)]
-struct Slot {
-    /// The version of the file that was last looked at, and whether in a sandbox.
-    seen: Option<(Candidate, bool)>,
-    load: Option<AbortHandle>,
-    build: Option<Arc<Build>>,
-    plugin: Option<Arc<Supervisor>>,
-    bad_file: Option<String>,
-    bad_settings: Option<String>,
-    remarks: Vec<String>,
-}
-
 impl PluginSet {
     pub fn new(workers: &Workers, config: Arc<Config>) -> Self {
         // Each plugin holds its library open, and each worker its pipes.
         sys::allow_open_files(4096);
-        let turns = Arc::new(Semaphore::new(LOADS_AT_ONCE));
         Self {
             workers: workers.clone(),
             config,
+            candidates: Vec::new(),
             slots: IndexMap::new(),
             problems: Vec::new(),
             loads: JoinSet::new(),
-            turns,
+            turns: Arc::new(Semaphore::new(LOADS_AT_ONCE)),
         }
     }
 
     /// Starts to load what is new, and drops what is gone.
     pub fn update(&mut self, found: Scan<Candidate>, config: Arc<Config>) {
-        let is_reconfigured = !Arc::ptr_eq(&self.config, &config);
-        let mut earlier = std::mem::take(&mut self.slots);
-        (self.config, self.problems) = (config, found.problems);
-        for candidate in found.entries {
-            let mut slot = earlier.swap_remove(&candidate.path).unwrap_or_default();
-            if is_reconfigured {
-                slot.configure(&self.config, &self.workers);
-            }
-            let seen = Some((
-                candidate.clone(),
-                self.config.plugin(&candidate.name).sandbox,
-            ));
-            let path = candidate.path.clone();
-            if slot.seen != seen {
-                slot.seen = seen;
-                slot.load
-                    .replace(self.start_load(candidate))
-                    .inspect(AbortHandle::abort);
-            }
-            self.slots.insert(path, slot);
-        }
+        (self.candidates, self.problems) = (found.entries, found.problems);
+        self.reconfigure(config);
         let folder = self.workers.cache.clone();
         tokio::task::spawn_blocking(move || (cache::sweep(&folder), scratch::sweep(&folder)));
+    }
+
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
+        let is_new_config = !Arc::ptr_eq(&self.config, &config);
+        self.config = config.clone();
+        self.candidates.retain(|candidate| {
+            (config.folders.plugins.iter()).any(|folder| candidate.path.parent() == Some(folder))
+        });
+        // The spec of a plugin that is off is read only to recognize a copy of it.
+        let may_have_copies = self.candidates.iter().any(|Candidate { name, .. }| {
+            config.serves_plugin(name) && !config.mentions_plugin(name)
+        });
+        let mut earlier = mem::take(&mut self.slots);
+        for candidate in self.candidates.clone() {
+            let name = &candidate.name;
+            if !(config.serves_plugin(name) || may_have_copies && config.restricts_plugin(name)) {
+                continue;
+            }
+            let mut slot = (earlier.swap_remove(&candidate.path))
+                .unwrap_or_else(|| Slot::new(candidate.clone()));
+            if is_new_config {
+                slot.configure(&config, &self.workers);
+            }
+            // The new config may have more `memory` for a library that failed to load.
+            if slot.look_at(&candidate, &config) || is_new_config && slot.has_failed() {
+                slot.set_load(self.start_load(candidate.clone(), Duration::ZERO));
+            }
+            self.slots.insert(candidate.path, slot);
+        }
+    }
+
+    /// Returns once each library has loaded, or has failed to once.
+    pub async fn finish_first_loads(&mut self) {
+        while self.slots.values().any(Slot::is_undecided) && self.finish_a_load().await {}
     }
 
     /// Takes in the next load that ends, or returns false where none is running. Cancel-safe.
@@ -92,108 +91,69 @@ impl PluginSet {
         let Some(ended) = self.loads.join_next().await else {
             return false;
         };
-        let Ok((candidate, loaded)) = ended else {
-            return true;
-        };
-        if let Some(slot) = self
-            .slots
-            .get_mut(&candidate.path)
-            .filter(|slot| slot.seen.as_ref().is_some_and(|seen| seen.0 == candidate))
+        if let Ok((candidate, loaded)) = ended
+            && let Some(slot) = self.slots.get_mut(&candidate.path)
+            && slot.candidate == candidate
+            && let Some(delay) = slot.take_in(loaded, &self.config, &self.workers)
         {
-            slot.bad_file = loaded.map(|build| slot.build = Some(Arc::new(build))).err();
-            slot.configure(&self.config, &self.workers);
+            let retry = self.start_load(candidate.clone(), delay);
+            self.slots[&candidate.path].set_load(retry);
         }
         true
     }
 
-    pub fn current(&self) -> Scan<Plugin> {
+    pub fn current(&mut self) -> Scan<Plugin> {
         let mut scan = Scan::<Plugin> {
             entries: Vec::new(),
             problems: self.problems.clone(),
         };
-        for (path, slot) in &self.slots {
-            let outcome = if slot.plugin.is_some() {
-                "the last good version stays"
-            } else {
-                "skipped"
+        let originals = Originals::among(self.slots.values(), &self.config);
+        for (path, slot) in &mut self.slots {
+            let problem = |message| Problem::new(path, message);
+            if self.config.serves_plugin(&slot.candidate.name) {
+                scan.problems.extend(slot.problems().map(problem));
+            }
+            let Some(plugin) = slot.plugin.clone() else {
+                continue;
             };
-            let faults = slot
-                .bad_file
-                .iter()
-                .chain(&slot.bad_settings)
-                .map(|reason| format!("{outcome}: {reason}"));
-            scan.problems.extend(
-                faults
-                    .chain(slot.remarks.iter().cloned())
-                    .map(|message| Problem::new(path, message)),
-            );
-            let Some(plugin) = &slot.plugin else { continue };
-            // Config and data go by name, so two plugins cannot share one.
-            scan.add(
-                match scan
-                    .entries
-                    .iter()
-                    .find(|first| first.name() == plugin.name)
-                {
-                    Some(first) => {
-                        let (name, first) = (first.name(), first.path());
-                        Err(Problem::new(
-                            path,
-                            format!(
-                                "skipped: {} is already the plugin `{name}`; rename or remove one",
-                                first.display()
-                            ),
-                        ))
-                    }
-                    None => Ok(Plugin::Loaded(plugin.clone())),
-                },
-            );
+            let name = &plugin.name;
+            let refusal = match scan.entries.iter().find(|first| first.name() == name) {
+                // Config and data go by name, so two plugins cannot share one.
+                Some(first) => Some(format!(
+                    "{} is already the plugin `{name}`; rename or remove one",
+                    first.path().display()
+                )),
+                None if self.config.mentions_plugin(name) => None,
+                None if originals.is_incomplete && !slot.is_served => continue,
+                None => originals.recognize(name, &plugin.spec()),
+            };
+            slot.is_served = refusal.is_none();
+            match refusal {
+                None => scan.entries.push(Plugin::Loaded(plugin)),
+                Some(reason) => {
+                    plugin.retire();
+                    scan.problems.push(problem(format!("skipped: {reason}")));
+                }
+            }
         }
         scan
     }
 
-    fn start_load(&mut self, candidate: Candidate) -> AbortHandle {
+    fn start_load(&mut self, candidate: Candidate, delay: Duration) -> tokio::task::AbortHandle {
         let (config, workers, turns) = (
             self.config.clone(),
             self.workers.clone(),
             self.turns.clone(),
         );
         self.loads.spawn(async move {
+            if !delay.is_zero() {
+                sleep(delay).await;
+            }
             let _turn = turns.acquire().await;
             (
                 candidate.clone(),
                 Build::load(candidate, &config, &workers).await,
             )
         })
-    }
-}
-
-impl Slot {
-    /// Keeps the plugin, and so its worker's state, unless something about it has changed.
-    fn configure(&mut self, config: &Config, workers: &Workers) {
-        let Some(build) = &self.build else { return };
-        let plugin = Supervisor::new(build.clone(), config, workers);
-        self.bad_settings = plugin.as_ref().err().cloned();
-        if let Some(plugin) = plugin
-            .ok()
-            .or_else(|| self.plugin.as_ref()?.reconfigured(config).ok())
-            && self
-                .plugin
-                .as_ref()
-                .is_none_or(|current| !current.runs_as(&plugin))
-        {
-            self.remarks = plugin.remarks();
-            if let Some(replaced) = self.plugin.replace(Arc::new(plugin)) {
-                tracing::info!("the plugin `{}` is reloaded", Printable(&replaced.name));
-                replaced.retire();
-            }
-        }
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.load.as_ref().inspect(|load| load.abort());
-        self.plugin.as_ref().inspect(|plugin| plugin.retire());
     }
 }

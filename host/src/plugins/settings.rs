@@ -11,15 +11,28 @@ use crate::{
     schema::Schema,
 };
 
-/// Returns the settings, and the paths in them that the plugin needs. The error is the reason.
+pub struct Resolved {
+    pub values: Map<String, Value>,
+    /// The paths in them, which the plugin needs.
+    pub paths: Vec<Grant>,
+    /// The variables that they were read from, with their values.
+    pub variables: Vec<(String, String)>,
+}
+
+/// The error is the reason.
 pub fn resolve(
     name: &str,
     spec: Option<&SettingsSpec>,
     config: &Config,
-) -> Result<(Map<String, Value>, Vec<Grant>), String> {
-    let (mut settings, mut grants) = (config.plugin(name).settings.clone(), Vec::new());
+) -> Result<Resolved, String> {
+    let mut settings = config.plugin(name).settings.clone();
+    let (mut grants, mut variables) = (Vec::new(), Vec::new());
     let Some(spec) = spec else {
-        return Ok((settings, grants));
+        return Ok(Resolved {
+            values: settings,
+            paths: grants,
+            variables,
+        });
     };
     for (key, rule) in &spec.rules {
         let property = &spec.schema["properties"][key];
@@ -33,6 +46,7 @@ pub fn resolve(
                 .into_string()
                 .ok()
         });
+        variables.extend(rule.env.clone().zip(from_env.clone()));
         let written = settings
             .get(key)
             .filter(|value| value.as_array().is_none_or(|list| !list.is_empty()))
@@ -82,7 +96,11 @@ pub fn resolve(
             config.file.display()
         )
     })?;
-    Ok((settings, grants))
+    Ok(Resolved {
+        values: settings,
+        paths: grants,
+        variables,
+    })
 }
 
 /// What a relative path is relative to.

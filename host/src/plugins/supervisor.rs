@@ -21,6 +21,7 @@ use super::{
 use crate::{
     config::{Config, PluginConfig},
     protocol::{PluginReply, frame::Kind},
+    secrets::{Secrets, rule},
     text::Printable,
 };
 
@@ -45,6 +46,8 @@ pub struct Supervisor {
     /// The user's file.
     pub path: PathBuf,
     pub config: PluginConfig,
+    /// The server's environment variables that it gets, directly or as settings.
+    pub variables: Vec<String>,
     build: Arc<Build>,
     launch: Launch,
     spec: Arc<Mutex<Arc<Spec>>>,
@@ -62,13 +65,26 @@ impl Supervisor {
         workers: &Workers,
     ) -> Result<Self, String> {
         let name = build.source.name.clone();
-        let (settings, held_paths) =
-            settings::resolve(&name, build.spec.settings.as_ref(), config)?;
-        let grants = Grants::new(&name, &build.spec.needs, &held_paths, config);
+        let settings = settings::resolve(&name, build.spec.settings.as_ref(), config)?;
+        let grants = Grants::new(&name, &build.spec.needs, &settings.paths, config);
+        let granted = (grants.env.iter())
+            .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
+        let (variables, in_variables): (Vec<_>, Vec<_>) = granted
+            .chain(settings.variables)
+            .map(|(variable, value)| {
+                let secrets = rule::in_value(&variable, &value);
+                (variable, secrets)
+            })
+            .unzip();
+        let secrets = (config.secrets.given_to(&name).iter().cloned())
+            .chain(rule::in_members(&settings.values))
+            .chain(in_variables.into_iter().flatten())
+            .collect();
         Ok(Self {
             path: build.source.path.clone(),
             config: config.plugin(&name).clone(),
-            launch: Launch::new(&name, config, grants, settings),
+            launch: Launch::new(&name, config, grants, settings.values, secrets),
+            variables,
             spec: Arc::new(Mutex::new(build.spec.clone())),
             workers: workers.clone(),
             worker: Mutex::default(),
@@ -79,18 +95,9 @@ impl Supervisor {
         })
     }
 
-    /// The same build under a new config. Where that has bad settings, it keeps those that it has:
-    /// a slip there must not keep a grant from being revoked.
+    /// The same build under a new config.
     pub(super) fn reconfigured(&self, config: &Config) -> Result<Self, String> {
-        Self::new(self.build.clone(), config, &self.workers).or_else(|_| {
-            let mut config = config.clone();
-            config
-                .plugins
-                .entry(self.name.clone())
-                .or_default()
-                .settings = self.config.settings.clone();
-            Self::new(self.build.clone(), &config, &self.workers)
-        })
+        Self::new(self.build.clone(), config, &self.workers)
     }
 
     /// Whether `other` could take its place and nobody would notice.
@@ -117,8 +124,16 @@ impl Supervisor {
         self.spec.lock().clone()
     }
 
-    pub fn grants(&self) -> String {
-        self.launch.grants.to_string()
+    pub(super) fn grants(&self) -> &Grants {
+        &self.launch.grants
+    }
+
+    pub async fn probe_sandbox(&self, config: &Config) -> Result<(), String> {
+        self.build.probe_sandbox(config, &self.workers).await
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.launch.secrets
     }
 
     pub fn is_flooding(&self) -> bool {
@@ -220,11 +235,7 @@ impl Supervisor {
     }
 
     fn describe_grants(&self) -> String {
-        let Self {
-            name,
-            launch: Launch { grants, .. },
-            ..
-        } = self;
+        let (name, grants) = (&self.name, self.grants().describe(&self.workers.gaps()));
         format!(
             "the plugin `{name}` is granted {grants}. To grant more, set these under [plugins.{name}] in zmcp.toml."
         )

@@ -1,6 +1,6 @@
 //! What all the workers of one server share.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -24,7 +24,7 @@ pub struct Workers {
     pub(super) tasks: TaskTracker,
     pub(super) stopping: CancellationToken,
     pub(super) announcements: mpsc::Sender<Announcement>,
-    logged_gaps: Arc<Mutex<HashSet<Gap>>>,
+    gaps: Arc<Mutex<BTreeSet<Gap>>>,
 }
 
 impl Workers {
@@ -38,7 +38,7 @@ impl Workers {
                 tasks,
                 stopping,
                 announcements,
-                logged_gaps: Arc::default(),
+                gaps: Arc::default(),
             },
             receiver,
         )
@@ -51,8 +51,13 @@ impl Workers {
         self.tasks.wait().await;
     }
 
+    /// What the workers that have started so far have found not to be enforced.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.gaps.lock().iter().copied().collect()
+    }
+
     pub(super) fn log_once(&self, gap: Gap) {
-        if self.logged_gaps.lock().insert(gap) {
+        if self.gaps.lock().insert(gap) {
             tracing::warn!("this system cannot {gap}");
         }
     }

@@ -19,6 +19,8 @@ pub enum Code {
     Busy,
     /// The caller is at their own limit. The data has `retryAfterSeconds`.
     RateLimited,
+    /// The token stopped being valid while the request ran.
+    Unauthorized,
     /// The data has `requiredScopes`.
     InsufficientScope,
     /// Only in the revisions with a handshake.
@@ -32,7 +34,7 @@ impl Serialize for Code {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_i32(match self {
             Self::ParseError => -32700,
-            Self::InvalidRequest => -32600,
+            Self::InvalidRequest | Self::Unauthorized => -32600,
             Self::MethodNotFound => -32601,
             Self::InvalidParams | Self::InvalidMeta | Self::InsufficientScope => -32602,
             Self::Internal | Self::Busy | Self::RateLimited => -32603,
@@ -72,6 +74,13 @@ impl RpcError {
 
     pub fn internal(message: impl AsRef<str>) -> Self {
         Self::new(Code::Internal, message)
+    }
+
+    /// The panic's own message is left out, since it may quote anything.
+    pub fn panicked() -> Self {
+        Self::internal(
+            "zmcp failed on this request, which may have run. This is a bug in zmcp, and its log says where.",
+        )
     }
 
     pub fn too_large(limit: Size) -> Self {

@@ -36,9 +36,11 @@ pub enum Kind {
     Gaps,
     /// To the host, last: why the library cannot be used.
     LoadFailed,
+    /// To the worker: asks for an empty reply, which comes after `Gaps`.
+    Probe,
 }
 
-const KINDS: [Kind; 11] = [
+const KINDS: [Kind; 12] = [
     Kind::Isolated,
     Kind::Isolate,
     Kind::Start,
@@ -50,6 +52,7 @@ const KINDS: [Kind; 11] = [
     Kind::TooLarge,
     Kind::Gaps,
     Kind::LoadFailed,
+    Kind::Probe,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

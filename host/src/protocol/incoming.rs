@@ -131,11 +131,33 @@ impl Incoming {
             .count() as u32
     }
 
+    /// The id for an error that answers it as a whole.
+    pub fn id(&self) -> Option<RequestId> {
+        match self {
+            Self::Single(Message::Request(request)) => Some(request.id.clone()),
+            Self::Single(Message::Invalid(rejection)) => rejection.id.clone(),
+            _ => None,
+        }
+    }
+
     pub fn messages(&self) -> &[Message] {
         match self {
             Self::Single(message) => std::slice::from_ref(message),
             Self::Batch(messages) => messages,
         }
+    }
+}
+
+impl Notification {
+    /// The request that it cancels, where it is a well-formed cancellation.
+    pub fn cancelled_request(&self) -> Option<RequestId> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Cancelled {
+            request_id: RequestId,
+        }
+        let params = (self.method == "notifications/cancelled").then_some(&self.params)?;
+        Some(params.read::<Cancelled>().ok()?.request_id)
     }
 }
 

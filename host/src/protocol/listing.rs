@@ -21,19 +21,25 @@ pub struct ToolSpec {
     pub other: Map<String, Value>,
 }
 
+impl ToolSpec {
+    pub fn is_read_only(&self) -> bool {
+        (self.annotations.as_ref()).is_some_and(|hints| hints.read_only_hint == Some(true))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolAnnotations {
     #[serde(skip_serializing_if = "Option::is_none")]
     title: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    read_only_hint: Option<bool>,
+    pub read_only_hint: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    destructive_hint: Option<bool>,
+    pub destructive_hint: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     idempotent_hint: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    open_world_hint: Option<bool>,
+    pub open_world_hint: Option<bool>,
     #[serde(flatten)]
     other: Map<String, Value>,
 }

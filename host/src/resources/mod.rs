@@ -2,6 +2,7 @@
 //! the index, never a path to open.
 
 mod mime;
+mod private;
 mod read;
 mod uri;
 
@@ -36,7 +37,7 @@ pub struct FileIndex {
 pub struct ResourceFile {
     root: Arc<Path>,
     relative: PathBuf,
-    /// For a link, the listed file that it leads to.
+    /// Where it really is, for a link or a file in a Kubernetes volume.
     target: Option<PathBuf>,
     fingerprint: Fingerprint,
 }
@@ -51,12 +52,7 @@ impl FileIndex {
             .filter_map(|folder| folder.canonicalize().ok())
         {
             let listing = files::list(&root, |path, is_folder| {
-                // By prefix, which takes in `zmcp.toml~` and `zmcp.toml.bak`.
-                let is_private = private.iter().any(|file| {
-                    path.as_os_str()
-                        .as_encoded_bytes()
-                        .starts_with(file.as_os_str().as_encoded_bytes())
-                });
+                let is_private = private::is_private(path, private);
                 if is_folder && !is_private {
                     on_folder(path);
                 }

@@ -20,6 +20,7 @@ use crate::{
     catalog::Catalog,
     plugins::Plugin,
     protocol::{Caller, Params, Rejection, Reply, Request, RequestId, RpcError},
+    secrets::Redactor,
 };
 
 pub struct Exchange {
@@ -33,6 +34,8 @@ pub struct Exchange {
     pub server: Arc<Server>,
     pub session: Arc<Session>,
     pub outbox: Outbox,
+    /// Every result, error, report and question of this request passes through it.
+    pub redactor: Redactor,
     /// Its room under `limits.calls_in_flight`.
     permit: Mutex<Option<OwnedSemaphorePermit>>,
     _running: TaskTrackerToken,
@@ -82,25 +85,31 @@ impl Exchange {
         outbox: &Outbox,
         permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Self, Rejection> {
-        match meta.and_then(|meta| identify(&method, meta, session)) {
-            Err(error) => Err(Rejection {
-                id: Some(id),
-                error,
-            }),
-            Ok((method, client)) => Ok(Self {
-                id,
-                method,
-                params,
-                client,
-                caller: caller.clone(),
-                catalog: server.catalog(),
-                server: server.clone(),
-                session: session.clone(),
-                outbox: outbox.clone(),
-                permit: Mutex::new(permit),
-                _running: server.exchanges.token(),
-            }),
-        }
+        let (method, client) = match meta.and_then(|meta| identify(&method, meta, session)) {
+            Ok(identified) => identified,
+            Err(error) => {
+                return Err(Rejection {
+                    id: Some(id),
+                    error,
+                });
+            }
+        };
+        let (catalog, redactor) = (server.catalog(), Redactor::default());
+        redactor.add(&catalog.secrets.everywhere);
+        Ok(Self {
+            id,
+            method,
+            params,
+            client,
+            caller: caller.clone(),
+            catalog,
+            server: server.clone(),
+            session: session.clone(),
+            outbox: outbox.clone(),
+            redactor,
+            permit: Mutex::new(permit),
+            _running: server.exchanges.token(),
+        })
     }
 
     /// A method that changes the session is answered here and now, since the next request may
@@ -161,7 +170,14 @@ impl Exchange {
     }
 
     fn finish(&self, outcome: Outcome) -> Reply {
-        outcome.unwrap_or_else(|error| Reply::error(Some(&self.id), &error, self.client.revision))
+        outcome.unwrap_or_else(|mut error| {
+            error.message = self.redactor.text(&error.message);
+            error
+                .data
+                .iter_mut()
+                .for_each(|data| self.redactor.value(data));
+            Reply::error(Some(&self.id), &error, self.client.revision)
+        })
     }
 
     pub fn count_towards_rate(&self) -> Result<(), RpcError> {
@@ -230,29 +246,33 @@ impl Exchange {
         cache_scope: Option<CacheScope>,
     ) -> Outcome {
         let reply = if self.client.revision.has_handshake() {
-            Reply::result(&self.id, result)
+            self.redacted(result)
         } else {
             let meta = ResultMeta {
                 server_info: Implementation::of(&self.catalog.config),
             };
             // A dropped-in file may change any result at any moment.
             let ttl_ms = cache_scope.map(|_| 0);
-            Reply::result(
-                &self.id,
-                &Stamped {
-                    result_type,
-                    result,
-                    ttl_ms,
-                    cache_scope,
-                    meta,
-                },
-            )
+            self.redacted(&Stamped {
+                result_type,
+                result,
+                ttl_ms,
+                cache_scope,
+                meta,
+            })
         };
         let limit = self.server.limits.message_size;
         if reply.json.len() > limit.bytes() {
             Err(RpcError::too_large(limit))
         } else {
             Ok(reply)
+        }
+    }
+
+    fn redacted(&self, result: &impl Serialize) -> Reply {
+        match self.redactor.json(result) {
+            Some(redacted) => Reply::result(&self.id, &redacted),
+            None => Reply::result(&self.id, result),
         }
     }
 }

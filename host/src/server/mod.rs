@@ -11,6 +11,7 @@ mod method;
 mod older;
 mod outbox;
 mod paging;
+mod panics;
 mod prompts;
 mod questions;
 mod reports;
@@ -31,19 +32,21 @@ pub use outbox::{Drain, Outbox};
 use parking_lot::RwLock;
 pub use session::{Handshake, Session};
 pub use signing::{Signer, random_token};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{exchange::Exchange, listener::Listeners};
 use crate::{
     catalog::{Catalog, Lists},
-    config::Limits,
+    config::{AuthConfig, Limits},
     dispatch::Dispatcher,
     protocol::{Caller, Code, Incoming, Message, Reply, RpcError},
 };
 
 pub struct Server {
     catalog: RwLock<Arc<Catalog>>,
+    /// That of the latest snapshot, for requests that must end when it changes.
+    pub auth: watch::Sender<Arc<AuthConfig>>,
     /// As they were at start-up. A snapshot has those that may have changed since.
     pub limits: Limits,
     pub signer: Signer,
@@ -67,6 +70,7 @@ impl Server {
         let limits = catalog.config.limits;
         Arc::new(Self {
             signer: Signer::new(catalog.config.server.signing_key.as_ref()),
+            auth: watch::Sender::new(Arc::new(catalog.config.auth.clone())),
             catalog: RwLock::new(Arc::new(catalog)),
             limits,
             dispatcher,
@@ -90,6 +94,10 @@ impl Server {
     /// Requests in flight finish on the old snapshot. Returns the lists that differ.
     pub fn replace_catalog(&self, catalog: Catalog) -> Lists {
         self.dispatcher.audit.configure(&catalog.config);
+        if **self.auth.borrow() != catalog.config.auth {
+            self.auth
+                .send_replace(Arc::new(catalog.config.auth.clone()));
+        }
         let catalog = Arc::new(catalog);
         let earlier = std::mem::replace(&mut *self.catalog.write(), catalog.clone());
         catalog.lists_changed_since(&earlier)
@@ -101,7 +109,7 @@ impl Server {
     }
 
     pub fn parse(&self, bytes: &[u8]) -> Incoming {
-        Incoming::parse(bytes, self.limits.calls_in_flight.get())
+        panics::parse_anyway(|| Incoming::parse(bytes, self.limits.calls_in_flight.get()))
     }
 
     pub async fn admit(&self, incoming: &Incoming) -> Admission {
@@ -146,16 +154,13 @@ impl Server {
         let mut accept_one = |message| {
             let reply = match message {
                 Message::Request(request) => {
-                    match Exchange::open(
-                        self,
-                        (session, caller),
-                        request,
-                        outbox,
-                        admission.0.split(1),
-                    ) {
-                        Ok(exchange) => return exchange.answer(),
-                        Err(rejection) => Some(session.refuse(&rejection)),
-                    }
+                    let (id, permit) = (request.id.clone(), admission.0.split(1));
+                    return panics::answer_anyway(id, || {
+                        match Exchange::open(self, (session, caller), request, outbox, permit) {
+                            Ok(exchange) => exchange.answer(),
+                            Err(rejection) => ready(Some(session.refuse(&rejection))).boxed(),
+                        }
+                    });
                 }
                 Message::Invalid(rejection) => Some(session.refuse(&rejection)),
                 Message::Notification(notification) => {

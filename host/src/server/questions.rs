@@ -68,6 +68,7 @@ async fn ask(
     mut request: InputRequest,
 ) -> Result<(String, Value), RpcError> {
     older::input_request(&mut request, exchange.client.revision);
+    (request.params.values_mut()).for_each(|value| exchange.redactor.value(value));
     // Random, since a session may have been served by another replica before.
     let open = OpenQuestion {
         exchange,

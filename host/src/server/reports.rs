@@ -11,6 +11,7 @@ use super::exchange::{Exchange, Outcome};
 use crate::{
     plugins::Observer,
     protocol::{self, RequestId},
+    secrets::Redactor,
 };
 
 /// A call may send this many reports, and `REPORTS_A_SECOND` more for each second that it runs.
@@ -23,6 +24,7 @@ struct Reporter {
     last_progress: Option<f64>,
     started: Instant,
     sent: f64,
+    redactor: Redactor,
 }
 
 pub fn set_log_level(exchange: &Exchange) -> Outcome {
@@ -49,6 +51,7 @@ pub fn observer(exchange: &Exchange) -> Option<Observer> {
         last_progress: None,
         started: Instant::now(),
         sent: 0.0,
+        redactor: exchange.redactor.clone(),
     });
     let (outbox, max_size) = (
         exchange.outbox.clone(),
@@ -79,16 +82,20 @@ impl Reporter {
             } if self.last_progress < Some(progress) => {
                 self.last_progress = Some(progress);
                 let token = self.progress_token.as_ref()?;
+                let message = message.map(|message| self.redactor.text(&message));
                 let mut params = json!({ "progressToken": token, "progress": progress, "total": total, "message": message });
                 params
                     .as_object_mut()?
                     .retain(|_, value: &mut Value| !value.is_null());
                 ("notifications/progress", params)
             }
-            Event::Log { level, data } if level >= self.log_level? => (
-                "notifications/message",
-                json!({ "level": level, "data": data }),
-            ),
+            Event::Log { level, mut data } if level >= self.log_level? => {
+                self.redactor.value(&mut data);
+                (
+                    "notifications/message",
+                    json!({ "level": level, "data": data }),
+                )
+            }
             _ => return None,
         };
         self.sent += 1.0;

@@ -93,6 +93,8 @@ impl Exchange {
             capabilities: &self.client.capabilities,
             observer: None,
             input: None,
+            secrets: &self.catalog.secrets,
+            redactor: &self.redactor,
         }
     }
 }

@@ -25,11 +25,18 @@ const PRODUCERS: usize = 4;
 pub struct Session {
     handshake: Mutex<Option<Handshake>>,
     pub(super) log_level: Mutex<LogLevel>,
-    in_flight: Mutex<HashMap<RequestId, AbortHandle>>,
+    in_flight: Mutex<Requests>,
     pub(super) questions: Questions,
     pub(super) producers: Semaphore,
     listener: OnceLock<Arc<Listener>>,
     closed: CancellationToken,
+}
+
+/// By a number of the server's own, since a client may use one id for several.
+#[derive(Default)]
+struct Requests {
+    last_number: u64,
+    running: HashMap<u64, (RequestId, AbortHandle)>,
 }
 
 /// What `initialize` agreed on.
@@ -80,7 +87,7 @@ impl Session {
 
     /// The client is gone, so its calls are cancelled too.
     pub fn end(&self) {
-        self.in_flight.lock().values().for_each(AbortHandle::abort);
+        self.cancel(|_| true);
         self.close();
     }
 
@@ -97,7 +104,7 @@ impl Session {
     }
 
     pub fn requests_in_flight(&self) -> usize {
-        self.in_flight.lock().len()
+        self.in_flight.lock().running.len()
     }
 
     pub fn refuse(&self, rejection: &Rejection) -> Reply {
@@ -110,17 +117,15 @@ impl Session {
 
     /// A notification gets no reply, so one that is unknown or malformed is passed over.
     pub(super) fn take_notice(&self, notification: &Notification) {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Cancelled {
-            request_id: RequestId,
+        if let Some(cancelled) = notification.cancelled_request() {
+            self.cancel(|id| *id == cancelled);
         }
-        if notification.method == "notifications/cancelled"
-            && let Ok(Cancelled { request_id }) = notification.params.read()
-            && let Some(request) = self.in_flight.lock().get(&request_id)
-        {
-            request.abort();
-        }
+    }
+
+    fn cancel(&self, is_meant: impl Fn(&RequestId) -> bool) {
+        let requests = self.in_flight.lock();
+        let meant = requests.running.values().filter(|(id, _)| is_meant(id));
+        meant.for_each(|(_, handle)| handle.abort());
     }
 
     /// Runs `work` unless the client cancels `id` first, which it can from this call on.
@@ -130,11 +135,13 @@ impl Session {
         work: F,
     ) -> impl Future<Output = Option<F::Output>> + use<F> {
         let (handle, registration) = AbortHandle::new_pair();
-        self.in_flight.lock().insert(id.clone(), handle);
+        let mut requests = self.in_flight.lock();
+        requests.last_number += 1;
         let entry = InFlight {
             session: self.clone(),
-            id,
+            number: requests.last_number,
         };
+        requests.running.insert(entry.number, (id, handle));
         // Not an `async` block, which would hold `work` twice.
         Abortable::new(work, registration).map(move |done| {
             drop(entry);
@@ -145,11 +152,11 @@ impl Session {
 
 struct InFlight {
     session: Arc<Session>,
-    id: RequestId,
+    number: u64,
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        self.session.in_flight.lock().remove(&self.id);
+        self.session.in_flight.lock().running.remove(&self.number);
     }
 }

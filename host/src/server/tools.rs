@@ -30,7 +30,7 @@ pub async fn call(exchange: &Exchange) -> Outcome {
     let dispatcher = &exchange.server.dispatcher;
     let mut trail = Trail::new(&dispatcher.audit, &exchange.caller);
     let (tool, arguments) = authorize(exchange, &mut trail)?;
-    let round = |call| dispatcher.call_tool(tool, arguments, call).map(Ok);
+    let round = |call| dispatcher.call_tool(tool, arguments, &trail, call).map(Ok);
     let mut ended = None;
     let finish = |Finished { mut result, fault }| {
         older::tool_result(&mut result, exchange.client.revision);

@@ -15,7 +15,9 @@ pub struct Confinement {
 }
 
 /// Each message ends the sentence "this system cannot".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
+)]
 pub enum Gap {
     #[error("keep plugins to their paths, which takes Linux with Landlock")]
     Files,
@@ -29,4 +31,11 @@ pub enum Gap {
     SystemCalls,
     #[error("limit a plugin's memory")]
     Memory,
+}
+
+impl Gap {
+    /// Whether it lets a plugin past `read`, `write`, `network` or `programs`.
+    pub fn breaks_grants(self) -> bool {
+        matches!(self, Self::Files | Self::Truncation | Self::SystemCalls)
+    }
 }

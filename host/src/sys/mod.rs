@@ -28,3 +28,10 @@ pub use windows::*;
 pub const LOADS_UNNAMED_FILES: bool = cfg!(target_os = "linux");
 /// How a keeper exits where its worker's processes were too large or too many.
 pub const EXCEEDED_STATUS: i32 = 113;
+
+/// For debuggers and `top`. Only Linux shows it.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn name_this_thread(name: &std::ffi::CStr) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_name(name);
+}

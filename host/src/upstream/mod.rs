@@ -16,6 +16,7 @@ use crate::{
     client::{CallError, Client, Relayed},
     config::{Endpoint, UpstreamConfig},
     mask::Mask,
+    secrets::rule,
     text::Printable,
 };
 
@@ -101,8 +102,14 @@ impl Upstream {
             .unwrap_or(Err(UpstreamFailure::Lost))
     }
 
-    /// Hides its headers, the secrets in its URL and environment, and its cookies.
+    /// Hides the secrets that it is given, and its cookies.
     pub fn mask(&self) -> Mask {
+        Mask::default()
+            .hiding(&self.secrets)
+            .hiding(self.secret_cookies())
+    }
+
+    pub fn secret_cookies(&self) -> Vec<String> {
         let cookies = self
             .cookies
             .as_ref()
@@ -110,12 +117,13 @@ impl Upstream {
                 Ok(Endpoint::Web { url, .. }) => jar.cookies(&url),
                 _ => None,
             });
-        let cookies = cookies
+        cookies
             .iter()
-            .flat_map(|header| header.to_str().unwrap_or_default().split("; "));
-        Mask::default()
-            .hiding(&self.secrets)
-            .hiding(cookies.filter_map(|cookie| Some(cookie.split_once('=')?.1)))
+            .flat_map(|header| header.to_str().unwrap_or_default().split("; "))
+            .filter_map(|cookie| cookie.split_once('='))
+            .filter(|(name, value)| rule::is_secret_cookie(name, value))
+            .map(|(_, value)| value.to_owned())
+            .collect()
     }
 
     /// Where it is down, this waits for one more try.

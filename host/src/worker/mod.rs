@@ -127,7 +127,6 @@ impl Worker {
         sys::end_this_worker()
     }
 
-    /// The reply waits in the buffer.
     fn call(&self, call_id: u64, request: &str) {
         let reply = self.module().call()(request.into(), Host::new(call_id, callback::answer));
         self.calls.lock().remove(&call_id);
@@ -140,19 +139,14 @@ impl Worker {
         } else {
             (Kind::Reply, reply)
         };
-        self.write(|pipe| write_frame(pipe, kind, call_id, payload.as_bytes()));
+        self.send(kind, call_id, payload.as_bytes());
     }
 
+    /// No frame waits in the buffer: the next call may crash this process, and a call that has
+    /// finished would then be reported as failed.
     fn send(&self, kind: Kind, call_id: u64, payload: &[u8]) {
-        self.write(|pipe| write_frame(pipe, kind, call_id, payload).and_then(|()| pipe.flush()));
-    }
-
-    fn flush(&self) {
-        self.write(Write::flush);
-    }
-
-    fn write(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
-        if write(&mut self.to_host.lock()).is_err() {
+        let pipe = &mut *self.to_host.lock();
+        if (write_frame(pipe, kind, call_id, payload).and_then(|()| pipe.flush())).is_err() {
             sys::end_this_worker();
         }
     }

@@ -15,15 +15,16 @@ use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
 use super::{BUFFER_SIZE, Worker, end_after, read_frame};
-use crate::protocol::frame::{Header, Kind};
+use crate::{
+    protocol::frame::{Header, Kind},
+    sys,
+};
 
 const QUICK_CALL: Duration = Duration::from_micros(250);
 /// So many quick calls in a row make it likely that the next is quick too.
 const STREAK: u32 = 8;
 /// A call that the reader runs holds up the others for at most twice this.
 const CHECK_INTERVAL: Duration = Duration::from_millis(2);
-/// The host can work on these replies while the next are made.
-const REPLIES_A_WRITE: u32 = 16;
 
 struct Reader {
     worker: &'static Worker,
@@ -66,42 +67,34 @@ pub fn supervise(worker: &'static Worker, pool: &'static Runtime, from_host: Fil
 
 impl Reader {
     fn start(&'static self) {
-        self.pool
-            .spawn_blocking(|| self.read().unwrap_or_else(|error| end_after(&error)));
+        self.pool.spawn_blocking(|| {
+            sys::name_this_thread(c"reader");
+            self.read().unwrap_or_else(|error| end_after(&error));
+            sys::name_this_thread(c"call");
+        });
     }
 
     /// Returns once another reader has taken over.
     fn read(&'static self) -> io::Result<()> {
-        let (worker, mut unflushed) = (self.worker, 0);
+        let worker = self.worker;
         loop {
-            let mut from_host = self.from_host.lock();
-            if unflushed >= REPLIES_A_WRITE || !has_whole_frame(from_host.buffer()) {
-                worker.flush();
-                unflushed = 0;
-            }
-            let (Header { kind, call_id, .. }, payload) = read_frame(&mut *from_host)?;
-            drop(from_host);
+            let (Header { kind, call_id, .. }, payload) = read_frame(&mut *self.from_host.lock())?;
             match kind {
                 Kind::Describe => {
                     self.pool.spawn_blocking(move || {
-                        worker.reply(call_id, &worker.module().describe()());
-                        worker.flush();
+                        worker.reply(call_id, &worker.module().describe()())
                     });
                 }
                 Kind::Call => {
                     worker.calls.lock().insert(call_id, false);
                     if self.quick_calls.load(SeqCst) < STREAK {
-                        self.pool.spawn_blocking(move || {
-                            self.call(call_id, &payload);
-                            worker.flush();
-                        });
-                    } else if self.call_here(call_id, &payload) {
-                        unflushed += 1;
-                    } else {
-                        worker.flush();
+                        self.pool
+                            .spawn_blocking(move || self.call(call_id, &payload));
+                    } else if !self.call_here(call_id, &payload) {
                         return Ok(());
                     }
                 }
+                Kind::Probe => worker.reply(call_id, ""),
                 Kind::Isolated => {
                     _ = worker
                         .jobs
@@ -152,10 +145,4 @@ impl Reader {
         self.quick_calls
             .store(change(self.quick_calls.load(SeqCst)), SeqCst);
     }
-}
-
-fn has_whole_frame(buffered: &[u8]) -> bool {
-    buffered.split_first_chunk().is_some_and(|(header, rest)| {
-        Header::decode(*header).is_some_and(|header| header.length as usize <= rest.len())
-    })
 }

@@ -151,3 +151,39 @@ fn the_log_can_be_json() {
             .any(|line| line["level"] == "INFO" && line["message"] == "[faulty] constructed")
     );
 }
+
+#[test]
+fn a_call_that_may_write_is_in_the_log_even_if_the_server_is_killed_during_it() {
+    let home = Home::with(&["faulty", "hello"]);
+    let mut client = home
+        .configure(&[CALLERS, "[audit]\nfile = 'audit.jsonl'"])
+        .serve();
+    client.text("echo", json!({ "message": "read-only" }));
+    client.error("status", json!({ "invalid": 1 }));
+    client.status();
+    home.hold(&mut client, "a-value");
+    client.signal("KILL");
+    let lines = home.recorded("audit.jsonl");
+    let events: Vec<Value> = lines
+        .iter()
+        .map(|line| json!([line["event"], line["tool"]]))
+        .collect();
+    assert_eq!(
+        json!(events),
+        json!([
+            ["call", "echo"],
+            ["call", "status"],
+            ["start", "status"],
+            ["call", "status"],
+            ["start", "hold"]
+        ])
+    );
+    assert!(
+        lines[2]["call_id"] == lines[3]["call_id"] && lines[3]["call_id"] != lines[4]["call_id"]
+    );
+    assert_eq!(
+        [&lines[4]["caller"], &lines[4]["source"]],
+        ["user-local", "faulty"]
+    );
+    assert_hides(&json!(lines).to_string(), &["a-value"]);
+}

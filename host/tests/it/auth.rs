@@ -138,7 +138,7 @@ fn every_mcp_route_needs_a_known_token_and_then_any_address_may_be_served() {
             .status,
         200
     );
-    home.configure(&[""]);
+    home.configure(&["[server]"]);
     eventually("the token is revoked", || {
         list_status(&client.with_token("token-of-a")) == 401
     });
@@ -358,4 +358,16 @@ fn rotated_keys_are_fetched_and_a_client_is_told_where_to_get_a_token() {
             [AUDIENCE, "https://id.example.test", "b"]
         );
     }
+}
+
+#[test]
+fn a_jwts_streams_end_when_it_expires() {
+    let (home, issuer) = (Home::new(), Issuer::start());
+    issuer.publish(1);
+    let server = issuer.serve(&home);
+    let expiry = get_current_timestamp() + 3;
+    let streams =
+        crate::revocation::open_streams(&server.with_token(&jwt(1, json!({ "exp": expiry }))));
+    crate::revocation::assert_ended(streams);
+    assert!(get_current_timestamp() >= expiry);
 }

@@ -175,24 +175,15 @@ fn a_new_ignore_rule_hides_a_file_and_a_problem_is_logged_once() {
 #[test]
 #[cfg(target_os = "linux")]
 fn where_watches_run_out_it_says_so_and_still_follows() {
-    use std::process::Command;
-
     use crate::support::{LATEST, assert_mentions};
 
     // The limit is the namespace's own, so the machine's stays as it is.
-    if !Command::new("unshare")
-        .args(["-Ur", "true"])
-        .status()
-        .is_ok_and(|status| status.success())
-    {
-        return eprintln!("skipped: this system does not allow user namespaces");
-    }
     let home = Home::new();
-    let script = "echo 0 > /proc/sys/user/max_inotify_watches && exec \"$0\"";
-    let mut command = home.desktop_command("unshare");
-    command
-        .args(["-Ur", "sh", "-c", script, env!("CARGO_BIN_EXE_zmcp")])
-        .env("ZMCP_HOME", home.path(""));
+    let Some(mut command) =
+        home.command_in_namespace("echo 0 > /proc/sys/user/max_inotify_watches")
+    else {
+        return;
+    };
     let mut client = Client::start(&mut command, LATEST);
     assert_eq!(client.list("prompts"), json!([]));
     home.write("prompts/late.md", "text");

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Client, Home, HttpServer, Ran, assert_mentions, example, names};
+use crate::support::{Client, Home, HttpServer, LATEST, Ran, assert_mentions, example, names};
 
 fn embedded(home: &Home) -> Command {
     let mut command = home.desktop_command(example("embedded"));
@@ -86,4 +86,41 @@ fn a_resolver_injects_a_policy_sees_the_raw_call_and_a_sink_hears_of_both() {
         );
         assert_mentions(&client.finish(), &["raw_tool: Some(\"double\")", code]);
     }
+}
+
+/// Panics inside the host, as a bug would, at the line that it logs when a call ends.
+/// An embedding program's subscriber runs on the request's own stack.
+struct PanickingLog;
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for PanickingLog {
+    fn on_event(&self, event: &tracing::Event, _: tracing_subscriber::layer::Context<S>) {
+        assert!(
+            !event.metadata().target().starts_with("zmcp::dispatch"),
+            "on purpose"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_request_whose_handling_panics_is_answered() {
+    use tower::ServiceExt;
+    use tracing_subscriber::prelude::*;
+
+    let _log = tracing::subscriber::set_default(tracing_subscriber::registry().with(PanickingLog));
+    let router = zmcp::Builder::new("test", "0").into_router().await.unwrap();
+    let meta = json!({ "io.modelcontextprotocol/protocolVersion": LATEST, "io.modelcontextprotocol/clientCapabilities": {} });
+    let call = crate::support::http::request("tools/call", json!({ "name": "any", "_meta": meta }));
+    let request = axum::http::Request::post("/mcp")
+        .header("host", "localhost")
+        .header("mcp-protocol-version", LATEST)
+        .header("mcp-method", "tools/call")
+        .header("mcp-name", "any")
+        .body(call.to_string());
+    let response = router.oneshot(request.unwrap()).await.unwrap();
+    let body = axum::body::to_bytes(response.into_body(), 1 << 16)
+        .await
+        .unwrap();
+    let reply: serde_json::Value = serde_json::from_slice(&body).unwrap();
+    // Only the server, which every transport goes through, knows the id.
+    assert_eq!([&reply["id"], &reply["error"]["code"]], [1, -32603]);
 }

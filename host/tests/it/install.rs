@@ -2,13 +2,13 @@
 
 use std::{
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
     path::PathBuf,
 };
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Ran, as_people_save, assert_mentions, library};
+use crate::support::{Home, Ran, as_people_save, assert_hides, assert_mentions, is_root, library};
 
 const ZMCP: &str = env!("CARGO_BIN_EXE_zmcp");
 
@@ -192,4 +192,104 @@ fn add_warns_where_an_installed_entry_serves_another_home() {
             "will not see this plugin",
         ],
     );
+}
+
+#[test]
+fn a_dangling_link_and_a_hard_link_both_stay() {
+    let home = Home::new();
+    symlink("dotfiles/real.json", home.path("dangling.json")).unwrap();
+    fs::hard_link(
+        home.write("one.json", "{}").path("one.json"),
+        home.path("two.json"),
+    )
+    .unwrap();
+    for (given, other) in [
+        ("dangling.json", "dotfiles/real.json"),
+        ("one.json", "two.json"),
+    ] {
+        home.run(&["install", "cursor", "--file", &format!("~/home/{given}")])
+            .output();
+        assert!(read(home.path(other))["mcpServers"]["zmcp"].is_object());
+    }
+    assert!(home.path("dangling.json").is_symlink());
+}
+
+#[test]
+fn as_root_it_leaves_each_file_to_the_user() {
+    const USER: (u32, u32) = (54321, 54322);
+    if !is_root() {
+        return eprintln!("skipped: only root can write a file of another user's");
+    }
+    let home = Home::new();
+    home.write("theirs/old.json", "{}");
+    for path in ["theirs", "theirs/old.json"] {
+        chown(home.path(path), Some(USER.0), Some(USER.1)).unwrap();
+    }
+    for file in ["old.json", "new/mcp.json"] {
+        home.run(&[
+            "install",
+            "cursor",
+            "--file",
+            &format!("~/home/theirs/{file}"),
+        ])
+        .output();
+    }
+    for path in ["old.json", "old.json.bak", "new", "new/mcp.json"] {
+        let metadata = home.path("theirs").join(path).metadata().unwrap();
+        assert_eq!((metadata.uid(), metadata.gid()), USER, "{path}");
+    }
+}
+
+#[test]
+fn it_names_what_the_client_will_lack_and_why() {
+    for (plugin, config, expected) in [
+        (
+            "hello",
+            "plugins.hello.prefix = '${SERVICE_KEY}'",
+            &["these tools: a_add, a_echo", "`hello` is disabled"][..],
+        ),
+        ("keyed", "", &["these tools: attempt", "`key` is required"]),
+        (
+            "faulty",
+            "plugins.faulty.env = ['SERVICE_KEY']",
+            &["Tools: 5"],
+        ),
+        (
+            "hello",
+            "[tools.t]\nfrom = 'hello.echo'\ninject.message = 'env.SERVICE_KEY'",
+            &["refuses every call"],
+        ),
+    ] {
+        let home = if plugin == "hello" {
+            Home::with(&[plugin])
+        } else {
+            Home::with_faulty_as(plugin)
+        };
+        home.configure(&[config]);
+        let install = || {
+            Ran::of(
+                home.command()
+                    .args(["install", "cursor"])
+                    .env("SERVICE_KEY", "a"),
+                "",
+            )
+        };
+        let ran = install();
+        assert_mentions(
+            &ran.stdout,
+            &[
+                expected,
+                &["these variables, which zmcp uses here: SERVICE_KEY."],
+            ]
+            .concat(),
+        );
+        assert_hides(&ran.stdout, &["The entry works"]);
+        assert_eq!(ran.code, Some(1));
+
+        let file = home.user.join(".cursor/mcp.json");
+        let mut written = read(&file);
+        written["mcpServers"]["zmcp"]["env"]["SERVICE_KEY"] = "a".into();
+        fs::write(&file, written.to_string()).unwrap();
+        assert_mentions(&install().output(), &["The entry works"]);
+    }
 }

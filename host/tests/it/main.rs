@@ -14,7 +14,11 @@ mod changes;
 mod chat;
 mod commands;
 mod config;
+mod config_edits;
+mod copies;
 mod embedding;
+#[cfg(target_os = "linux")]
+mod enforcement;
 mod hello;
 mod http;
 mod http_guards;
@@ -29,10 +33,13 @@ mod prompts;
 mod protocol;
 mod reload;
 mod replicas;
+mod resource_folders;
 mod resources;
+mod revocation;
 mod rmcp_client;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod secrets;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stdio;

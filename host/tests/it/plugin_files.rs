@@ -108,11 +108,11 @@ fn only_and_enabled_choose_the_plugins() {
     let mut client = home
         .write(
             "zmcp.toml",
-            "plugins.sampler.enabled = false\nplugins.helo.enabled = false",
+            "plugins.sampler.enabled = false\nplugins.absent.enabled = false",
         )
         .serve();
     assert_eq!(names(&client.list("tools")), HELLO_TOOLS);
-    assert_mentions(&client.finish(), &["`[plugins.helo]` names no plugin"]);
+    assert_mentions(&client.finish(), &["`[plugins.absent]` names no plugin"]);
 }
 
 #[test]

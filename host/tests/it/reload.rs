@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, assert_mentions, descendants, eventually, faulty_build, is_running, library,
-    names,
+    Client, Home, LATEST, assert_mentions, descendants, eventually, faulty_build, is_running,
+    library, names,
 };
 
 fn wait_for_build(client: &mut Client, build: &str) {
@@ -137,9 +137,9 @@ fn a_good_edit_of_the_config_applies_and_a_broken_one_does_not() {
     edit("plugins.faulty.settings.depth = 'deep'");
     assert_mentions(
         &client.wait_for_log("[plugins.faulty.settings]"),
-        &["the last good version stays", "`depth`"],
+        &["skipped", "`depth`"],
     );
-    assert_eq!(client.status()["settings"]["depth"], 3);
+    client.wait_for_tools(&["add", "echo", "get_server_time", "say_hello"]);
 }
 
 /// Whether a start ran the plugin's code in order to list its tools.
@@ -196,4 +196,48 @@ fn a_cache_that_is_damaged_later_or_cannot_be_written_does_no_harm() {
     let mut client = home.serve();
     assert_eq!(client.status()["build"], "0");
     client.finish();
+}
+
+#[test]
+fn a_load_that_failed_for_a_passing_reason_is_tried_again() {
+    let home = Home::with(&["faulty"]);
+    // With no cache and no temporary folder there is nowhere to copy it, as on a full disk.
+    fs::write(home.user.join(".cache"), "a file, not a folder").unwrap();
+    let mut client = Client::start(home.command().env("TMPDIR", "/no/such"), LATEST);
+    assert_eq!(client.tools(), [""; 0]);
+    client.wait_for_log("cannot make a private copy");
+    fs::remove_file(home.user.join(".cache")).unwrap();
+    eventually("it is served", || {
+        client.tools().contains(&"status".to_owned())
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_noexec_cache_is_named_and_done_without() {
+    let home = Home::with(&["faulty"]);
+    assert_eq!(home.serve().status()["build"], "0");
+    let noexec = |folder| {
+        format!(
+            "mkdir -p {folder} && mount --bind {folder} {folder} && mount -o remount,bind,noexec {folder}"
+        )
+    };
+    let Some(mut command) = home.command_in_namespace(&noexec("~/.cache")) else {
+        return;
+    };
+    let mut client = Client::start(&mut command, LATEST);
+    assert_eq!(client.status()["build"], "0");
+    assert_mentions(&client.finish(), &["mounted noexec", "XDG_CACHE_HOME"]);
+
+    let both = format!(
+        "{} && {} && export TMPDIR=~/tmp",
+        noexec("~/.cache"),
+        noexec("~/tmp")
+    );
+    let checked =
+        crate::support::Ran::of(home.command_in_namespace(&both).unwrap().arg("check"), "");
+    assert_mentions(
+        &checked.stdout,
+        &["skipped", "mounted noexec", "XDG_CACHE_HOME"],
+    );
 }

@@ -152,7 +152,8 @@ fn a_descriptor_that_the_host_inherited_does_not_reach_a_plugin() {
     let home = Home::with(&["faulty"]);
     let mut command = home.desktop_command("sh");
     command
-        .args(["-c", "exec \"$0\" 9</dev/zero", env!("CARGO_BIN_EXE_zmcp")])
+        .args(["-c", "exec \"$0\" 9</dev/zero"])
+        .arg(crate::support::zmcp())
         .env("ZMCP_HOME", home.path(""));
     let message = Client::start(&mut command, LATEST)
         .error("attempt", json!({ "action": "descriptor", "target": "9" }));
@@ -329,7 +330,7 @@ fn grants_follow_the_config_and_the_disk_but_are_not_lifted_by_accident() {
 
     home.replace(
         home.path("zmcp.toml"),
-        "[plugins.needy]\nprograms = false\nsettings.depth = 'a slip'",
+        "[plugins.needy]\nprograms = false\n[limits]\ntypo = 1",
     );
     crate::support::eventually("the grant is revoked", || {
         !may(&mut client, "shell", "true")
@@ -443,12 +444,51 @@ fn a_kernel_without_landlock_is_named_once_and_the_rest_still_holds() {
     );
 }
 
+#[test]
+fn a_missing_file_to_write_is_not_created_as_a_folder_and_check_says_what_to_grant() {
+    require_the_sandbox!();
+    let home = Home::with(&["faulty"]);
+    let files = [
+        "db/a.db-wal",
+        "db/history-journal",
+        "notes.TXT",
+        "../.netrc",
+    ];
+    let folders = ["cache", ".myapp", "conf.d", "v1.2", "~/home/my.store/"];
+    home.write("db/a.db", "");
+    let grants = json!([&files[..], &folders].concat());
+    let mut client = home
+        .configure(&[&format!("plugins.faulty.write = {grants}")])
+        .serve();
+    client.status();
+    assert_eq!(files.map(|name| home.path(name).exists()), [false; 4]);
+    assert_eq!(
+        folders.map(|name| home.path(name.trim_start_matches("~/home/")).is_dir()),
+        [true; 5]
+    );
+    let advice = format!("grant its folder, {:?}", home.path("db"));
+    assert_mentions(
+        &home.run(&["check"]).stdout,
+        &["a.db-wal", &advice, "4 problems"],
+    );
+    assert!(may(
+        &mut client,
+        "write",
+        home.write("notes.TXT", "").path("notes.TXT").display()
+    ));
+}
+
 pub fn without_landlock(home: &Home) -> std::process::Command {
+    faking(home, libc::SYS_landlock_create_ruleset, libc::ENOSYS)
+}
+
+/// zmcp on a system where one call does nothing, and gives this error number. Zero is success.
+pub fn faking(home: &Home, call: libc::c_long, errno: i32) -> std::process::Command {
     let (missing, arch) = (
-        SeccompAction::Errno(libc::ENOSYS as u32),
+        SeccompAction::Errno(errno as u32),
         std::env::consts::ARCH.try_into().unwrap(),
     );
-    let calls = BTreeMap::from([(libc::SYS_landlock_create_ruleset, Vec::new())]);
+    let calls = BTreeMap::from([(call, Vec::new())]);
     let filter: BpfProgram = SeccompFilter::new(calls, SeccompAction::Allow, missing, arch)
         .unwrap()
         .try_into()

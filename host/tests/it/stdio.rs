@@ -145,3 +145,56 @@ fn only_someone_at_a_terminal_gets_a_hint() {
         );
     }
 }
+
+#[test]
+fn a_cancellation_is_read_while_requests_wait_at_the_limit() {
+    let home = Home::with(&["faulty"]);
+    let mut client = home.configure(&["limits.calls_in_flight = 1"]).serve();
+    let running = home.hold(&mut client, "running");
+    let waiting = client.send_call("hold", json!({ "name": "waiting" }));
+    let last = client.send("prompts/list", json!({}));
+    for id in [waiting, running] {
+        client.notify("notifications/cancelled", json!({ "requestId": id }));
+    }
+    assert_eq!(client.receive()["id"], last);
+    client.status();
+    assert!(!home.data("faulty/waiting.started").exists());
+    client.finish();
+}
+
+#[test]
+fn a_request_that_waits_at_the_limit_is_answered_when_the_server_stops() {
+    let home = Home::with(&["faulty"]);
+    let mut client = home.configure(&["limits.calls_in_flight = 2"]).serve();
+    let [cancelled, _] = ["first", "second"].map(|name| home.hold(&mut client, name));
+    client.send_call("hold", json!({ "name": "third" }));
+    let waiting = client.send("prompts/list", json!({}));
+    // Once this has made room for the third, the request before it has been read.
+    client.notify("notifications/cancelled", json!({ "requestId": cancelled }));
+    crate::support::eventually("the third runs", || {
+        home.data("faulty/third.started").exists()
+    });
+    client.signal("TERM");
+    let refusal = client.receive();
+    assert_eq!(refusal["id"], waiting);
+    assert_mentions(&refusal["error"].to_string(), &["did not run"]);
+}
+
+#[test]
+fn a_request_can_be_cancelled_after_another_has_used_its_id() {
+    let home = Home::new();
+    let upstream =
+        home.stdio_upstream("orders", "new") + "expose = ['listProducts']\ntimeout = '1h'";
+    let mut client = home.configure(&[&upstream]).serve();
+    let id = client.send_call("listProducts", json!({ "orderStatus": "slow" }));
+    crate::support::eventually("it runs", || home.recorded("orders").len() == 1);
+    let mut quick = client.message("prompts/list", json!({}));
+    quick["id"] = id.clone();
+    client.send_line(quick);
+    assert_eq!(client.receive()["result"]["prompts"], json!([]));
+    client.notify("notifications/cancelled", json!({ "requestId": id }));
+    crate::support::eventually("the upstream hears of it", || {
+        home.recorded("orders").len() == 2
+    });
+    client.finish();
+}

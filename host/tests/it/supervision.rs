@@ -343,23 +343,60 @@ fn a_failure_in_isolation_is_only_an_error_to_its_plugin() {
     });
 }
 
+/// Makes quick calls until the worker runs them on the thread that reads them, and then holds that
+/// thread. Returns the id of the call that holds it.
+#[cfg(target_os = "linux")]
+fn hold_the_reader(home: &Home, client: &mut Client, name: &str) -> Value {
+    let (started, mut id) = (home.data(&format!("quick/{name}.started")), Value::Null);
+    eventually("a call holds the reader", || {
+        (0..50).for_each(|_| _ = client.text("step", json!({})));
+        id = client.send_call("step", json!({ "hold_reader": name }));
+        eventually("it is answered or holds", || {
+            started.exists() || client.has_message()
+        });
+        started.exists() || client.receive()["id"] != id
+    });
+    id
+}
+
 #[test]
+#[cfg(target_os = "linux")]
 fn a_call_that_turns_slow_after_many_quick_ones_holds_up_no_other() {
-    let home = Home::with(&["faulty"]);
-    let mut client = home.serve();
-    // After these the worker runs calls on the thread that reads them.
+    let home = Home::with_faulty_as("quick");
+    let mut client = home.configure(&["limits.call_timeout = '10s'"]).serve();
     for round in ["first", "second"] {
-        (0..100).for_each(|_| _ = client.status());
-        let slow = home.hold(&mut client, round);
+        let slow = hold_the_reader(&home, &mut client, round);
         client.status();
-        home.release(round);
-        assert_eq!(client.receive()["id"], slow);
+        fs::write(home.data("quick").join(round), "").unwrap();
+        let reply = client.receive();
+        assert_eq!((&reply["id"], &*text(&reply["result"])), (&slow, "true"));
     }
-    (0..100).for_each(|_| _ = client.status());
     let worker = client.worker();
-    home.hold(&mut client, "never");
+    hold_the_reader(&home, &mut client, "never");
     drop(client);
-    eventually("the worker has gone with its host", || {
-        !crate::support::is_running(worker)
+    eventually("the worker has gone with its host", || !is_running(worker));
+}
+
+#[test]
+fn a_call_that_has_finished_is_answered_even_if_the_next_one_crashes() {
+    const STEPS: usize = 5;
+    let home = Home::with_faulty_as("quick");
+    let mut client = home.serve();
+    let mut batch = 0;
+    // The crash comes only where all of a batch ran before it, on the same thread.
+    eventually("a batch ends in the crash", || {
+        batch += 1;
+        (0..50).for_each(|_| _ = client.text("step", json!({})));
+        let step = json!({ "name": "step", "arguments": { "batch": batch, "abort_after": STEPS } });
+        let lines =
+            [(); STEPS + 1].map(|()| client.message("tools/call", step.clone()).to_string());
+        client.send_line(lines.join("\n"));
+        let replies = [(); STEPS + 1].map(|()| client.receive());
+        let failed = replies
+            .iter()
+            .filter(|reply| reply["result"]["isError"] == true)
+            .count();
+        assert!(failed <= 1, "{replies:?}");
+        failed == 1
     });
 }

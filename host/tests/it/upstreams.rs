@@ -212,8 +212,19 @@ fn an_edit_of_the_config_adds_and_removes_an_upstream() {
     ]);
     client.wait_for_tools(&["listProducts"]);
     client.text("listProducts", json!({}));
-    home.configure(&[""]);
+    home.configure(&["[server]"]);
     client.wait_for_tools(&[]);
     let pid = home.recorded("orders")[0]["pid"].as_u64().unwrap() as u32;
     eventually("its program has ended", || !is_running(pid));
+}
+
+#[test]
+fn a_missing_capability_error_with_malformed_data_is_answered() {
+    let home = Home::new();
+    let upstream = home.stdio_upstream("orders", "new") + "expose = ['listProducts']";
+    let mut client = home.configure(&[&upstream]).serve();
+    assert_eq!(
+        client.error("listProducts", json!({ "orderStatus": "lack" })),
+        "needs more"
+    );
 }

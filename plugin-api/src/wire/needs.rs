@@ -42,7 +42,8 @@ impl Needs {
         self
     }
 
-    /// Like [`Needs::read`], and to change too. A path that does not exist is created as a folder.
+    /// Like [`Needs::read`], and to change too. A path that does not exist is created as a folder,
+    /// unless it is named like a file. End it with a slash where a folder's name has a dot.
     pub fn write(mut self, path: impl Into<String>) -> Self {
         self.write.push(path.into());
         self

@@ -43,9 +43,9 @@ struct Ran {
     exit_status: i32,
 }
 
-/// Runs a program in a new, empty folder, with no network and none of the user's files. Nothing is
-/// kept from one call to the next, so print what you need. File modes cannot be changed: use
-/// `sh script` and `shutil.copyfile`.
+// The host adds what the code can reach to this description, and corrects the hints to match.
+/// Runs a program in a new, empty folder. That folder is removed after the call, so print what you
+/// need. File modes cannot be changed: use `sh script` and `shutil.copyfile`.
 #[tool(destructive = false, open_world = false)]
 fn run_code(
     language: Language,

@@ -67,13 +67,14 @@ impl Documents {
                 .map(|unlisted| (unlisted.path.display().to_string(), unlisted.reason)),
         );
         self.files.reserve(listing.files.len());
-        // A link only leads to a file that is listed anyway.
-        for file in listing
-            .files
-            .into_iter()
-            .filter(|file| file.target.is_none())
-        {
-            match file.path.into_os_string().into_string() {
+        // By where each really is, so that a link to a listed file does not count twice.
+        for file in listing.files {
+            match file
+                .target
+                .unwrap_or(file.path)
+                .into_os_string()
+                .into_string()
+            {
                 Ok(path) => _ = self.files.insert(path, Stamp::of(&file.metadata)),
                 Err(path) => self.problems.push((
                     path.display().to_string(),

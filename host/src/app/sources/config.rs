@@ -1,61 +1,62 @@
-//! Follows `zmcp.toml`. A broken edit leaves the last good config in force.
+//! Follows `zmcp.toml`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use crate::{
-    app::{
-        live::{Live, ProblemLog},
-        watch::Watch,
-    },
-    config::{Config, Overrides},
-    problem::Problem,
-    upstream::UpstreamSet,
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
 };
 
+use crate::{
+    app::{live::ProblemLog, watch::Watch},
+    config::{Config, Overrides},
+};
+
+/// A problem may end with no event for the file, as when a folder is mounted again.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const WRITER_CHECK_INTERVAL: Duration = Duration::from_millis(40);
+
+/// Sends each config that differs from the one before it.
 pub async fn follow(
-    live: Arc<Live>,
+    mut running: Arc<Config>,
     overrides: Overrides,
     watch: Watch,
-    dependents: [Watch; 3],
-    upstreams: Arc<UpstreamSet>,
     mut log: ProblemLog,
+    edits: mpsc::Sender<Arc<Config>>,
 ) {
+    // The first turn is for an edit made while the server was starting.
     loop {
-        // At once the first time, for an edit made while the server was starting.
-        let (running, overrides) = (live.config(), overrides.clone());
-        let file = running.file.clone();
-        let loaded = watch.scan(move |watch| {
-            watch.place(&file);
-            watch.path(&file);
-            Config::load(&overrides)
+        let (earlier, overrides) = (running.clone(), overrides.clone());
+        let edited = watch.scan(move |watch| {
+            watch.place(&earlier.file);
+            earlier.edited(&overrides)
         });
-        match loaded.await {
-            // Falling back to the defaults would lift the operator's restrictions.
-            Ok(config) if running.has_file && !config.has_file => {
-                log.update(&[Problem::new(
-                    &running.file,
-                    "it is gone; the last good config stays until a restart",
-                )]);
+        let edited = edited.await;
+        // The first half of a file is often valid, and lacks the restrictions of the second.
+        if watch.is_being_written() {
+            while watch.is_being_written() {
+                sleep(WRITER_CHECK_INTERVAL).await;
             }
-            Ok(mut config) => {
-                config.keep_fixed_parts_of(&running);
+            continue;
+        }
+        let must_retry = match edited {
+            Ok(config) => {
                 log.update(&config.problems);
                 if config != *running {
-                    upstreams.update(&config);
-                    live.update(|parts| {
-                        (parts.config, parts.upstreams) = (Arc::new(config), upstreams.listings())
-                    });
-                    dependents.iter().for_each(Watch::touch);
-                    tracing::info!("the config is reloaded");
+                    running = Arc::new(config);
+                    let _ = edits.send(running.clone()).await;
                 }
+                running.awaits_folder
             }
-            Err(error) => {
-                let problem = error
-                    .downcast()
-                    .unwrap_or_else(|error| Problem::new(&running.file, format!("{error:#}")));
+            Err(problem) => {
                 log.update(&[problem.adding("; the last good config stays")]);
+                true
             }
+        };
+        if must_retry {
+            let _ = timeout(RETRY_INTERVAL, watch.changed()).await;
+        } else {
+            watch.changed().await;
         }
-        watch.changed().await;
     }
 }

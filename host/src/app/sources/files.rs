@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{FutureExt, future::ready};
+use zmcp_plugin_api::files;
 
 use crate::{
     app::{
@@ -12,16 +13,18 @@ use crate::{
     catalog::{Lists, PendingFiles},
     config::Config,
     resources::FileIndex,
+    sys,
 };
 
 /// Starts at once, whether or not the future is awaited.
 pub fn scan(watch: &Watch, config: Arc<Config>) -> impl Future<Output = Arc<FileIndex>> + use<> {
     watch.scan(move |watch| {
-        config
-            .folders
-            .resources
-            .iter()
-            .for_each(|folder| watch.place(folder));
+        for folder in &config.folders.resources {
+            watch.place(folder);
+            for ignore_file in files::enclosing_ignore_files(&sys::real_path(folder)) {
+                watch.place(&ignore_file);
+            }
+        }
         Arc::new(FileIndex::scan(
             &config.folders.resources,
             &config.private_files(),

@@ -1,5 +1,5 @@
-//! Loads each source, and follows it from then on. Each has a task of its own, so that a slow one
-//! does not hold up the others.
+//! Loads each source, and follows it from then on. Each kind of folder has a task of its own, so
+//! that a slow one does not hold up the others.
 
 mod config;
 mod files;
@@ -14,7 +14,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{
     Additions,
     live::{Live, Parts, ProblemLog},
-    watch::Watcher,
+    watch::{Watch, Watcher},
 };
 use crate::{
     audit::Audit,
@@ -41,6 +41,9 @@ pub async fn start(
     let audit = Audit::new(&config, sinks);
     let log = || ProblemLog::new(&audit);
     let (config, watcher, mut config_log) = (Arc::new(config), Watcher::new(), log());
+    // Before anything is served, so that no write to the file starts unseen.
+    let config_watch = watcher.watch();
+    config_watch.place(&config.file);
     upstreams.update(&config);
     config_log.update(&config.problems);
     let (file_watch, prompt_watch, plugin_watch) =
@@ -53,7 +56,13 @@ pub async fn start(
     let files = files::scan(&file_watch, config.clone()).boxed().shared();
     let (mut prompts, mut plugins) = (
         prompts::Prompts::new(prompt_watch, log()),
-        plugins::Plugins::new(plugin_watch, workers, &config, linked, log()),
+        plugins::Plugins::new(
+            plugin_watch,
+            (workers, announcements),
+            &config,
+            linked,
+            log(),
+        ),
     );
     let (offers, prompt_files, ()) = tokio::join!(
         plugins.load_all(config.clone()),
@@ -79,19 +88,52 @@ pub async fn start(
         catalog.prompts.len()
     );
     let mut tasks = JoinSet::new();
+    let (edit_sender, edits) = mpsc::channel(1);
     tasks.spawn(config::follow(
-        live.clone(),
+        live.config(),
         overrides,
-        watcher.watch(),
-        dependents,
-        upstreams.clone(),
+        config_watch,
         config_log,
+        edit_sender,
     ));
     tasks.spawn(files::follow(live.clone(), file_watch, files, log()));
     tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
     tasks.spawn(prompts.follow(live.clone()));
-    tasks.spawn(plugins.follow(live.clone(), announcements));
+    tasks.spawn(follow_plugins_and_edits(
+        live.clone(),
+        plugins,
+        upstreams.clone(),
+        edits,
+        dependents,
+    ));
     (live.server.clone(), tasks)
+}
+
+/// One task does both, so that an edit and the plugins that follow from it enter the same snapshot.
+/// Otherwise an edit that removes a virtual tool and disables its plugin would serve the raw tool
+/// for a moment.
+async fn follow_plugins_and_edits(
+    live: Arc<Live>,
+    mut plugins: plugins::Plugins,
+    upstreams: Arc<UpstreamSet>,
+    mut edits: mpsc::Receiver<Arc<Config>>,
+    dependents: [Watch; 3],
+) {
+    loop {
+        tokio::select! {
+            event = plugins.next_event() => plugins.handle(event, &live).await,
+            Some(config) = edits.recv() => {
+                let offers = plugins.reconfigure(config.clone());
+                live.update(|parts| {
+                    upstreams.update(&config);
+                    parts.upstreams = upstreams.listings();
+                    (parts.config, parts.offers) = (config, offers);
+                });
+                dependents.iter().for_each(Watch::touch);
+                tracing::info!("the config is reloaded");
+            }
+        }
+    }
 }
 
 async fn follow_upstreams(live: Arc<Live>, upstreams: Arc<UpstreamSet>) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use zmcp_plugin_api::Tool;
 
@@ -17,23 +18,34 @@ use crate::{
 
 pub struct Plugins {
     watch: Watch,
+    /// Kept between events: dropping it while it waits for quiet would lose the change.
+    changed: BoxFuture<'static, ()>,
+    announcements: mpsc::Receiver<Announcement>,
     set: PluginSet,
     linked: Option<Plugin>,
     offers: Vec<Arc<Offer>>,
     log: ProblemLog,
 }
 
+pub enum Event {
+    FolderChanged,
+    LoadFinished,
+    Announced(Announcement),
+}
+
 impl Plugins {
     pub fn new(
         watch: Watch,
-        workers: &Workers,
+        (workers, announcements): (&Workers, mpsc::Receiver<Announcement>),
         config: &Arc<Config>,
         linked: Vec<Tool>,
         log: ProblemLog,
     ) -> Self {
         let linked = (!linked.is_empty()).then(|| Plugin::linked(linked, config));
         Self {
+            changed: next_change(watch.clone()),
             watch,
+            announcements,
             linked,
             set: PluginSet::new(workers, config.clone()),
             offers: Vec::new(),
@@ -43,35 +55,38 @@ impl Plugins {
 
     pub async fn load_all(&mut self, config: Arc<Config>) -> Vec<Arc<Offer>> {
         self.scan(config).await;
-        while self.set.finish_a_load().await {}
+        self.set.finish_first_loads().await;
         self.offers()
     }
 
-    pub async fn follow(
-        mut self,
-        live: Arc<Live>,
-        mut announcements: mpsc::Receiver<Announcement>,
-    ) {
-        let watch = self.watch.clone();
-        // Kept across the loop's turns: dropping it while it waits for quiet would lose the change.
-        let mut changed = Box::pin(watch.changed());
-        loop {
-            tokio::select! {
-                () = &mut changed => {
-                    self.scan(live.config()).await;
-                    changed = Box::pin(watch.changed());
-                }
-                true = self.set.finish_a_load() => {}
-                Some(announcement) = announcements.recv() => {
-                    if let Announcement::ResourceUpdated { plugin, uri } = announcement {
-                        announce_update(&live, &plugin, uri);
-                        continue;
-                    }
-                }
+    /// Applies a config to the libraries that are known, without waiting for a scan.
+    pub fn reconfigure(&mut self, config: Arc<Config>) -> Vec<Arc<Offer>> {
+        self.set.reconfigure(config);
+        self.offers()
+    }
+
+    /// Cancel-safe.
+    pub async fn next_event(&mut self) -> Event {
+        tokio::select! {
+            () = &mut self.changed => {
+                self.changed = next_change(self.watch.clone());
+                Event::FolderChanged
             }
-            let offers = self.offers();
-            live.update(|parts| parts.offers = offers);
+            true = self.set.finish_a_load() => Event::LoadFinished,
+            Some(announcement) = self.announcements.recv() => Event::Announced(announcement),
         }
+    }
+
+    pub async fn handle(&mut self, event: Event, live: &Live) {
+        match event {
+            Event::FolderChanged => self.scan(live.config()).await,
+            Event::Announced(Announcement::ResourceUpdated { plugin, uri }) => {
+                return announce_update(live, &plugin, uri);
+            }
+            Event::LoadFinished | Event::Announced(Announcement::SpecChanged) => {}
+        }
+        let offers = self.offers();
+        live.update(|parts| parts.offers = offers);
     }
 
     async fn scan(&mut self, config: Arc<Config>) {
@@ -107,6 +122,10 @@ impl Plugins {
             .collect();
         self.offers.clone()
     }
+}
+
+fn next_change(watch: Watch) -> BoxFuture<'static, ()> {
+    Box::pin(async move { watch.changed().await })
 }
 
 /// A plugin speaks only for its own resources.

@@ -4,7 +4,7 @@ mod jobs;
 mod pipes;
 mod watch;
 
-use std::{io, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
+use std::{io, process::Stdio, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -18,7 +18,7 @@ use zmcp_plugin_api::wire::{Description, Job, Spec};
 use super::{
     CallFailure, Observer, Workers,
     calls::{Answer, Calls},
-    grants::Grants,
+    grants::{Grants, PathStates},
     library::Library,
     output::Symptoms,
     scratch::Scratch,
@@ -26,6 +26,7 @@ use super::{
 use crate::{
     config::{Config, Size},
     protocol::frame::{self, Kind, Start},
+    secrets::Secrets,
     sys,
     text::Printable,
 };
@@ -42,6 +43,8 @@ pub struct Launch {
     name: String,
     pub grants: Grants,
     settings: Map<String, Value>,
+    /// All that the plugin is given, to be hidden in what it prints.
+    pub secrets: Arc<Secrets>,
     memory: Size,
     max_reply: usize,
     max_calls: usize,
@@ -51,8 +54,7 @@ pub struct Launch {
 /// Dropping it retires the worker.
 pub struct Worker {
     pub pid: u32,
-    /// Granted, but not there when it was confined.
-    missing_paths: Vec<PathBuf>,
+    paths: PathStates,
     /// Unbounded in type only: `limits.calls_in_flight` bounds the calls, and a worker that stops
     /// reading them is soon retired.
     frames: mpsc::UnboundedSender<Vec<u8>>,
@@ -68,6 +70,7 @@ struct Shared {
     /// Cancelled once nothing of the process is left.
     ended: CancellationToken,
     symptoms: Mutex<Symptoms>,
+    secrets: Arc<Secrets>,
     workers: Workers,
 }
 
@@ -79,7 +82,13 @@ pub struct Running {
 }
 
 impl Launch {
-    pub fn new(name: &str, config: &Config, grants: Grants, settings: Map<String, Value>) -> Self {
+    pub fn new(
+        name: &str,
+        config: &Config,
+        grants: Grants,
+        settings: Map<String, Value>,
+        secrets: Secrets,
+    ) -> Self {
         let (max_reply, max_calls) = (
             config.limits.message_size.bytes(),
             if grants.runs_untrusted_code {
@@ -93,6 +102,7 @@ impl Launch {
             can_isolate: grants.data_dir.is_some(),
             grants,
             settings,
+            secrets: Arc::new(secrets),
             memory: config.plugin(name).memory,
             max_reply,
             max_calls,
@@ -122,7 +132,6 @@ impl Worker {
             .then(|| Scratch::new(&workers.cache).ok())
             .flatten();
         let temporary = scratch.as_ref().map(Scratch::path);
-        let missing_paths = launch.grants.missing_paths();
         let start = Start {
             library: sys::library_path(library.file())?,
             settings: launch.settings.clone(),
@@ -153,6 +162,7 @@ impl Worker {
             calls: Calls::new(workers.stopping.child_token()),
             lists_changed: Notify::new(),
             symptoms: Mutex::default(),
+            secrets: launch.secrets.clone(),
             workers: workers.clone(),
         });
         let helper = jobs::Helper::new(workers, library, launch);
@@ -165,7 +175,7 @@ impl Worker {
         );
         let worker = Self {
             pid: child.id().unwrap_or_default(),
-            missing_paths,
+            paths: launch.grants.path_states(),
             frames,
             shared: shared.clone(),
         };
@@ -221,6 +231,18 @@ impl Worker {
         Err(failure)
     }
 
+    /// Returns once it has confined itself and said what is not enforced. It loads no library for it.
+    pub async fn probe(self: &Arc<Self>) -> Result<(), CallFailure> {
+        let running = self
+            .send(Kind::Probe, &[], None)
+            .ok_or(CallFailure::Stopped)?;
+        let late = |_| CallFailure::NotStarted(format!("it did not answer within {LOAD_TIME:?}"));
+        timeout(LOAD_TIME, running.answer())
+            .await
+            .map_err(late)?
+            .map(drop)
+    }
+
     /// Gives true once the plugin says that its lists have changed, and false once the worker is
     /// over. It does not keep the worker alive.
     pub fn lists_changed(&self) -> impl Future<Output = bool> + use<> {
@@ -245,9 +267,9 @@ impl Worker {
         self.shared.ended.cancelled().await;
     }
 
-    /// Whether a new worker could read more than this one.
+    /// Whether a new worker's grants would lead to other files than this one's.
     pub fn is_outdated(&self) -> bool {
-        self.missing_paths.iter().any(|path| path.exists())
+        self.paths.have_changed()
     }
 
     pub fn is_flooding(&self) -> bool {

@@ -114,7 +114,7 @@ async fn deliver(
                 excerpt(&String::from_utf8_lossy(&payload), 1000).into(),
             ));
         }
-        Kind::Start | Kind::Describe | Kind::Call | Kind::Cancel | Kind::Isolated => {
+        Kind::Start | Kind::Describe | Kind::Call | Kind::Cancel | Kind::Isolated | Kind::Probe => {
             return Err(CallFailure::Malformed);
         }
     }

@@ -42,7 +42,7 @@ impl Process {
         let writer = tokio::spawn(pipes::write_frames(queued, stdin));
         let for_log = shared.clone();
         let mut logger = tokio::spawn(async move {
-            output::log_lines(&for_log.name, stderr, &for_log.symptoms).await
+            output::log_lines(&for_log.name, stderr, &for_log.secrets, &for_log.symptoms).await
         });
         let mut reading = pin!(maybe_done(pipes::read_frames(
             stdout,

@@ -4,7 +4,7 @@ pub(super) mod descendants;
 mod paths;
 mod system_calls;
 
-use std::{io, path::Path};
+use std::{fs, io, os::unix::net::UnixDatagram, path::Path};
 
 pub use paths::system_paths;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -26,8 +26,22 @@ pub fn confine(confinement: &Confinement, library: &Path) -> io::Result<Vec<Gap>
         },
     )?;
     let mut gaps = paths::restrict(confinement, library).map_err(io::Error::other)?;
-    if system_calls::restrict(confinement, &gaps).is_err() {
+    // An emulator or an outer sandbox may accept a rule and not apply it, so each is tried.
+    if !gaps.contains(&Gap::Files) && can_list_ungranted_root(confinement) {
+        gaps.extend([Gap::Files, Gap::Signals]);
+    }
+    if system_calls::restrict(confinement, &gaps).is_err() || can_open_ungranted_socket(confinement)
+    {
         gaps.push(Gap::SystemCalls);
     }
     Ok(gaps)
+}
+
+fn can_list_ungranted_root(confinement: &Confinement) -> bool {
+    let mut granted = confinement.read.iter().chain(&confinement.write);
+    granted.all(|path| path != "/") && fs::read_dir("/").is_ok()
+}
+
+fn can_open_ungranted_socket(confinement: &Confinement) -> bool {
+    !confinement.network && UnixDatagram::unbound().is_ok()
 }

@@ -122,3 +122,28 @@ pub fn reserve(file: &File, bytes: u64) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Whether the system refuses to load a library from this folder, which need not exist yet.
+pub fn is_mounted_noexec(folder: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    let noexec = rustix::fs::StatVfsMountFlags::NOEXEC;
+    // `statvfs` has no such flag elsewhere.
+    #[cfg(not(target_os = "linux"))]
+    let noexec = rustix::fs::StatVfsMountFlags::empty();
+    let mut mounts = folder
+        .ancestors()
+        .filter_map(|step| rustix::fs::statvfs(step).ok());
+    mounts
+        .next()
+        .is_some_and(|mount| mount.f_flag.intersects(noexec))
+}
+
+/// Gives a new file the owner and the group of the file or folder that `model` describes.
+pub fn copy_owner(model: &Metadata, path: &Path) -> io::Result<()> {
+    std::os::unix::fs::chown(path, Some(model.uid()), Some(model.gid()))
+}
+
+/// Whether the file has another name too, which replacing it by a rename would leave behind.
+pub fn has_hard_links(metadata: &Metadata) -> bool {
+    metadata.nlink() > 1
+}

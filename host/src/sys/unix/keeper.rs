@@ -49,8 +49,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
         }
         return Ok(());
     };
-    #[cfg(target_os = "linux")]
-    rustix::thread::set_name(c"zmcp-keeper")?;
+    crate::sys::name_this_thread(c"zmcp-keeper");
     thread::spawn(move || {
         wait_for_hang_up(stdio::stdin()).map(|()| process::kill_process(worker, Signal::KILL))
     });

@@ -109,8 +109,7 @@ pub fn prepare_worker(library: &Path) -> io::Result<()> {
         ));
     }
     // It was started as `/proc/self/exe`, and would be listed as `exe`.
-    #[cfg(target_os = "linux")]
-    rustix::thread::set_name(c"zmcp-worker")?;
+    crate::sys::name_this_thread(c"zmcp-worker");
     let open: Vec<PathBuf> = fs::read_dir(super::DESCRIPTORS)?
         .flatten()
         .map(|entry| entry.path())

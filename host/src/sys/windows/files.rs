@@ -86,3 +86,18 @@ pub fn append_privately(path: &Path) -> io::Result<File> {
 pub fn reserve(_file: &File, _bytes: u64) -> io::Result<()> {
     Ok(())
 }
+
+/// Windows has no such mount option.
+pub fn is_mounted_noexec(_folder: &Path) -> bool {
+    false
+}
+
+/// A new file inherits the access rules of its folder.
+pub fn copy_owner(_model: &Metadata, _path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// The standard library does not tell on Windows.
+pub fn has_hard_links(_metadata: &Metadata) -> bool {
+    false
+}

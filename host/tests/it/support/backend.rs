@@ -54,6 +54,20 @@ impl Home {
         self
     }
 
+    /// Edits the config of a running server, and waits until the edit is in force.
+    #[track_caller]
+    pub fn edit(&self, server: &Client, tables: &[&str]) {
+        let reloads = || {
+            server
+                .wait_for_log("ready")
+                .matches("the config is reloaded")
+                .count()
+        };
+        let before = reloads();
+        self.configure(tables);
+        eventually("the config is reloaded", || reloads() > before);
+    }
+
     /// The whole lines of a file of JSON lines.
     pub fn recorded(&self, name: &str) -> Vec<Value> {
         let text = fs::read_to_string(self.path(name)).unwrap_or_default();
@@ -65,6 +79,14 @@ impl Home {
 }
 
 impl Client {
+    #[track_caller]
+    pub fn tools(&mut self) -> Vec<String> {
+        names(&self.list("tools"))
+            .into_iter()
+            .map(Into::into)
+            .collect()
+    }
+
     #[track_caller]
     pub fn wait_for_tools(&mut self, expected: &[&str]) {
         eventually(&format!("the tools are {expected:?}"), || {

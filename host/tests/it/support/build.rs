@@ -39,23 +39,35 @@ fn cargo(folder: &Path, arguments: &[&str]) -> Output {
         .unwrap()
 }
 
+/// A folder with a copy of the build, for a user who cannot read this one or run cargo.
+fn copied_build() -> Option<PathBuf> {
+    env::var_os("ZMCP_TEST_BUILD").map(PathBuf::from)
+}
+
+fn build_dir() -> PathBuf {
+    copied_build().unwrap_or_else(|| target_dir().join("debug"))
+}
+
+pub fn zmcp() -> PathBuf {
+    copied_build().map_or(env!("CARGO_BIN_EXE_zmcp").into(), |build| {
+        build.join("zmcp")
+    })
+}
+
 pub fn built(name: &str) -> PathBuf {
-    target_dir().join(format!("debug/{DLL_PREFIX}{name}{DLL_SUFFIX}"))
+    build_dir().join(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"))
 }
 
 /// `cargo test` builds the examples before it runs anything.
 pub fn example(name: &str) -> PathBuf {
-    target_dir().join("debug/examples").join(name)
+    build_dir().join("examples").join(name)
 }
 
 impl Home {
     /// zmcp as an author's shell runs it, in `~`. Its builds share one folder and are not
     /// optimised, to be quick.
     pub fn author_command(&self) -> Command {
-        let (mut command, real_home) = (
-            Command::new(env!("CARGO_BIN_EXE_zmcp")),
-            env::home_dir().unwrap(),
-        );
+        let (mut command, real_home) = (Command::new(zmcp()), env::home_dir().unwrap());
         for (variable, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
             command.env(
                 variable,
@@ -79,6 +91,9 @@ impl Home {
 pub fn library(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     BUILD.call_once(|| {
+        if copied_build().is_some() {
+            return;
+        }
         // With the examples, the features are those of `cargo test --workspace`, and nothing is built twice.
         let output = cargo(
             repository(),

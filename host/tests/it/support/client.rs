@@ -26,6 +26,8 @@ pub struct Client {
     pub capabilities: Value,
     stdin: Option<ChildStdin>,
     lines: Mutex<mpsc::Receiver<String>>,
+    /// A line that has come, and that `receive` has yet to return.
+    peeked: Option<String>,
     log: Arc<Mutex<String>>,
     logger: Option<JoinHandle<()>>,
     last_id: u64,
@@ -65,6 +67,7 @@ impl Client {
             capabilities: json!({}),
             stdin,
             lines: lines.into(),
+            peeked: None,
             log,
             logger: Some(logger),
             last_id: 0,
@@ -123,9 +126,17 @@ impl Client {
         )
     }
 
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub fn has_message(&mut self) -> bool {
+        let lines = self.lines.get_mut().unwrap();
+        self.peeked = self.peeked.take().or_else(|| lines.try_recv().ok());
+        self.peeked.is_some()
+    }
+
     #[track_caller]
     pub fn receive(&mut self) -> Value {
-        let line = self.lines.get_mut().unwrap().recv_timeout(PATIENCE);
+        let lines = self.lines.get_mut().unwrap();
+        let line = (self.peeked.take()).map_or_else(|| lines.recv_timeout(PATIENCE), Ok);
         let line = line
             .unwrap_or_else(|error| panic!("no message: {error}\n{}", self.log.lock().unwrap()));
         let message: Value =

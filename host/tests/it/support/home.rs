@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Client, LATEST, library};
+use super::{Client, LATEST, library, zmcp};
 
 pub struct Home {
     /// What `~` stands for.
@@ -71,9 +71,31 @@ impl Home {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = self.desktop_command(env!("CARGO_BIN_EXE_zmcp"));
+        let mut command = self.desktop_command(zmcp());
         command.env("ZMCP_HOME", self.user.join("home"));
         command
+    }
+
+    /// zmcp in a user and mount namespace of its own, after `setup` has run there. `None` where the
+    /// system allows no such namespace.
+    #[cfg(target_os = "linux")]
+    pub fn command_in_namespace(&self, setup: &str) -> Option<Command> {
+        let tried = Command::new("unshare").args(["-Urm", "true"]).status();
+        if !tried.is_ok_and(|status| status.success()) {
+            eprintln!("skipped: this system does not allow user namespaces");
+            return None;
+        }
+        let mut command = self.desktop_command("unshare");
+        command
+            .args([
+                "-Urm",
+                "sh",
+                "-c",
+                &format!("{setup} && exec \"$0\" \"$@\""),
+            ])
+            .arg(zmcp())
+            .env("ZMCP_HOME", self.path(""));
+        Some(command)
     }
 
     pub fn serve(&self) -> Client {

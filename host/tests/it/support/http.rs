@@ -5,6 +5,7 @@ use std::{
     net::TcpStream,
     ops::Deref,
     process::Command,
+    time::Instant,
 };
 
 use reqwest::{
@@ -261,7 +262,10 @@ impl Answered {
     #[track_caller]
     pub fn data(&mut self) -> Option<String> {
         assert_eq!(self.header("content-type"), "text/event-stream");
+        // Keep-alive comments would hold off the client's own timeout for good.
+        let started = Instant::now();
         std::iter::from_fn(|| self.line())
+            .inspect(|_| assert!(started.elapsed() < PATIENCE, "no event came"))
             .find_map(|line| Some(line.strip_prefix("data: ")?.to_owned()))
     }
 

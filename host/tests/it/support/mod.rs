@@ -16,12 +16,12 @@ use std::{
 };
 
 pub use backend::{CALLERS, MY_ORDERS, assert_hides};
-pub use build::{OutsideCrate, built, example, library, plugin_manifest, repository};
+pub use build::{OutsideCrate, built, example, library, plugin_manifest, repository, zmcp};
 pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;
 pub use home::Home;
 pub use http::HttpServer;
-pub use process::{Terminal, descendants, is_running, signal, spawn_piped};
+pub use process::{Terminal, descendants, is_root, is_running, signal, spawn_piped};
 pub use run::Ran;
 
 /// Only a failing test waits this long.

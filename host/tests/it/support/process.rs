@@ -47,6 +47,10 @@ pub fn descendants(ancestor: u32) -> Vec<u32> {
     found.split_off(1)
 }
 
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
 pub fn is_running(pid: u32) -> bool {
     processes().iter().any(|process| process.0 == pid)
 }

@@ -1,13 +1,17 @@
 //! What a plugin is granted: what it declares, unless the operator's config says otherwise.
 
+mod describe;
+mod paths;
+
 use std::{
     env,
     ffi::OsString,
-    fmt, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
-use zmcp_plugin_api::{Needs, wire::Access};
+pub use paths::PathStates;
+use zmcp_plugin_api::{Needs, files, wire::Access};
 
 use crate::{
     config::{self, Config},
@@ -24,6 +28,9 @@ pub struct Grants {
     network: bool,
     programs: bool,
     pub runs_untrusted_code: bool,
+    /// What the plugin asked for, and so wrote its tools' hints for.
+    declares_network: bool,
+    declares_writing: bool,
     pub env: Vec<(String, OsString)>,
     /// Granted too, but the server does not have them.
     unset_env: Vec<String>,
@@ -72,13 +79,14 @@ impl Grants {
         );
         protected.push((sys::real_path(&config.places.cache), "zmcp's cache"));
         protected.push((sys::real_path(&config.places.data), "other plugins' data"));
-        let is_sandboxed = config.plugin(name).sandbox;
         Self {
-            is_sandboxed,
+            is_sandboxed: config.sandboxes_plugin(name),
             paths: Vec::new(),
             network: false,
             programs: false,
             runs_untrusted_code: false,
+            declares_network: false,
+            declares_writing: false,
             env: Vec::new(),
             unset_env: Vec::new(),
             data_dir: None,
@@ -142,6 +150,9 @@ impl Grants {
             network,
             programs,
             runs_untrusted_code: needs.untrusted_code,
+            declares_network: needs.network,
+            declares_writing: !needs.write.is_empty()
+                || held.iter().any(|held| held.access == Access::Write),
             env,
             unset_env,
             data_dir,
@@ -165,7 +176,15 @@ impl Grants {
                 },
             );
             Some(match self.judge(&grant) {
-                Verdict::Fine if grant.origin == Origin::Operator && grant.is_missing() => {
+                Verdict::Fine | Verdict::Risky(_) if self.is_missing_file(&grant) => format!(
+                    "it may write {path}, which does not exist and is named like a file; to let it create the file, grant its folder, {folder:?}, or if it is a folder, end it with a slash",
+                    folder = grant.path.parent().unwrap_or(&grant.path)
+                ),
+                Verdict::Fine
+                    if grant.origin == Origin::Operator
+                        && grant.access == Access::Read
+                        && !grant.path.exists() =>
+                {
                     format!("it may read {path}, which does not exist")
                 }
                 Verdict::Fine => return None,
@@ -188,13 +207,32 @@ impl Grants {
             .collect()
     }
 
-    /// The paths to read that a worker started now would never be able to.
-    pub fn missing_paths(&self) -> Vec<PathBuf> {
-        self.paths
-            .iter()
-            .filter(|grant| self.is_sandboxed && grant.is_missing())
-            .map(|grant| grant.path.clone())
+    /// Blocks. Take it after [`Grants::confinement`], which may create some of the paths.
+    pub fn path_states(&self) -> PathStates {
+        let granted = self.paths.iter().map(|grant| &*grant.path);
+        PathStates::of(granted.filter(|_| self.is_sandboxed), self.ignore_files())
+    }
+
+    /// Those above a folder that it may read. They say what in that folder is private, and
+    /// [`files::list`] lists nothing without them.
+    fn ignore_files(&self) -> Vec<PathBuf> {
+        let readable = (self.paths.iter()).filter(|grant| {
+            self.is_sandboxed
+                && !self.runs_untrusted_code
+                && grant.path.is_dir()
+                && self.allows(grant)
+        });
+        readable
+            .flat_map(|grant| files::enclosing_ignore_files(&sys::real_path(&grant.path)))
             .collect()
+    }
+
+    /// A folder of that name would keep every program from creating the file.
+    fn is_missing_file(&self, grant: &Grant) -> bool {
+        grant.access == Access::Write
+            && !grant.path.exists()
+            && Some(&grant.path) != self.data_dir.as_ref()
+            && paths::is_named_like_a_file(&grant.path)
     }
 
     /// Blocks, and creates the folders to write that are missing. Links are followed anew for each
@@ -207,7 +245,11 @@ impl Grants {
             ..Confinement::default()
         };
         for grant in self.all_paths() {
-            if grant.access == Access::Write && !grant.path.exists() && self.allows(&grant) {
+            if grant.access == Access::Write
+                && !grant.path.exists()
+                && self.allows(&grant)
+                && !self.is_missing_file(&grant)
+            {
                 let _ = fs::create_dir_all(&grant.path);
             }
             // Both as it is written and as it is handed over, in case a link has changed between.
@@ -229,6 +271,11 @@ impl Grants {
                 .push(real);
             }
         }
+        let ignore_files = self.ignore_files().into_iter();
+        // A link in place of one is refused when the worker confines itself.
+        confinement
+            .read
+            .extend(ignore_files.filter(|file| file.is_file()));
         confinement.write.extend(
             self.data_dir
                 .as_deref()
@@ -324,12 +371,6 @@ impl Grants {
     }
 }
 
-impl Grant {
-    fn is_missing(&self) -> bool {
-        self.access == Access::Read && !self.path.exists()
-    }
-}
-
 /// The value of a variable that a plugin asks for, where it may have it.
 pub fn declared_variable(variable: &str, plugin: &str, config: &Config) -> Option<OsString> {
     let value = env::var_os(variable)?;
@@ -339,43 +380,5 @@ pub fn declared_variable(variable: &str, plugin: &str, config: &Config) -> Optio
             .any(|chosen| chosen == variable)
             .then_some(value),
         None => (!config.is_secret(&value)).then_some(value),
-    }
-}
-
-/// In the words of the config's keys.
-impl fmt::Display for Grants {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let paths = |access| -> Vec<&PathBuf> {
-            let granted = self.paths.iter().filter(|grant| self.allows(grant));
-            granted
-                .filter(|grant| grant.access == access)
-                .map(|grant| &grant.path)
-                .collect()
-        };
-        let env: Vec<&String> = self
-            .env
-            .iter()
-            .map(|(name, _)| name)
-            .chain(&self.unset_env)
-            .collect();
-        if !self.is_sandboxed {
-            return write!(f, "sandbox = false, env = {env:?}");
-        }
-        let (
-            read,
-            write,
-            Self {
-                network, programs, ..
-            },
-        ) = (paths(Access::Read), paths(Access::Write), self);
-        let own = if self.runs_untrusted_code {
-            "a temporary folder for each call"
-        } else {
-            "its data and temporary folders"
-        };
-        write!(
-            f,
-            "{own}, and read = {read:?}, write = {write:?}, network = {network}, env = {env:?}, programs = {programs}"
-        )
     }
 }

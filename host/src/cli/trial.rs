@@ -1,0 +1,144 @@
+//! Starts an installed entry as a desktop client does, and compares it with what `check` finds in
+//! this shell.
+
+use std::{collections::BTreeSet, env, ffi::OsString, time::Duration};
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use serde_json::Value;
+
+use super::arguments::{Arguments, Command};
+use crate::{
+    app::Survey,
+    client::{Client, Options, Patience, Target},
+    config::Config,
+    install::Entry,
+    plugins::Plugin,
+    sys,
+};
+
+/// About what a desktop client allows.
+const START_TIME: Duration = Duration::from_secs(30);
+
+/// The variables that choose what is served, each with the flag that beats it.
+const OWN_VARIABLES: [(&str, &str); 4] = [
+    ("ZMCP_CONFIG", "--config"),
+    ("ZMCP_PLUGINS", "--plugins"),
+    ("ZMCP_PROMPTS", "--prompts"),
+    ("ZMCP_RESOURCES", "--resources"),
+];
+
+pub struct Trial {
+    /// How many the client gets.
+    pub tools: usize,
+    /// What is served in this shell and not to the client, by its kind.
+    pub lacking: Vec<(&'static str, Vec<String>)>,
+    /// The variables that zmcp uses in this shell, and that the client does not give it.
+    pub variables: Vec<String>,
+    /// What the client's zmcp logs, and `check` does not report.
+    pub warnings: Vec<String>,
+}
+
+impl Trial {
+    pub async fn of(entry: &Entry) -> Result<Self> {
+        let own = (entry.env.iter()).map(|(name, value)| (name.into(), value.into()));
+        let mut env = sys::desktop_environment();
+        env.extend(own);
+        env.extend(
+            [("ZMCP_LOG", "warn"), ("ZMCP_LOG_FORMAT", "json")]
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+        let target = Target::Bare {
+            command: entry.command().into_iter().map(OsString::from).collect(),
+            env: env.clone(),
+            folder: "/".into(),
+        };
+        let patience = Patience {
+            time: START_TIME,
+            setting: None,
+        };
+        let client = Client::connect(&target, Options::new(patience)).await?;
+        let trial = Self::compare(&client, entry, &env).await;
+        client.close().await;
+        trial
+    }
+
+    async fn compare(client: &Client, entry: &Entry, env: &[(OsString, OsString)]) -> Result<Self> {
+        // Before the client's lists are read, so that its upstreams have had as long to start.
+        let survey = Survey::of(config_in_this_shell(entry)?).await;
+        let (catalog, tools) = (&survey.catalog, client.tools().await?);
+        let lacking = [
+            ("tools", missing(catalog.tools.keys(), &tools, "name")),
+            (
+                "prompts",
+                missing(catalog.prompts.keys(), &client.prompts().await?, "name"),
+            ),
+            (
+                "resources",
+                missing(
+                    catalog.resources.keys().chain(survey.files.files.keys()),
+                    &client.resources().await?,
+                    "uri",
+                ),
+            ),
+        ];
+        let own = (OWN_VARIABLES.into_iter())
+            .filter(|(_, flag)| entry.arguments.iter().all(|argument| argument != flag))
+            .map(|(variable, _)| variable);
+        let used: BTreeSet<&str> = (survey.plugins.iter().flat_map(Plugin::variables))
+            .chain(catalog.config.variables())
+            .map(String::as_str)
+            .chain(own)
+            .collect();
+        let is_lacking = |name: &&str| {
+            env::var_os(name).is_some_and(|value| !value.is_empty())
+                && env.iter().all(|(given, _)| given != name)
+                && !sys::PLAIN_VARIABLES.contains(name)
+        };
+        let known: Vec<String> = survey.problems.iter().map(ToString::to_string).collect();
+        let logged = client.last_stderr().into_iter().filter_map(|line| {
+            Some(
+                serde_json::from_str::<Value>(&line).ok()?["message"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        });
+        Ok(Self {
+            tools: tools.len(),
+            lacking: lacking
+                .into_iter()
+                .filter(|(_, names)| !names.is_empty())
+                .collect(),
+            variables: used
+                .into_iter()
+                .filter(is_lacking)
+                .map(str::to_owned)
+                .collect(),
+            warnings: logged.filter(|message| !known.contains(message)).collect(),
+        })
+    }
+}
+
+/// The entry may have kept arguments that this `install` was not given.
+fn config_in_this_shell(entry: &Entry) -> Result<Config> {
+    let arguments = Arguments::try_parse_from(entry.command())?;
+    let Command::Serve(serve) = arguments.command.unwrap_or(Command::Serve(arguments.serve)) else {
+        bail!("its arguments do not start a server");
+    };
+    Ok(Config::inspect(&serve.into_overrides())?.0)
+}
+
+fn missing<'a>(
+    expected: impl Iterator<Item = &'a String>,
+    listed: &[Value],
+    key: &str,
+) -> Vec<String> {
+    let listed: BTreeSet<&str> = listed
+        .iter()
+        .filter_map(|entry| entry[key].as_str())
+        .collect();
+    expected
+        .filter(|name| !listed.contains(name.as_str()))
+        .cloned()
+        .collect()
+}

@@ -1,0 +1,209 @@
+//! Turns an edit of `zmcp.toml` into the next config of a running server.
+//!
+//! A mistake stays local, and fails closed: the entry that has it is off, and the rest of the edit
+//! applies. So a typo in one table never keeps a token or a grant that another table takes away.
+
+use super::{
+    Config, Overrides,
+    file::{Mistake, Place},
+};
+use crate::problem::Problem;
+
+impl Config {
+    /// Blocks. The error is for a file that says nothing at all, where this config stays in force:
+    /// falling back to the defaults would lift the operator's restrictions.
+    pub fn edited(&self, overrides: &Overrides) -> Result<Self, Problem> {
+        let reading = Self::read(overrides)
+            .map_err(|error| Problem::new(&self.file, format!("{error:#}")))?;
+        if let Some(problem) = reading.unreadable {
+            return Err(problem);
+        } else if self.has_file && !reading.config.has_file {
+            return Err(Problem::new(&self.file, "it is gone"));
+        } else if reading.is_empty && reading.config != *self {
+            return Err(Problem::new(&self.file, "it is empty"));
+        }
+        let mut next = reading.config;
+        if !reading.has_keys {
+            // It may be the header that a generator writes first, or all may be commented out.
+            let defaults = next.clone();
+            next.keep_restrictions_of(self);
+            if next != defaults {
+                next.problems.push(Problem::new(
+                    &self.file,
+                    "it has only comments, so what it restricted stays off; to return to the defaults, leave a `[server]` line in it",
+                ));
+            }
+        }
+        for Mistake { place, flaw } in reading.mistakes {
+            let consequence = next.contain(&place, self);
+            let problem = flaw.in_file(&self.file);
+            next.problems
+                .push(problem.adding(&format!("; until that is corrected, {consequence}")));
+        }
+        next.problems.extend(reading.unusable_folders);
+        next.keep_fixed_parts_of(self);
+        Ok(next)
+    }
+
+    /// Turns off the entry that has a mistake. Returns what that means, for the log.
+    fn contain(&mut self, place: &Place, running: &Self) -> String {
+        let (section, key) = match place {
+            Place::Entry { section, key } => (section.as_str(), key.as_str()),
+            Place::TopLevel { names } => {
+                self.suspended_plugins.extend(names.iter().cloned());
+                self.keep_restrictions_of(running);
+                return "what the file restricted before stays off".to_owned();
+            }
+        };
+        match (section, key) {
+            ("plugins", name) => {
+                self.suspended_plugins.insert(name.to_owned());
+                format!("the plugin `{name}` is off")
+            }
+            ("upstreams", name) => {
+                self.upstreams.entry(name.to_owned()).or_default().enabled = false;
+                format!("the upstream `{name}` is off")
+            }
+            ("tools", name) => {
+                if let Some(tool) = self.tools.remove(name) {
+                    self.suspended_tools.push((name.to_owned(), tool));
+                } else if self.all_virtual_tools().all(|(other, _)| other != name) {
+                    // Its `from` is unusable, so its raw tool may be any plugin's.
+                    self.keep_plugins_off(running);
+                }
+                self.keep_raw_tools_hidden(running);
+                format!("the virtual tool `{name}` is off")
+            }
+            ("auth", "local") => {
+                self.auth.local = None;
+                "the caller over stdio has no identity".to_owned()
+            }
+            ("auth", _) => {
+                // A token with a mistake has been left out whole, and the first one closes the port.
+                self.auth.tokens.get_or_insert_default();
+                if key == "jwt" {
+                    self.auth.jwt = None;
+                    "no JWT is accepted".to_owned()
+                } else {
+                    "that token is not accepted".to_owned()
+                }
+            }
+            ("folders", _) => {
+                self.keep_home_folders_out(running);
+                "that folder is not served".to_owned()
+            }
+            ("limits", _) => {
+                self.limits.raise_none_above(&running.limits);
+                "no limit is raised".to_owned()
+            }
+            ("audit", _) => {
+                self.keep_auditing(running);
+                "the audit log stays on".to_owned()
+            }
+            _ => "that value is left out".to_owned(),
+        }
+    }
+
+    /// For a file in which a missing table may only be misspelt or not written yet. What it takes
+    /// away is taken away, and leaving something out allows nothing new.
+    fn keep_restrictions_of(&mut self, running: &Self) {
+        let restricted = (running.plugins.iter())
+            .filter(|(_, table)| !table.only_renames())
+            .map(|(name, _)| name)
+            .chain(&running.suspended_plugins);
+        let missing = restricted.filter(|name| !self.plugins.contains_key(*name));
+        self.suspended_plugins.extend(missing.cloned());
+        self.keep_plugins_off(running);
+        self.keep_raw_tools_hidden(running);
+        self.keep_home_folders_out(running);
+        self.keep_auditing(running);
+        self.limits.raise_none_above(&running.limits);
+    }
+
+    fn keep_plugins_off(&mut self, running: &Self) {
+        let disabled = (running.plugins.iter())
+            .filter(|(_, table)| !table.enabled)
+            .map(|(name, _)| name);
+        let off = disabled.chain(&running.suspended_plugins);
+        self.suspended_plugins.extend(off.cloned());
+    }
+
+    fn keep_raw_tools_hidden(&mut self, running: &Self) {
+        for (name, tool) in running.all_virtual_tools() {
+            let is_kept = |(kept_name, kept): &(String, _)| kept_name == name && kept == tool;
+            if !self.tools.contains_key(name) && !self.suspended_tools.iter().any(is_kept) {
+                self.suspended_tools.push((name.clone(), tool.clone()));
+            }
+        }
+    }
+
+    /// The home's folders stand in for a key of `[folders]` that is missing.
+    fn keep_home_folders_out(&mut self, running: &Self) {
+        for (name, folders, served) in [
+            (
+                "plugins",
+                &mut self.folders.plugins,
+                &running.folders.plugins,
+            ),
+            (
+                "prompts",
+                &mut self.folders.prompts,
+                &running.folders.prompts,
+            ),
+            (
+                "resources",
+                &mut self.folders.resources,
+                &running.folders.resources,
+            ),
+        ] {
+            let in_home = self.places.home.join(name);
+            folders.retain(|folder| *folder != in_home || served.contains(folder));
+        }
+    }
+
+    fn keep_auditing(&mut self, running: &Self) {
+        if self.audit_file.is_none() {
+            self.audit_file.clone_from(&running.audit_file);
+        }
+    }
+
+    /// Puts back what cannot change while the server runs, with a problem for each such change.
+    fn keep_fixed_parts_of(&mut self, running: &Self) {
+        let mut needs_restart = Vec::new();
+        macro_rules! keep {
+            ($($table:ident.$key:ident),*) => {$(
+                if self.$table.$key != running.$table.$key {
+                    self.$table.$key.clone_from(&running.$table.$key);
+                    needs_restart.push(concat!(stringify!($table), ".", stringify!($key)));
+                }
+            )*};
+        }
+        keep!(server.listen, server.signing_key);
+        keep!(
+            limits.message_size,
+            limits.calls_in_flight,
+            limits.open_streams,
+            limits.shutdown_timeout
+        );
+        keep!(
+            limits.connections,
+            limits.request_timeout,
+            limits.unsent_size,
+            limits.sessions,
+            limits.session_lifetime
+        );
+        self.problems.extend(
+            needs_restart.into_iter().map(|key| {
+                Problem::new(&self.file, format!("the change to `{key}` needs a restart"))
+            }),
+        );
+        // Fail closed: removing the last token must not open the port to everyone.
+        if running.auth.is_required() && !self.auth.is_required() {
+            self.auth.tokens = Some(Vec::new());
+            self.problems.push(Problem::new(
+                &self.file,
+                "no token is accepted any more; serving HTTP without one needs a restart",
+            ));
+        }
+    }
+}

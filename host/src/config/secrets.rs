@@ -1,0 +1,52 @@
+//! Collects the secrets that the config holds or names.
+
+use std::collections::BTreeMap;
+
+use super::{file::File, variables::Variable};
+use crate::secrets::rule;
+
+/// The secrets, by the plugin or upstream that is given them. zmcp's own are under the empty name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SecretValues(BTreeMap<String, Vec<String>>);
+
+impl SecretValues {
+    pub(super) fn of(file: &File, variables: &[Variable]) -> Self {
+        let mut all = Self::default();
+        let tokens = file.auth.static_tokens().iter().map(|each| &each.token);
+        let signing_key = file.server.signing_key.iter().map(|key| &key.0);
+        all.add("", tokens.chain(signing_key).cloned());
+        for (name, plugin) in &file.plugins {
+            all.add(name, rule::in_members(&plugin.settings));
+        }
+        for (name, upstream) in &file.upstreams {
+            all.add(name, upstream.secrets());
+        }
+        for tool in file.tools.values() {
+            all.add(&tool.from.source, tool.secrets());
+        }
+        // The variable's name may say what the key does not, as in `X-Shop = "${SHOP_TOKEN}"`.
+        for Variable { name, value, keys } in variables {
+            let source = match &keys[..] {
+                [section, tool, ..] if section == "tools" => {
+                    file.tools.get(tool).map_or("", |tool| &tool.from.source)
+                }
+                [section, source, ..] if section == "plugins" || section == "upstreams" => source,
+                _ => continue,
+            };
+            all.add(source, rule::in_value(name, value));
+        }
+        all
+    }
+
+    pub fn given_to(&self, source: &str) -> &[String] {
+        self.0.get(source).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn by_source(&self) -> impl Iterator<Item = (&str, &[String])> {
+        (self.0.iter()).map(|(source, secrets)| (source.as_str(), secrets.as_slice()))
+    }
+
+    fn add(&mut self, source: &str, secrets: impl IntoIterator<Item = String>) {
+        self.0.entry(source.to_owned()).or_default().extend(secrets);
+    }
+}

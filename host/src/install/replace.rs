@@ -1,0 +1,124 @@
+//! Replaces a file that another program writes too, and keeps its owner, its mode and its links.
+
+use std::{
+    fs::{self, File, Metadata},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+use crate::sys;
+
+/// Links may form a loop.
+const MAX_LINKS: usize = 16;
+
+pub enum Saved {
+    Unchanged,
+    Created,
+    Updated { backup: PathBuf },
+}
+
+pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+/// Returns `None`, and changes nothing, where the file no longer holds `expected`.
+pub fn replace(path: &Path, expected: Option<&[u8]>, contents: &[u8]) -> io::Result<Option<Saved>> {
+    if expected == Some(contents) {
+        return Ok(Some(Saved::Unchanged));
+    }
+    let path = destination(path);
+    match expected {
+        None => create(&path, contents),
+        Some(expected) => update(&path, expected, contents),
+    }
+}
+
+/// Where a path's links lead, also where the last one leads to a file that does not exist yet.
+fn destination(path: &Path) -> PathBuf {
+    let mut path = sys::real_path(path);
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = path.read_link() else { break };
+        path = sys::real_path(&path.with_file_name("").join(target));
+    }
+    path
+}
+
+/// It and its new folders belong to whoever owns the folder that they are in, also under `sudo`.
+fn create(path: &Path, contents: &[u8]) -> io::Result<Option<Saved>> {
+    let folder = path.parent().unwrap_or(path);
+    let missing: Vec<&Path> = folder
+        .ancestors()
+        .take_while(|step| !step.exists())
+        .collect();
+    let owner = missing
+        .last()
+        .and_then(|top| top.parent())
+        .unwrap_or(folder)
+        .metadata()?;
+    fs::create_dir_all(folder)?;
+    let file = staged(path, contents)?;
+    for new in missing.into_iter().chain([file.path()]) {
+        // Only root can give a file away. Anyone else rightly owns what they create.
+        let _ = sys::copy_owner(&owner, new);
+    }
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+        persisted => Ok(persisted.map(|_| Some(Saved::Created))?),
+    }
+}
+
+fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<Saved>> {
+    let metadata = match path.metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        metadata => metadata?,
+    };
+    let (replacement, has_same_owner) = staged_like(&metadata, path, contents)?;
+    let backup = free_backup_name(path);
+    staged_like(&metadata, path, expected)?
+        .0
+        .persist_noclobber(&backup)?;
+    // Last of all, so that next to no time is left for a save to fall between this and the rename.
+    if read_if_present(path)?.as_deref() != Some(expected) {
+        return fs::remove_file(backup).map(|()| None);
+    }
+    if has_same_owner && !sys::has_hard_links(&metadata) {
+        replacement.persist(path)?;
+    } else {
+        // A rename is safer against a crash, but would lose the owner or the other names.
+        let mut file = File::create(path)?;
+        file.write_all(contents).and_then(|()| file.sync_all())?;
+    }
+    Ok(Some(Saved::Updated { backup }))
+}
+
+fn free_backup_name(path: &Path) -> PathBuf {
+    let numbered = (2..).map(|number| format!("{number}.bak"));
+    (["bak".to_owned()].into_iter().chain(numbered))
+        .map(|extension| path.with_added_extension(extension))
+        .find(|name| name.symlink_metadata().is_err())
+        .unwrap_or_default()
+}
+
+/// With the mode of `model`, and whether it could be given the same owner too.
+fn staged_like(
+    model: &Metadata,
+    path: &Path,
+    contents: &[u8],
+) -> io::Result<(NamedTempFile, bool)> {
+    let file = staged(path, contents)?;
+    let has_same_owner = sys::copy_owner(model, file.path()).is_ok();
+    file.as_file().set_permissions(model.permissions())?;
+    Ok((file, has_same_owner))
+}
+
+/// A temporary file beside `path`, which is on the disk.
+fn staged(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(contents)?;
+    file.as_file().sync_all().map(|()| file)
+}

@@ -1,0 +1,194 @@
+//! Lists folders and reads text by the rules that zmcp has for resources. It needs the `files`
+//! feature.
+
+mod rules;
+
+use std::{
+    collections::HashMap,
+    fs::{self, DirEntry, Metadata},
+    path::{Path, PathBuf},
+};
+
+use rules::Rules;
+pub use rules::enclosing_ignore_files;
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Listing {
+    /// In no particular order.
+    pub files: Vec<ListedFile>,
+    pub problems: Vec<Unlisted>,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ListedFile {
+    pub path: PathBuf,
+    /// Where the file really is, for a link or a file in a Kubernetes volume.
+    pub target: Option<PathBuf>,
+    pub metadata: Metadata,
+}
+
+/// Why a folder is left out. The path is its own, or that of its ignore file.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Unlisted {
+    pub path: PathBuf,
+    pub line: Option<usize>,
+    pub reason: String,
+}
+
+/// A folder that is still to be read.
+struct Folder {
+    /// As it is listed.
+    path: PathBuf,
+    /// The same, but for a folder in a Kubernetes volume.
+    real: PathBuf,
+    rules: Rules,
+}
+
+/// The regular files under `root`, which must be canonical. It leaves out what is hidden, what an
+/// ignore file names, and links to anything that is not listed itself. The ignore files are those
+/// inside `root` and its [`enclosing_ignore_files`].
+///
+/// `wants` is asked about each other path, with whether it is a folder, before that is read.
+pub fn list(root: &Path, mut wants: impl FnMut(&Path, bool) -> bool) -> Listing {
+    let (mut listing, mut links, mut folders) = (Listing::default(), Vec::new(), Vec::new());
+    if wants(root, true) {
+        match Rules::enclosing(root) {
+            Ok(rules) => folders.push(Folder {
+                path: root.to_owned(),
+                real: root.to_owned(),
+                rules,
+            }),
+            Err(problem) => listing.problems.push(problem),
+        }
+    }
+    let mut is_ignored_from_above = false;
+    while let Some(mut folder) = folders.pop() {
+        let entries = folder.read().unwrap_or_else(|problem| {
+            listing.problems.push(problem);
+            Vec::new()
+        });
+        for entry in entries {
+            let (path, real) = (folder.path.join(entry.file_name()), entry.path());
+            let Some(kind) = entry.file_type().ok().filter(|_| !is_hidden(&path)) else {
+                continue;
+            };
+            if let Some(rules_folder) = folder.rules.ignoring(&path, kind.is_dir()) {
+                is_ignored_from_above |= !rules_folder.starts_with(root);
+                continue;
+            }
+            let is_in_volume = real != path;
+            if !wants(&real, kind.is_dir())
+                || is_in_volume && !kind.is_dir() && !wants(&path, false)
+            {
+                continue;
+            }
+            if kind.is_dir() {
+                let rules = folder.rules.clone();
+                folders.push(Folder { path, real, rules });
+            } else if kind.is_symlink() {
+                links.push(path);
+            } else if let Some(metadata) = entry.metadata().ok().filter(Metadata::is_file) {
+                listing.files.push(ListedFile {
+                    path,
+                    target: is_in_volume.then_some(real),
+                    metadata,
+                });
+            }
+        }
+    }
+    let has_links = !links.is_empty();
+    let linked = follow(links, &listing.files);
+    listing.files.extend(linked);
+    let reason = if is_ignored_from_above {
+        "nothing in it is listed, because of the ignore rules of the repository that it is in; an .ignore file in it can take them back, with a line such as `!*.md`"
+    } else {
+        "nothing in it is listed, because links that lead out of it are not followed; give the folder that they lead to"
+    };
+    if listing.files.is_empty() && (is_ignored_from_above || has_links) {
+        listing.problems.push(Unlisted {
+            path: root.to_owned(),
+            line: None,
+            reason: reason.to_owned(),
+        });
+    }
+    listing
+}
+
+impl Folder {
+    /// Adds its own ignore rules to those of the folders above it, and returns its entries.
+    fn read(&mut self) -> Result<Vec<DirEntry>, Unlisted> {
+        self.rules.add_those_of(&self.path)?;
+        let read = |folder: &Path| {
+            let entries = fs::read_dir(folder).map_err(|error| Unlisted {
+                path: self.path.clone(),
+                line: None,
+                reason: format!("cannot list it: {error}"),
+            });
+            entries.map(|entries| entries.flatten().collect::<Vec<_>>())
+        };
+        let mut entries = read(&self.real)?;
+        // Kubernetes keeps a ConfigMap's files in a hidden folder that `..data` leads to, and has a
+        // link for each in the visible one.
+        let current_version = (entries.iter())
+            .find(|entry| entry.file_name() == "..data")
+            .and_then(|link| link.path().canonicalize().ok())
+            .filter(|version| version.parent() == Some(&self.real) && is_hidden_twice(version));
+        if let Some(version) = current_version {
+            let is_linked = |entry: &DirEntry| {
+                let link = self.real.join(entry.file_name()).read_link();
+                link.is_ok_and(|to| to == Path::new("..data").join(entry.file_name()))
+            };
+            entries.retain(|entry| !is_linked(entry));
+            entries.extend(read(&version)?.into_iter().filter(is_linked));
+        }
+        Ok(entries)
+    }
+}
+
+/// Only Kubernetes starts a name with two dots, so `..data` cannot lead into `.git` or `.ssh`.
+fn is_hidden_twice(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
+}
+
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A link is listed only where the file that it leads to is, so it reveals nothing more.
+fn follow(links: Vec<PathBuf>, files: &[ListedFile]) -> Vec<ListedFile> {
+    if links.is_empty() {
+        return Vec::new();
+    }
+    let listed: HashMap<&Path, &Metadata> = files
+        .iter()
+        .map(|file| (file.target.as_deref().unwrap_or(&file.path), &file.metadata))
+        .collect();
+    let follow = |path: PathBuf| {
+        let target = path.canonicalize().ok()?;
+        Some(ListedFile {
+            path,
+            metadata: Metadata::clone(listed.get(target.as_path())?),
+            target: Some(target),
+        })
+    };
+    links.into_iter().filter_map(follow).collect()
+}
+
+/// What to say where [`decode`] fails.
+pub const NOT_TEXT: &str = "it is not UTF-8 text; save it as UTF-8";
+
+/// Decodes UTF-8, or UTF-16 with a byte order mark. `None` where the bytes are not text.
+pub fn decode(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!malformed && !text.contains('\0')).then_some(text)
+}
+
+/// Like [`decode`], with `\n` for every line ending: for files that are parsed.
+pub fn decode_lines(bytes: &[u8]) -> Option<String> {
+    Some(decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
+}

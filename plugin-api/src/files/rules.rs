@@ -1,0 +1,105 @@
+//! Reads `.gitignore` and `.ignore` files. Where one cannot be read, nothing that it rules is listed.
+//!
+//! The ignore crate's own walker would carry on, and it does not read the UTF-16 that PowerShell writes.
+
+use std::{
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::{NOT_TEXT, Unlisted, decode_lines};
+
+/// A later one overrides an earlier one.
+const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
+/// In a repository's top folder. The others override it.
+const EXCLUDE_FILE: &str = ".git/info/exclude";
+
+/// The ignore rules of a folder and of those above it, outermost first.
+#[derive(Clone, Default)]
+pub struct Rules(Vec<Rc<Gitignore>>);
+
+/// The ignore files that rule `root` from outside, whether or not they exist: those from the top of
+/// its git repository down to the folder above it. `root` must be canonical.
+pub fn enclosing_ignore_files(root: &Path) -> Vec<PathBuf> {
+    let by_folder = enclosing(root).into_iter();
+    by_folder.flat_map(|(_, files)| files).collect()
+}
+
+/// Each folder from the repository's top to `root`, with its files.
+fn enclosing(root: &Path) -> Vec<(&Path, Vec<PathBuf>)> {
+    let Some(depth) = root
+        .ancestors()
+        .position(|folder| folder.join(".git").exists())
+    else {
+        return Vec::new();
+    };
+    let files_in = |(height, folder): (usize, &Path)| {
+        let names = (height == depth).then_some(EXCLUDE_FILE).into_iter();
+        let names = names.chain(IGNORE_FILES.into_iter().filter(|_| height > 0));
+        names.map(|name| folder.join(name)).collect()
+    };
+    let folders = root.ancestors().take(depth + 1).enumerate();
+    let mut by_folder: Vec<_> = folders.map(|each| (each.1, files_in(each))).collect();
+    by_folder.reverse();
+    by_folder
+}
+
+impl Rules {
+    /// None count where they ignore `root` itself, as the `*` of a dotfiles repository does: the
+    /// folder is then no part of that repository.
+    pub fn enclosing(root: &Path) -> Result<Self, Unlisted> {
+        let mut rules = Self::default();
+        for (folder, mut files) in enclosing(root) {
+            if rules.ignoring(folder, true).is_some() {
+                return Ok(Self::default());
+            }
+            // git follows no link to one either.
+            files.retain(|path| path.is_file() && !path.is_symlink());
+            rules.add(folder, files)?;
+        }
+        Ok(rules)
+    }
+
+    pub fn add_those_of(&mut self, folder: &Path) -> Result<(), Unlisted> {
+        let files = IGNORE_FILES.map(|name| folder.join(name)).into_iter();
+        self.add(folder, files.filter(|path| path.is_file()).collect())
+    }
+
+    /// The folder whose rules ignore a path, if any do.
+    pub fn ignoring(&self, path: &Path, is_folder: bool) -> Option<&Path> {
+        let (rules, verdict) = (self.0.iter().rev())
+            .map(|rules| (rules, rules.matched(path, is_folder)))
+            .find(|(_, verdict)| !verdict.is_none())?;
+        verdict.is_ignore().then(|| rules.path())
+    }
+
+    fn add(&mut self, folder: &Path, files: Vec<PathBuf>) -> Result<(), Unlisted> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let unusable = |path: &Path, line, reason: &dyn Display| Unlisted {
+            path: path.to_owned(),
+            line,
+            reason: format!("its folder is not served, because {reason}"),
+        };
+        let mut builder = GitignoreBuilder::new(folder);
+        for path in files {
+            let bytes = fs::read(&path).map_err(|error| unusable(&path, None, &error))?;
+            let rules = decode_lines(&bytes).ok_or_else(|| unusable(&path, None, &NOT_TEXT))?;
+            for (line, rule) in (1..).zip(rules.lines()) {
+                builder
+                    .add_line(None, rule)
+                    .map_err(|error| unusable(&path, Some(line), &error))?;
+            }
+        }
+        let rules = builder
+            .build()
+            .map_err(|error| unusable(folder, None, &error))?;
+        self.0.push(Rc::new(rules));
+        Ok(())
+    }
+}
