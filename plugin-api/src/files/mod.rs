@@ -15,7 +15,7 @@ pub use rules::enclosing_ignore_files;
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Listing {
-    /// In no particular order.
+    /// In no particular order, but that links come last.
     pub files: Vec<ListedFile>,
     pub problems: Vec<Unlisted>,
 }

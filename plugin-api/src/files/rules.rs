@@ -15,9 +15,6 @@ use super::{NOT_TEXT, Unlisted, decode_lines};
 
 /// A later one overrides an earlier one.
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
-/// In a repository's top folder. The others override it.
-const EXCLUDE_FILE: &str = ".git/info/exclude";
-
 /// The ignore rules of a folder and of those above it, outermost first.
 #[derive(Clone, Default)]
 pub struct Rules(Vec<Rc<Gitignore>>);
@@ -25,8 +22,10 @@ pub struct Rules(Vec<Rc<Gitignore>>);
 /// The ignore files that rule `root` from outside, whether or not they exist: those from the top of
 /// its git repository down to the folder above it. `root` must be canonical.
 pub fn enclosing_ignore_files(root: &Path) -> Vec<PathBuf> {
-    let by_folder = enclosing(root).into_iter();
-    by_folder.flat_map(|(_, files)| files).collect()
+    let by_folder = enclosing(root);
+    let pointers = by_folder.first().map(|(top, _)| exclude_file(top).1);
+    let files = by_folder.into_iter().flat_map(|(_, files)| files);
+    files.chain(pointers.into_iter().flatten()).collect()
 }
 
 /// Each folder from the repository's top to `root`, with its files.
@@ -38,14 +37,35 @@ fn enclosing(root: &Path) -> Vec<(&Path, Vec<PathBuf>)> {
         return Vec::new();
     };
     let files_in = |(height, folder): (usize, &Path)| {
-        let names = (height == depth).then_some(EXCLUDE_FILE).into_iter();
-        let names = names.chain(IGNORE_FILES.into_iter().filter(|_| height > 0));
-        names.map(|name| folder.join(name)).collect()
+        let own = IGNORE_FILES
+            .into_iter()
+            .filter(|_| height > 0)
+            .map(|name| folder.join(name));
+        // First, since the others override it.
+        let exclude = (height == depth).then(|| exclude_file(folder).0);
+        exclude.into_iter().chain(own).collect()
     };
     let folders = root.ancestors().take(depth + 1).enumerate();
     let mut by_folder: Vec<_> = folders.map(|each| (each.1, files_in(each))).collect();
     by_folder.reverse();
     by_folder
+}
+
+/// A repository's `info/exclude`, and the files that say where that is for a worktree or a submodule.
+fn exclude_file(top: &Path) -> (PathBuf, Vec<PathBuf>) {
+    let (mut git, mut pointers) = (top.join(".git"), Vec::new());
+    let mut follow = |pointer: PathBuf, prefix: &str| {
+        let text = (pointer.is_file()).then(|| fs::read_to_string(&pointer).ok())??;
+        let target = pointer
+            .with_file_name("")
+            .join(text.strip_prefix(prefix)?.trim());
+        pointers.push(pointer);
+        target.canonicalize().ok()
+    };
+    if let Some(own) = follow(git.clone(), "gitdir:") {
+        git = follow(own.join("commondir"), "").unwrap_or(own);
+    }
+    (git.join("info/exclude"), pointers)
 }
 
 impl Rules {

@@ -1,7 +1,7 @@
 //! Finds the documents under the roots. Nothing else can be searched or read.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::Metadata,
     path::{Path, PathBuf},
 };
@@ -67,14 +67,19 @@ impl Documents {
                 .map(|unlisted| (unlisted.path.display().to_string(), unlisted.reason)),
         );
         self.files.reserve(listing.files.len());
-        // By where each really is, so that a link to a listed file does not count twice.
+        // Links come last, and one only leads to a file that is listed anyway.
+        let mut targets = HashSet::new();
         for file in listing.files {
-            match file
-                .target
-                .unwrap_or(file.path)
-                .into_os_string()
-                .into_string()
-            {
+            let is_repeated = file.target.is_some_and(|target| {
+                target
+                    .to_str()
+                    .is_some_and(|target| self.files.contains_key(target))
+                    || !targets.insert(target)
+            });
+            if is_repeated {
+                continue;
+            }
+            match file.path.into_os_string().into_string() {
                 Ok(path) => _ = self.files.insert(path, Stamp::of(&file.metadata)),
                 Err(path) => self.problems.push((
                     path.display().to_string(),

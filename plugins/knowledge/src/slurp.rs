@@ -73,11 +73,12 @@ pub fn page(
 /// The documents that the paths name, each once.
 fn choose<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a str>> {
     let named = |given: &str| {
-        let real: Vec<_> = documents
-            .roots
-            .iter()
-            .filter_map(|root| root.join(given).canonicalize().ok())
+        let as_written = documents.roots.iter().map(|root| root.join(given));
+        let mut real: Vec<_> = (as_written.clone())
+            .filter_map(|path| path.canonicalize().ok())
             .collect();
+        // A file in a Kubernetes volume is listed by its link.
+        real.extend(as_written.filter(|path| !path.iter().any(|part| part == "..")));
         // A folder above the roots has them in it, but is not inside them.
         if !real
             .iter()
