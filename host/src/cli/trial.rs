@@ -85,10 +85,15 @@ impl Trial {
         let own = (OWN_VARIABLES.into_iter())
             .filter(|(_, flag)| entry.arguments.iter().all(|argument| argument != flag))
             .map(|(variable, _)| variable);
+        // Plugins would find other data for the client than they do here.
+        let usual_data = env::home_dir().unwrap_or_default().join(".local/share");
+        let moves_the_data =
+            cfg!(target_os = "linux") && !catalog.config.places.data.starts_with(usual_data);
         let used: BTreeSet<&str> = (survey.plugins.iter().flat_map(Plugin::variables))
             .chain(catalog.config.variables())
             .map(String::as_str)
             .chain(own)
+            .chain(moves_the_data.then_some("XDG_DATA_HOME"))
             .collect();
         let is_lacking = |name: &&str| {
             env::var_os(name).is_some_and(|value| !value.is_empty())

@@ -18,6 +18,10 @@ pub struct AuthConfig {
     pub jwt: Option<JwtConfig>,
     #[serde(deserialize_with = "local")]
     pub local: Option<Arc<Identity>>,
+    /// Set while a live edit has a mistake in `[auth.local]`. Serving that caller with no identity
+    /// would give them other data, such as the file store's root.
+    #[serde(skip)]
+    pub is_local_suspended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -44,7 +48,7 @@ pub struct JwtConfig {
 
 /// `[auth.local]`, or one of `[[auth.tokens]]`.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with a caller's `id`")]
 struct Written {
     token: Option<String>,
     #[serde(deserialize_with = "values::not_blank")]

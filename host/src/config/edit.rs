@@ -4,8 +4,8 @@
 //! applies. So a typo in one table never keeps a token or a grant that another table takes away.
 
 use super::{
-    Config, Overrides,
-    file::{Mistake, Place},
+    Config, Overrides, VirtualTool,
+    file::{Mistake, Stray},
 };
 use crate::problem::Problem;
 
@@ -25,6 +25,7 @@ impl Config {
         let mut next = reading.config;
         if !reading.has_keys {
             // It may be the header that a generator writes first, or all may be commented out.
+            next.secrets.add_all(&self.secrets);
             let defaults = next.clone();
             next.keep_restrictions_of(self);
             if next != defaults {
@@ -34,11 +35,25 @@ impl Config {
                 ));
             }
         }
-        for Mistake { place, flaw } in reading.mistakes {
-            let consequence = next.contain(&place, self);
-            let problem = flaw.in_file(&self.file);
-            next.problems
-                .push(problem.adding(&format!("; until that is corrected, {consequence}")));
+        if !reading.mistakes.is_empty() {
+            // A secret that is left out with a mistake is in use again once that is corrected.
+            next.secrets.add_all(&self.secrets);
+        }
+        if reading
+            .mistakes
+            .iter()
+            .any(|mistake| mistake.stray.is_some())
+        {
+            next.keep_restrictions_of(self);
+        }
+        for Mistake { flaw, entry, stray } in reading.mistakes {
+            let consequences = [
+                entry.map(|(section, key)| next.turn_off(&section, &key, self)),
+                stray.map(|stray| next.turn_off_what_may_be_meant(stray)),
+            ];
+            let consequences: Vec<String> = consequences.into_iter().flatten().collect();
+            let until = format!("; until that is corrected, {}", consequences.join(", and "));
+            next.problems.push(flaw.in_file(&self.file).adding(&until));
         }
         next.problems.extend(reading.unusable_folders);
         next.keep_fixed_parts_of(self);
@@ -46,15 +61,7 @@ impl Config {
     }
 
     /// Turns off the entry that has a mistake. Returns what that means, for the log.
-    fn contain(&mut self, place: &Place, running: &Self) -> String {
-        let (section, key) = match place {
-            Place::Entry { section, key } => (section.as_str(), key.as_str()),
-            Place::TopLevel { names } => {
-                self.suspended_plugins.extend(names.iter().cloned());
-                self.keep_restrictions_of(running);
-                return "what the file restricted before stays off".to_owned();
-            }
-        };
+    fn turn_off(&mut self, section: &str, key: &str, running: &Self) -> String {
         match (section, key) {
             ("plugins", name) => {
                 self.suspended_plugins.insert(name.to_owned());
@@ -65,18 +72,17 @@ impl Config {
                 format!("the upstream `{name}` is off")
             }
             ("tools", name) => {
-                if let Some(tool) = self.tools.remove(name) {
-                    self.suspended_tools.push((name.to_owned(), tool));
-                } else if self.all_virtual_tools().all(|(other, _)| other != name) {
-                    // Its `from` is unusable, so its raw tool may be any plugin's.
-                    self.keep_plugins_off(running);
+                match self.tools.remove(name) {
+                    Some(tool) => self.suspended_tools.push((name.to_owned(), tool)),
+                    // Its `from` is unusable, so it may be meant to guard any plugin's tool.
+                    None => self.keep_out_of_reach(running),
                 }
                 self.keep_raw_tools_hidden(running);
                 format!("the virtual tool `{name}` is off")
             }
             ("auth", "local") => {
-                self.auth.local = None;
-                "the caller over stdio has no identity".to_owned()
+                self.auth.is_local_suspended = true;
+                "calls over stdio are refused".to_owned()
             }
             ("auth", _) => {
                 // A token with a mistake has been left out whole, and the first one closes the port.
@@ -85,12 +91,12 @@ impl Config {
                     self.auth.jwt = None;
                     "no JWT is accepted".to_owned()
                 } else {
-                    "that token is not accepted".to_owned()
+                    "only tokens without a mistake are accepted".to_owned()
                 }
             }
             ("folders", _) => {
                 self.keep_home_folders_out(running);
-                "that folder is not served".to_owned()
+                "that key names no folder".to_owned()
             }
             ("limits", _) => {
                 self.limits.raise_none_above(&running.limits);
@@ -104,6 +110,18 @@ impl Config {
         }
     }
 
+    fn turn_off_what_may_be_meant(&mut self, Stray { tables, raw_tools }: Stray) -> String {
+        self.suspended_plugins.extend(tables);
+        let named = (raw_tools.into_iter()).map(|raw| {
+            (
+                format!("{}.{}", raw.source, raw.tool),
+                VirtualTool::over(raw),
+            )
+        });
+        self.suspended_tools.extend(named);
+        "no table that has gone lifts a restriction".to_owned()
+    }
+
     /// For a file in which a missing table may only be misspelt or not written yet. What it takes
     /// away is taken away, and leaving something out allows nothing new.
     fn keep_restrictions_of(&mut self, running: &Self) {
@@ -113,19 +131,24 @@ impl Config {
             .chain(&running.suspended_plugins);
         let missing = restricted.filter(|name| !self.plugins.contains_key(*name));
         self.suspended_plugins.extend(missing.cloned());
-        self.keep_plugins_off(running);
+        let had_identity = running.auth.local.is_some() || running.auth.is_local_suspended;
+        self.auth.is_local_suspended |= had_identity && self.auth.local.is_none();
         self.keep_raw_tools_hidden(running);
         self.keep_home_folders_out(running);
         self.keep_auditing(running);
         self.limits.raise_none_above(&running.limits);
     }
 
-    fn keep_plugins_off(&mut self, running: &Self) {
-        let disabled = (running.plugins.iter())
-            .filter(|(_, table)| !table.enabled)
-            .map(|(name, _)| name);
-        let off = disabled.chain(&running.suspended_plugins);
-        self.suspended_plugins.extend(off.cloned());
+    /// Keeps off each plugin that more callers could reach than before.
+    fn keep_out_of_reach(&mut self, running: &Self) {
+        let opened = running.plugins.iter().filter(|(name, earlier)| {
+            let scopes = &self.plugin(name).scopes;
+            !earlier.enabled || earlier.scopes.iter().any(|scope| !scopes.contains(scope))
+        });
+        let opened: Vec<String> = opened.map(|(name, _)| name.clone()).collect();
+        self.suspended_plugins.extend(opened);
+        self.suspended_plugins
+            .extend(running.suspended_plugins.iter().cloned());
     }
 
     fn keep_raw_tools_hidden(&mut self, running: &Self) {

@@ -20,13 +20,13 @@ use super::{
     AuthConfig, PluginConfig, RawName, UpstreamConfig, VirtualTool,
     limits::Limits,
     server::ServerConfig,
+    values,
     variables::{self, Unset, Variable},
 };
 use crate::{problem::Flaw, text};
 
 /// The tables that hold one table for each name.
 const NAMED_SECTIONS: [&str; 3] = ["plugins", "upstreams", "tools"];
-const OTHER_SECTIONS: [&str; 5] = ["server", "folders", "auth", "audit", "limits"];
 
 /// Each mistake costs another pass over its table, so the search gives up on a table after this many.
 const MAX_MISTAKES: usize = 200;
@@ -53,8 +53,11 @@ pub struct AuditConfig {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListedFolders {
+    #[serde(deserialize_with = "values::paths")]
     pub plugins: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
     pub prompts: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
     pub resources: Option<Vec<PathBuf>>,
 }
 
@@ -75,18 +78,34 @@ pub struct Parsed {
 
 #[derive(Debug)]
 pub struct Mistake {
-    pub place: Place,
     pub flaw: Flaw,
+    /// The section that it is in, such as `limits`, and its key or name there. `None` at the top level.
+    pub entry: Option<(String, String)>,
+    pub stray: Option<Stray>,
 }
 
-/// Where a mistake is.
-#[derive(Debug, PartialEq)]
-pub enum Place {
-    /// In a section such as `limits`, under this key or name of it.
-    Entry { section: String, key: String },
-    /// At the top level, where it may be any section under a wrong name. The names are its own and
-    /// those of the tables inside it.
-    TopLevel { names: Vec<String> },
+/// What an unknown key holds. It may be a table under a wrong name, or a piece of one that has lost
+/// its header, so the mistake reaches further than the entry that it is in.
+#[derive(Debug, Default)]
+pub struct Stray {
+    /// The names of its tables, any of which may be a plugin's.
+    pub tables: Vec<String>,
+    /// Its strings of the form `SOURCE.TOOL`, any of which may be a `from`.
+    pub raw_tools: Vec<RawName>,
+}
+
+impl Stray {
+    fn collect(&mut self, key: &str, value: &DeValue) {
+        match value {
+            DeValue::String(text) => self.raw_tools.extend(RawName::try_from(text.to_string())),
+            DeValue::Table(table) => {
+                self.tables.push(key.to_owned());
+                (table.iter())
+                    .for_each(|(key, value)| self.collect(key.get_ref(), value.get_ref()));
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Fails where the file cannot be read or is not TOML. `resolvers` are those that an embedding
@@ -146,10 +165,8 @@ fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
                 offset.map(|offset| text::line_at(source, offset)),
                 format!("`{section}.{key}`: {reason}"),
             ),
-            place: Place::Entry {
-                section: section.to_owned(),
-                key,
-            },
+            entry: Some((section.to_owned(), key)),
+            stray: None,
         });
     }
     let mut parsed = Parsed {
@@ -168,30 +185,55 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Reads a part of the file, and notes what is wrong in it.
     fn read(&mut self, mut part: DeTable) -> Result<File, Flaw> {
+        let unset = variables::expand(&mut part, &mut self.parsed.variables);
+        if let Some(first) = unset.first()
+            && let [section, name, ..] = &first.keys[..]
+            && (section == "plugins" || section == "upstreams")
+        {
+            return Ok(self.read_as_disabled(part, (section, name), first));
+        }
         let mut removed = Vec::new();
         // The last first, so that removing an item of a list does not move those that are still to go.
-        for unset in variables::expand(&mut part, &mut self.parsed.variables)
-            .into_iter()
-            .rev()
-        {
-            let Unset { name, offset, keys } = unset;
-            let line = text::line_at(self.source, offset);
-            let message = format!("the environment variable {name} is not set");
-            if let [section, entry, ..] = &keys[..]
-                && let Some(file) = File::disabling(section, entry)
-            {
-                let kind = section.trim_end_matches('s');
-                let message = format!("{message}, so the {kind} `{entry}` is disabled");
-                self.parsed.problems.push(Flaw::new(line, message));
-                return Ok(file);
-            }
-            self.note(&part, &keys, Flaw::new(line, message));
+        for variable in unset.iter().rev() {
+            self.note(&variable.keys, self.describe(variable, ""), None);
             // One item of a list may have several, and must be removed only once.
-            let item = keys.iter().take(3).cloned().collect::<Vec<_>>();
-            if !removed.contains(&item) && remove(&mut part, &item) {
+            let item: Vec<String> = variable.keys.iter().take(3).cloned().collect();
+            if !removed.contains(&item) && remove(&mut part, &item).is_some() {
                 removed.push(item);
             }
         }
+        self.deserialize(part, removed)
+    }
+
+    /// For the table of a plugin or an upstream that needs a variable which is not set. The rest of
+    /// it is still read, for the secrets in it.
+    fn read_as_disabled(
+        &mut self,
+        part: DeTable,
+        (section, name): (&str, &str),
+        variable: &Unset,
+    ) -> File {
+        let kind = section.trim_end_matches('s');
+        let problem = self.describe(variable, &format!(", so the {kind} `{name}` is disabled"));
+        self.parsed.problems.push(problem);
+        // The missing value may be all that is wrong with a key.
+        let known_mistakes = self.parsed.mistakes.len();
+        let mut file = self.deserialize(part, Vec::new()).unwrap_or_default();
+        self.parsed.mistakes.truncate(known_mistakes);
+        if section == "plugins" {
+            file.plugins.entry(name.to_owned()).or_default().enabled = false;
+        } else {
+            file.upstreams.entry(name.to_owned()).or_default().enabled = false;
+        }
+        file
+    }
+
+    /// Removes one key with a mistake after another, until the rest can be read.
+    fn deserialize(
+        &mut self,
+        mut part: DeTable,
+        mut removed: Vec<Vec<String>>,
+    ) -> Result<File, Flaw> {
         loop {
             let deserializer = toml::de::Deserializer::from(Spanned::new(0..0, part.clone()));
             let error = match serde_path_to_error::deserialize(deserializer) {
@@ -208,6 +250,10 @@ impl Reader<'_> {
                 line_of(self.source, error.inner()),
                 format!("`{}`: {reason}", error.path()),
             );
+            let Some(value) = remove(&mut part, &keys).filter(|_| removed.len() < MAX_MISTAKES)
+            else {
+                return Err(flaw);
+            };
             // A required key that was removed here has been reported already.
             let was_removed = |earlier: &Vec<String>| {
                 earlier.split_last().is_some_and(|(last, table)| {
@@ -215,50 +261,36 @@ impl Reader<'_> {
                 })
             };
             if !removed.iter().any(was_removed) {
-                self.note(&part, &keys, flaw.clone());
-            }
-            if removed.len() >= MAX_MISTAKES || !remove(&mut part, &keys) {
-                return Err(flaw);
+                let stray = (keys.len() == 1 || reason.starts_with("unknown field")).then(|| {
+                    let mut stray = Stray::default();
+                    stray.collect(keys.last().map_or("", String::as_str), &value);
+                    stray
+                });
+                self.note(&keys, flaw, stray);
             }
             removed.push(keys);
         }
     }
 
-    fn note(&mut self, part: &DeTable, keys: &[String], flaw: Flaw) {
-        let is_section =
-            |name: &str| NAMED_SECTIONS.contains(&name) || OTHER_SECTIONS.contains(&name);
-        let place = match keys {
-            [section, key, ..] if is_section(section) => Place::Entry {
-                section: section.clone(),
-                key: key.clone(),
-            },
-            _ => {
-                let own = keys.first();
-                let inner = own
-                    .and_then(|own| part.get(own.as_str())?.get_ref().as_table())
-                    .into_iter()
-                    .flat_map(|table| table.keys().map(|key| key.get_ref().to_string()));
-                Place::TopLevel {
-                    names: own.cloned().into_iter().chain(inner).collect(),
-                }
-            }
+    fn describe(&self, Unset { name, offset, .. }: &Unset, consequence: &str) -> Flaw {
+        Flaw::new(
+            text::line_at(self.source, *offset),
+            format!("the environment variable {name} is not set{consequence}"),
+        )
+    }
+
+    fn note(&mut self, keys: &[String], flaw: Flaw, stray: Option<Stray>) {
+        let entry = match keys {
+            [section, key, ..] => Some((section.clone(), key.clone())),
+            _ => None,
         };
-        self.parsed.mistakes.push(Mistake { place, flaw });
+        // Only a mistake in an entry can be kept to that entry.
+        let stray = stray.or_else(|| entry.is_none().then(Stray::default));
+        self.parsed.mistakes.push(Mistake { flaw, entry, stray });
     }
 }
 
 impl File {
-    /// A file that only turns this plugin or upstream off. `None` for any other section.
-    fn disabling(section: &str, name: &str) -> Option<Self> {
-        let mut file = Self::default();
-        match section {
-            "plugins" => file.plugins.entry(name.to_owned()).or_default().enabled = false,
-            "upstreams" => file.upstreams.entry(name.to_owned()).or_default().enabled = false,
-            _ => return None,
-        }
-        Some(file)
-    }
-
     /// What is wrong between keys, each with its section and its name there.
     fn contradictions(&mut self, resolvers: &[String]) -> Vec<(&'static str, String, String)> {
         let tokens = (self.auth.remove_shared_tokens().into_iter())
@@ -293,17 +325,18 @@ fn offset_of(root: &DeTable, section: &str, key: &str) -> Option<usize> {
 }
 
 /// Removes the key that `keys` lead to or, where they lead into a list, that whole item of it.
-fn remove(table: &mut DeTable, keys: &[String]) -> bool {
-    let [key, rest @ ..] = keys else { return false };
+fn remove<'a>(table: &mut DeTable<'a>, keys: &[String]) -> Option<DeValue<'a>> {
+    let (key, rest) = keys.split_first()?;
     let index = rest.first().and_then(|index| index.parse::<usize>().ok());
-    match (table.get_mut(key.as_str()).map(Spanned::get_mut), index) {
-        (Some(DeValue::Table(within)), _) if !rest.is_empty() => remove(within, rest),
-        (Some(DeValue::Array(items)), Some(index)) if index < items.len() => {
-            let others = items.iter().enumerate().filter(|(at, _)| *at != index);
-            *items = others.map(|(_, item)| item.clone()).collect();
-            true
+    match (table.get_mut(key.as_str())?.get_mut(), index) {
+        (DeValue::Table(within), _) if !rest.is_empty() => remove(within, rest),
+        (DeValue::Array(items), Some(index)) if index < items.len() => {
+            let mut others = items.to_vec();
+            let item = others.remove(index);
+            *items = others.into_iter().collect();
+            Some(item.into_inner())
         }
-        _ => table.remove(key.as_str()).is_some(),
+        _ => table.remove(key.as_str()).map(Spanned::into_inner),
     }
 }
 

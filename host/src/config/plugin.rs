@@ -23,7 +23,9 @@ pub struct PluginConfig {
     pub memory: Size,
     pub sandbox: bool,
     /// Each of these five replaces what the plugin asks for.
+    #[serde(deserialize_with = "values::paths")]
     pub read: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
     pub write: Option<Vec<PathBuf>>,
     pub network: Option<bool>,
     pub env: Option<Vec<String>>,

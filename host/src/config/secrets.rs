@@ -1,13 +1,13 @@
 //! Collects the secrets that the config holds or names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{file::File, variables::Variable};
 use crate::secrets::rule;
 
 /// The secrets, by the plugin or upstream that is given them. zmcp's own are under the empty name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct SecretValues(BTreeMap<String, Vec<String>>);
+pub struct SecretValues(BTreeMap<String, BTreeSet<String>>);
 
 impl SecretValues {
     pub(super) fn of(file: &File, variables: &[Variable]) -> Self {
@@ -38,12 +38,18 @@ impl SecretValues {
         all
     }
 
-    pub fn given_to(&self, source: &str) -> &[String] {
-        self.0.get(source).map_or(&[], Vec::as_slice)
+    pub fn given_to(&self, source: &str) -> impl Iterator<Item = &String> {
+        self.0.get(source).into_iter().flatten()
     }
 
-    pub fn by_source(&self) -> impl Iterator<Item = (&str, &[String])> {
-        (self.0.iter()).map(|(source, secrets)| (source.as_str(), secrets.as_slice()))
+    pub fn by_source(&self) -> impl Iterator<Item = (&str, &BTreeSet<String>)> {
+        (self.0.iter()).map(|(source, secrets)| (source.as_str(), secrets))
+    }
+
+    pub(super) fn add_all(&mut self, other: &Self) {
+        for (source, secrets) in other.by_source() {
+            self.add(source, secrets.iter().cloned());
+        }
     }
 
     fn add(&mut self, source: &str, secrets: impl IntoIterator<Item = String>) {

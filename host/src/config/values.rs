@@ -1,5 +1,7 @@
 //! Kinds of value that several tables have.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
 use url::Url;
@@ -7,6 +9,17 @@ use url::Url;
 pub fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let text = Some(String::deserialize(deserializer)?).filter(|text| !text.trim().is_empty());
     text.ok_or_else(|| D::Error::custom("it is empty"))
+}
+
+/// An empty path, as an empty variable gives, would mean the folder of the config file itself.
+pub fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
+    let paths = Vec::<PathBuf>::deserialize(deserializer)?;
+    if paths.iter().any(|path| path.as_os_str().is_empty()) {
+        return Err(D::Error::custom(
+            "a path is empty; set its variable, or write \".\" for the folder of this file",
+        ));
+    }
+    Ok(Some(paths))
 }
 
 /// They go into a header, between quotes and spaces.

@@ -58,6 +58,24 @@ pub enum Injection {
 }
 
 impl VirtualTool {
+    /// One that says no more than which tool it stands in front of.
+    pub(super) fn over(from: RawName) -> Self {
+        Self {
+            from,
+            title: None,
+            description: None,
+            rename: BTreeMap::new(),
+            inject: BTreeMap::new(),
+            fixed: Map::new(),
+            input_schema: None,
+            read_only: None,
+            destructive: None,
+            idempotent: None,
+            open_world: None,
+            scopes: Vec::new(),
+        }
+    }
+
     /// The raw tool's arguments that no caller may set.
     pub fn protected(&self) -> impl Iterator<Item = &String> {
         self.inject.keys().chain(self.fixed.keys())

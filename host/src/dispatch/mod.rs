@@ -24,14 +24,19 @@ use zmcp_plugin_api::{
 };
 
 use crate::{
-    audit::Audit, catalog::KnownSecrets, config::Limits, plugins::Observer, protocol::Caller,
-    secrets::Redactor,
+    audit::Audit,
+    catalog::KnownSecrets,
+    config::Limits,
+    plugins::Observer,
+    protocol::Caller,
+    secrets::{Placeholders, Redactor},
 };
 
 /// What lasts from one call to the next.
 pub struct Dispatcher {
     pub audit: Arc<Audit>,
     pub rates: access::Rates,
+    pub placeholders: Arc<Placeholders>,
     hooks: Hooks,
 }
 
@@ -63,6 +68,7 @@ impl Dispatcher {
         Self {
             audit,
             rates: Default::default(),
+            placeholders: Arc::default(),
             hooks,
         }
     }

@@ -115,6 +115,13 @@ impl Dispatcher {
             .input
             .accept(arguments)
             .map_err(|reason| invalid(Fault::InvalidArguments, tool, reason))?;
+        if tool.spec.may_overwrite() && self.placeholders.occur_in(&arguments) {
+            return Err(invalid(
+                Fault::InvalidArguments,
+                tool,
+                "they have a `[hidden]` that stands for a secret in an earlier result, and saving it would destroy that secret; change the rest without writing that part again, or ask the user to".to_owned(),
+            ));
+        }
         if !self.hooks.policies.is_empty() {
             let raw_call = RawCall {
                 caller: call.caller.identity().map(|identity| (**identity).clone()),

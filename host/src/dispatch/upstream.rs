@@ -34,7 +34,10 @@ impl Call<'_> {
         hide_cookies();
         let mut params = json!({ "name": name, "arguments": arguments });
         if let Some(Input { responses, state }) = self.input {
-            (params["inputResponses"], params["requestState"]) = (responses.into(), state);
+            params["inputResponses"] = responses.into();
+            if !state.is_null() {
+                params["requestState"] = state;
+            }
         }
         let capabilities = ["elicitation", "sampling", "roots"]
             .into_iter()

@@ -62,7 +62,10 @@ impl Originals {
                 path.display()
             ));
         }
-        let table = (self.tables_without_spec.iter()).find(|table| is_alike(table, name))?;
+        let is_meant = |table: &&String| {
+            is_alike(table, name) || spec.tools.iter().any(|tool| tool["name"] == **table)
+        };
+        let table = self.tables_without_spec.iter().find(is_meant)?;
         Some(format!(
             "`[plugins.{table}]` may be meant for it, and does not apply to it; correct one of the two names, {or_own_table}"
         ))
@@ -81,8 +84,8 @@ fn offered(spec: &Spec) -> impl Iterator<Item = (&'static str, String)> {
     })
 }
 
-/// Whether a table's name is a library's with a typo, or as its file is spelt, or whether the
-/// library's is the table's with an addition such as ` (1)`.
+/// Whether a table's name is a library's with a typo, or as its file is spelt, or whether one is the
+/// other with an addition, as in `exec (1)` and `Copy of libexec`.
 fn is_alike(table: &str, library: &str) -> bool {
     let letters = |name: &str| {
         name.to_lowercase()
@@ -96,7 +99,10 @@ fn is_alike(table: &str, library: &str) -> bool {
     let allowed_typos = usize::from(actual.len() >= SHORTEST_NAME_WITH_TYPO);
     let has_addition = (library.strip_prefix(table))
         .is_some_and(|addition| !addition.starts_with(char::is_alphabetic));
+    let is_part_of =
+        |whole: &str, part: &str| part.len() >= SHORTEST_NAME_WITH_TYPO && whole.contains(part);
     has_addition
+        || is_part_of(&actual, &written)
         || written.strip_prefix("lib") == Some(&actual)
         || strsim::osa_distance(&written, &actual) <= allowed_typos
 }

@@ -76,7 +76,7 @@ impl Supervisor {
                 (variable, secrets)
             })
             .unzip();
-        let secrets = (config.secrets.given_to(&name).iter().cloned())
+        let secrets = (config.secrets.given_to(&name).cloned())
             .chain(rule::in_members(&settings.values))
             .chain(in_variables.into_iter().flatten())
             .collect();

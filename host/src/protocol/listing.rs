@@ -22,6 +22,12 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
+    /// MCP takes a tool to be destructive unless a hint says otherwise.
+    pub fn may_overwrite(&self) -> bool {
+        let is_additive = |hints: &ToolAnnotations| hints.destructive_hint == Some(false);
+        !self.is_read_only() && !self.annotations.as_ref().is_some_and(is_additive)
+    }
+
     pub fn is_read_only(&self) -> bool {
         (self.annotations.as_ref()).is_some_and(|hints| hints.read_only_hint == Some(true))
     }

@@ -29,7 +29,7 @@ pub fn is_binary(path: &Path) -> bool {
     }
 }
 
-fn guess(path: &Path) -> Option<&'static str> {
+pub(super) fn guess(path: &Path) -> Option<&'static str> {
     let extension = path.extension()?.to_str()?.to_lowercase();
     mime_guess::from_ext(&extension)
         .first_raw()

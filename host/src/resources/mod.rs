@@ -52,7 +52,7 @@ impl FileIndex {
             .filter_map(|folder| folder.canonicalize().ok())
         {
             let listing = files::list(&root, |path, is_folder| {
-                let is_private = private::is_private(path, private);
+                let is_private = private::is_private(path, is_folder, private);
                 if is_folder && !is_private {
                     on_folder(path);
                 }

@@ -1,27 +1,42 @@
 //! Recognizes zmcp's config and audit log, and the copies that editors and people leave beside them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
-const BACKUP_EXTENSIONS: [&str; 11] = [
-    "backup", "bak", "bk", "bkp", "copy", "gz", "old", "orig", "save", "swp", "tmp",
-];
+use super::mime;
+
+/// Any extension of no known type may be a copy's too.
+const EXTENSIONS_OF_COPIES: [&str; 5] = ["bak", "gz", "old", "txt", "zip"];
 
 /// Whether `path` is one of the `private` files or, beside one, is named like a copy of it: as
-/// `#zmcp.toml#`, `zmcp.toml~`, `zmcp copy.toml` and `zmcp.bak` are, and `zmcp.md` is not.
-pub fn is_private(path: &Path, private: &[PathBuf]) -> bool {
+/// `#zmcp.toml#`, `zmcp copy.toml`, `zmcp.bak` and `zmcp_old` are, and `zmcp.md` is not.
+pub fn is_private(path: &Path, is_folder: bool, private: &[PathBuf]) -> bool {
     let lowercase =
-        |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
+        |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
     let is_copy_of = |original: &PathBuf| {
-        let (name, own_extension) = (lowercase(path.file_name()), lowercase(path.extension()));
-        let extension = own_extension.trim_end_matches(['~', '#']);
-        let is_backup = path.extension().is_some()
-            && (extension == lowercase(original.extension())
-                || extension.bytes().all(|byte| byte.is_ascii_digit())
-                || BACKUP_EXTENSIONS.contains(&extension));
-        name.contains(&lowercase(original.file_name()))
-            || is_backup && name.contains(&lowercase(original.file_stem()))
+        let (name, extension) = (lowercase(path.file_name()), lowercase(path.extension()));
+        let stem = lowercase(original.file_stem());
+        let has_same_type =
+            original.extension().is_some() && extension == lowercase(original.extension());
+        let may_be_copy = has_same_type
+            || EXTENSIONS_OF_COPIES.contains(&&*extension)
+            || mime::guess(path).is_none();
+        has_word(&name, &lowercase(original.file_name()))
+            || !is_folder
+                && (may_be_copy && has_word(&name, &stem)
+                    || has_same_type && name.starts_with(&stem))
     };
     (private.iter())
         .filter(|original| original.parent() == path.parent())
         .any(is_copy_of)
+}
+
+/// So that an audit log named `log` does not hide `changelog.md`.
+fn has_word(name: &str, word: &str) -> bool {
+    name.match_indices(word).any(|(start, _)| {
+        !name[..start].ends_with(char::is_alphabetic)
+            && !name[start + word.len()..].starts_with(char::is_alphabetic)
+    })
 }

@@ -10,25 +10,43 @@ use regex::{Captures, Regex};
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Secrets, is_plain_word};
+use super::{Placeholders, Secrets, is_plain_word};
 
 /// It starts with the secrets that are hidden everywhere. The call adds those of its source, and any
 /// that turn up while it runs, such as a cookie. A clone shares them.
-#[derive(Clone, Default)]
-pub struct Redactor(Arc<RwLock<Vec<Arc<Secrets>>>>);
+#[derive(Clone)]
+pub struct Redactor(Arc<Shared>);
+
+struct Shared {
+    secrets: RwLock<Vec<Arc<Secrets>>>,
+    placeholders: Arc<Placeholders>,
+}
 
 impl Redactor {
+    pub fn new(placeholders: Arc<Placeholders>) -> Self {
+        Self(Arc::new(Shared {
+            secrets: RwLock::default(),
+            placeholders,
+        }))
+    }
+
     pub fn add(&self, secrets: &Arc<Secrets>) {
         if !secrets.is_empty() {
-            self.0.write().push(secrets.clone());
+            self.0.secrets.write().push(secrets.clone());
         }
     }
 
-    pub fn text(&self, text: &str) -> String {
-        let all = self.0.read();
-        (all.iter()).fold(text.to_owned(), |text, secrets| {
-            secrets.hide(&text).into_owned()
-        })
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut shown = Cow::Borrowed(text);
+        for secrets in self.0.secrets.read().iter() {
+            if let Cow::Owned(changed) = secrets.hide(&shown) {
+                shown = changed.into();
+            }
+        }
+        if shown != text {
+            self.0.placeholders.note_those_in(&shown);
+        }
+        shown
     }
 
     /// The value as JSON with its secrets hidden, or `None` where there are none to look for. It
@@ -37,7 +55,7 @@ impl Redactor {
         static STRING_OR_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"("(?:[^"\\]|\\.)*")(\s*:)?|-?[0-9][0-9.eE+-]*"#).expect("a valid pattern")
         });
-        if self.0.read().is_empty() {
+        if self.0.secrets.read().is_empty() {
             return None;
         }
         let json = serde_json::value::to_raw_value(value).expect("a message is plain JSON");
@@ -45,6 +63,7 @@ impl Redactor {
         let is_clean = !json.get().contains(r"\u")
             && !self
                 .0
+                .secrets
                 .read()
                 .iter()
                 .any(|secrets| secrets.occur_in(json.get()));
@@ -88,7 +107,7 @@ mod tests {
     use super::*;
 
     fn redacted(secret: &str, json: &str) -> String {
-        let redactor = Redactor::default();
+        let redactor = Redactor::new(Arc::default());
         redactor.add(&Arc::new([secret.to_owned()].into_iter().collect()));
         let json: &RawValue = serde_json::from_str(json).unwrap();
         redactor.json(&json).unwrap().get().to_owned()

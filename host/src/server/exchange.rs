@@ -94,7 +94,10 @@ impl Exchange {
                 });
             }
         };
-        let (catalog, redactor) = (server.catalog(), Redactor::default());
+        let (catalog, redactor) = (
+            server.catalog(),
+            Redactor::new(server.dispatcher.placeholders.clone()),
+        );
         redactor.add(&catalog.secrets.everywhere);
         Ok(Self {
             id,
@@ -117,7 +120,7 @@ impl Exchange {
     pub fn answer(self) -> Answer {
         // A tool call is counted where its refusal is audited.
         if self.method != Method::CallTool
-            && let Err(error) = self.count_towards_rate()
+            && let Err(error) = self.check_caller()
         {
             return ready(Some(self.finish(Err(error)))).boxed();
         }
@@ -171,7 +174,7 @@ impl Exchange {
 
     fn finish(&self, outcome: Outcome) -> Reply {
         outcome.unwrap_or_else(|mut error| {
-            error.message = self.redactor.text(&error.message);
+            error.message = self.redactor.text(&error.message).into_owned();
             error
                 .data
                 .iter_mut()
@@ -180,7 +183,16 @@ impl Exchange {
         })
     }
 
-    pub fn count_towards_rate(&self) -> Result<(), RpcError> {
+    /// Whether its caller may make a request now. It counts towards their rate limit.
+    pub fn check_caller(&self) -> Result<(), RpcError> {
+        if self.catalog.config.auth.is_local_suspended
+            && matches!(self.caller, Caller::Local(_))
+            && self.method.may_reach_a_source()
+        {
+            return Err(RpcError::internal(
+                "The request did not run, because `[auth.local]` in zmcp.toml has a mistake. The server's log names it.",
+            ));
+        }
         self.server
             .dispatcher
             .rates

@@ -55,6 +55,13 @@ impl Method {
         }
     }
 
+    pub fn may_reach_a_source(self) -> bool {
+        matches!(
+            self,
+            Self::CallTool | Self::GetPrompt | Self::ReadResource | Self::Complete
+        )
+    }
+
     pub fn may_precede_handshake(self) -> bool {
         matches!(self, Self::Initialize | Self::Ping)
     }

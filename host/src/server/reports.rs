@@ -82,7 +82,7 @@ impl Reporter {
             } if self.last_progress < Some(progress) => {
                 self.last_progress = Some(progress);
                 let token = self.progress_token.as_ref()?;
-                let message = message.map(|message| self.redactor.text(&message));
+                let message = message.map(|message| self.redactor.text(&message).into_owned());
                 let mut params = json!({ "progressToken": token, "progress": progress, "total": total, "message": message });
                 params
                     .as_object_mut()?

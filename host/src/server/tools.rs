@@ -73,7 +73,7 @@ fn authorize<'a>(
     let named =
         || name.ok_or_else(|| RpcError::invalid_params("Invalid params: `name` must be a string"));
     exchange
-        .count_towards_rate()
+        .check_caller()
         .and_then(|()| named())
         .inspect_err(|error| trail.end(Some(Fault::of_refusal(error))))?;
     let arguments = exchange

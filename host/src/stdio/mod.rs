@@ -102,9 +102,9 @@ async fn read(
         for message in incoming.messages() {
             match message {
                 Message::Notification(notification) => {
-                    notification
-                        .cancelled_request()
-                        .inspect(|id| waiting.cancel(id));
+                    if let Some(id) = notification.cancelled_request() {
+                        waiting.cancel(id);
+                    }
                 }
                 Message::Response(_) => {}
                 Message::Request(_) | Message::Invalid(_) => needs_reply = true,

@@ -2,7 +2,7 @@
 //!
 //! Reading goes on behind them, because the cancellation that would make room comes on the same pipe.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use crate::protocol::{Incoming, Message, RequestId};
 
@@ -11,14 +11,20 @@ const CAPACITY: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Waiting {
-    /// In the order of arrival, each with its size.
+    /// In the order of arrival, each with its size. The first is never a cancelled one.
     queue: VecDeque<(Incoming, usize)>,
     bytes: usize,
+    /// How many have left the queue, which is also the number of the first in it.
+    departed: usize,
+    /// Each cancelled id, with the number of the first message that came too late to be meant.
+    /// Looking it up as a request reaches the front keeps a cancellation from costing a search.
+    cancelled: HashMap<RequestId, usize>,
+    cancelled_bytes: usize,
 }
 
 impl Waiting {
     pub fn has_room(&self) -> bool {
-        self.bytes < CAPACITY
+        self.bytes + self.cancelled_bytes < CAPACITY
     }
 
     pub fn push(&mut self, incoming: Incoming, length: usize) {
@@ -32,27 +38,44 @@ impl Waiting {
     }
 
     pub fn pop(&mut self) -> Option<Incoming> {
-        let (incoming, size) = self.queue.pop_front()?;
-        self.bytes -= size;
-        Some(incoming)
+        let first = self.remove_first();
+        self.skip_cancelled();
+        first
     }
 
     /// A request that is cancelled here never starts.
-    pub fn cancel(&mut self, id: &RequestId) {
-        let is_other =
-            |message: &Message| !matches!(message, Message::Request(request) if request.id == *id);
-        self.queue.retain_mut(|(incoming, size)| {
-            let is_kept = match incoming {
-                Incoming::Single(message) => is_other(message),
-                Incoming::Batch(messages) => {
-                    messages.retain(is_other);
-                    true
-                }
+    pub fn cancel(&mut self, id: RequestId) {
+        self.cancelled_bytes += size_of::<(RequestId, usize)>();
+        if let RequestId::Text(text) = &id {
+            self.cancelled_bytes += text.len();
+        }
+        self.cancelled.insert(id, self.departed + self.queue.len());
+        self.skip_cancelled();
+    }
+
+    fn skip_cancelled(&mut self) {
+        while !self.cancelled.is_empty() {
+            let is_cancelled = |message: &Message| {
+                matches!(message, Message::Request(request)
+                    if self.cancelled.get(&request.id).is_some_and(|&end| self.departed < end))
             };
-            if !is_kept {
-                self.bytes -= *size;
+            match self.queue.front_mut() {
+                Some((Incoming::Single(message), _)) if is_cancelled(message) => {
+                    _ = self.remove_first()
+                }
+                Some((Incoming::Single(_), _)) => return,
+                Some((Incoming::Batch(messages), _)) => {
+                    return messages.retain(|message| !is_cancelled(message));
+                }
+                None => (self.cancelled, self.cancelled_bytes) = Default::default(),
             }
-            is_kept
-        });
+        }
+    }
+
+    fn remove_first(&mut self) -> Option<Incoming> {
+        let (incoming, size) = self.queue.pop_front()?;
+        self.bytes -= size;
+        self.departed += 1;
+        Some(incoming)
     }
 }

@@ -12,3 +12,10 @@ pub fn real_path(path: &Path) -> PathBuf {
         |(start, rest)| start.iter().chain(rest).collect(),
     )
 }
+
+impl super::Fingerprint {
+    /// That of the file which a path leads to, where there is one.
+    pub fn at(path: &Path) -> Option<Self> {
+        Some(Self::of(&path.metadata().ok()?))
+    }
+}

@@ -94,7 +94,7 @@ impl UpstreamSet {
             name: name.to_owned(),
             config: own.clone(),
             folder: config.resolve("".as_ref()),
-            secrets: config.secrets.given_to(name).to_vec(),
+            secrets: config.secrets.given_to(name).cloned().collect(),
             cookies: own.cookies.then(Arc::default),
             state: watch::Sender::new(State::default()),
             needed: Notify::new(),

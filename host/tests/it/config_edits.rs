@@ -264,3 +264,62 @@ fn an_origin_that_is_removed_is_refused_at_once() {
         "https://new.example.test"
     );
 }
+
+#[test]
+fn a_table_that_loses_its_header_or_its_place_lifts_no_restriction() {
+    let home = Home::with(&["hello", "faulty"]);
+    let scoped = "[plugins.hello]\nscopes = ['admin']";
+    let wrapper =
+        |header, from| format!("[{header}.greet]\n{from} = 'hello.say_hello'\nscopes = ['admin']");
+    for (before, after, forbidden) in [
+        (DISABLED, "[server]\nenabled = false", "status"),
+        (
+            "[server]",
+            "[limits]\nplugins.faulty.enabled = false",
+            "status",
+        ),
+        (
+            GREET_ME,
+            "[plugins.faulty]\nfrom = 'hello.say_hello'\nfixed.name = 'me'",
+            "say_hello",
+        ),
+        (scoped, &wrapper("tools", "form"), "say_hello"),
+        (scoped, &wrapper("tool", "from"), "say_hello"),
+        (scoped, "[tools.greet]\nfrom = 'say_hello'", "say_hello"),
+    ] {
+        let mut client = home.configure(&[before]).serve();
+        home.edit(&client, &[after]);
+        assert!(!client.tools().contains(&forbidden.to_owned()), "{after}");
+    }
+}
+
+#[test]
+fn a_mistake_in_the_local_caller_does_not_make_them_anonymous() {
+    let home = Home::with(&["filestore"]);
+    let local = "[auth.local]\nid = 'me'";
+    let mut client = home.configure(&[local]).serve();
+    client.text("file_write", json!({ "path": "mine", "content": "a" }));
+    for broken in [
+        "[auth.local]\nid = 'me'\ntennant = 'x'",
+        "[auht.local]\nid = 'me'",
+    ] {
+        home.edit(&client, &[broken]);
+        let refusal = client.request("tools/call", json!({ "name": "file_list" }));
+        assert_mentions(&refusal.unwrap_err().message, &["[auth.local]"]);
+        home.edit(&client, &[local]);
+        assert_eq!(client.text("file_list", json!({})), "mine (1 bytes)\n");
+    }
+}
+
+#[test]
+fn an_empty_variable_does_not_stand_for_the_configs_own_folder() {
+    for key in [
+        "folders.resources",
+        "plugins.exec.read",
+        "plugins.exec.write",
+    ] {
+        let home = Home::new();
+        home.configure(&[&format!("{key} = ['${{NOT_SET:-}}']")]);
+        assert_mentions(&home.refusal(&[]), &[key, "a path is empty"]);
+    }
+}

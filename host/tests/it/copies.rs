@@ -54,6 +54,9 @@ fn a_copy_that_is_dropped_in_later_or_has_no_prefix_is_not_served_until_it_has_a
 fn a_table_whose_name_is_slightly_off_does_not_leave_its_plugin_unrestricted() {
     for (table, file) in [
         ("faulty", "faulty (1)"),
+        ("faulty", "Copy of libfaulty"),
+        ("fault", "faulty_tools"),
+        ("witness", "faulty"),
         ("fualty", "faulty"),
         ("Faulty", "faulty"),
         ("libfaulty", "faulty"),

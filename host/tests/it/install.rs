@@ -293,3 +293,22 @@ fn it_names_what_the_client_will_lack_and_why() {
         assert_mentions(&install().output(), &["The entry works"]);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn it_names_a_variable_that_gives_this_shell_other_data_than_the_client() {
+    let home = Home::new();
+    let install = |data: &str| {
+        Ran::of(
+            home.command()
+                .args(["install", "cursor"])
+                .env("XDG_DATA_HOME", home.user.join(data)),
+            "",
+        )
+    };
+    assert_mentions(&install(".local/share").output(), &["The entry works"]);
+    assert_mentions(
+        &install("elsewhere").stdout,
+        &["will lack these variables", "XDG_DATA_HOME"],
+    );
+}

@@ -57,6 +57,11 @@ fn copies_of_the_config_and_the_audit_log_are_not_served() {
         "zmcp.2",
         "audit.1.jsonl",
         "audit-2026.jsonl.gz",
+        "zmcp_old",
+        "zmcp.txt",
+        "zmcp.prod",
+        "zmcp-0.1.0/a.md",
+        "auditor.txt",
         "other.toml",
         "zmcp.md",
     ] {
@@ -65,7 +70,7 @@ fn copies_of_the_config_and_the_audit_log_are_not_served() {
     home.configure(&["audit.file = 'audit.jsonl'"]);
     assert_eq!(
         names(&serve(&home, "").list("resources")),
-        ["other.toml", "zmcp.md"]
+        ["auditor.txt", "other.toml", "zmcp-0.1.0/a.md", "zmcp.md"]
     );
 }
 
@@ -97,6 +102,17 @@ fn the_enclosing_repositorys_ignore_rules_count_and_are_followed() {
     wait_for(&mut client, &["public.key", "readme.md"]);
     home.write("repo/.ignore", "readme.md");
     wait_for(&mut client, &["public.key"]);
+}
+
+#[test]
+fn a_worktree_has_the_exclusions_of_its_repository() {
+    let home = Home::new();
+    home.write("main/.git/info/exclude", "prod.env")
+        .write("main/.git/worktrees/tree/commondir", "../..\n")
+        .write("tree/.git", "gitdir: ../main/.git/worktrees/tree\n")
+        .write("tree/app/prod.env", "")
+        .write("tree/app/a.md", "");
+    assert_eq!(names(&serve(&home, "tree/app").list("resources")), ["a.md"]);
 }
 
 #[test]
@@ -244,4 +260,9 @@ fn knowledge_keeps_to_the_same_rules_in_its_sandbox() {
     assert_eq!(found(), [false, true, false, false]);
     move_link(&home, "current", "volume");
     assert_eq!(found(), [false, false, false, true]);
+    let title = format!("=== {} ===", home.path("volume/mounted.md").display());
+    assert_mentions(
+        &client.text("knowledge_slurp", json!({ "path": "mounted.md" })),
+        &[&title],
+    );
 }

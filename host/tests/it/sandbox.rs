@@ -453,6 +453,9 @@ fn a_missing_file_to_write_is_not_created_as_a_folder_and_check_says_what_to_gra
         "db/history-journal",
         "notes.TXT",
         "../.netrc",
+        ".bash_profile",
+        ".ssh/config",
+        "app.log.1",
     ];
     let folders = ["cache", ".myapp", "conf.d", "v1.2", "~/home/my.store/"];
     home.write("db/a.db", "");
@@ -461,7 +464,7 @@ fn a_missing_file_to_write_is_not_created_as_a_folder_and_check_says_what_to_gra
         .configure(&[&format!("plugins.faulty.write = {grants}")])
         .serve();
     client.status();
-    assert_eq!(files.map(|name| home.path(name).exists()), [false; 4]);
+    assert_eq!(files.map(|name| home.path(name).exists()), [false; 7]);
     assert_eq!(
         folders.map(|name| home.path(name.trim_start_matches("~/home/")).is_dir()),
         [true; 5]
@@ -469,7 +472,7 @@ fn a_missing_file_to_write_is_not_created_as_a_folder_and_check_says_what_to_gra
     let advice = format!("grant its folder, {:?}", home.path("db"));
     assert_mentions(
         &home.run(&["check"]).stdout,
-        &["a.db-wal", &advice, "4 problems"],
+        &["a.db-wal", &advice, "7 problems"],
     );
     assert!(may(
         &mut client,

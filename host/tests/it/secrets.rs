@@ -1,5 +1,6 @@
 //! The operator's secrets never leave the server, and other text leaves it intact.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{Client, Home, LATEST, assert_hides, assert_mentions, text};
@@ -80,6 +81,11 @@ fn a_question_hides_them_in_every_revision() {
     let question = client.receive();
     assert_eq!(question["method"], "elicitation/create");
     assert_only_secrets_are_hidden(&question);
+    // This upstream gives no `requestState` with its question.
+    client.send_line(
+        json!({ "jsonrpc": "2.0", "id": question["id"], "result": { "action": "decline" } }),
+    );
+    assert_eq!(client.receive()["result"]["isError"], false);
 }
 
 #[test]
@@ -133,4 +139,66 @@ fn a_wrong_path_is_shown_as_it_is() {
     let home = Home::new();
     home.configure(&["[upstreams.a]\ncommand = ['npx']\nenv.PATH = '/opt/node/bin'"]);
     assert_mentions(&home.run(&["check"]).stdout, &["PATH is /opt/node/bin"]);
+}
+
+#[test]
+fn a_secret_stays_hidden_while_its_table_has_a_mistake_or_an_unset_variable() {
+    let home = Home::new();
+    let uri = home.write("resources/a.txt", KEY).uri("resources/a.txt");
+    let table =
+        |header, more| format!("[{header}.a]\ncommand = ['none']\nenv.API_KEY = '{KEY}'\n{more}");
+    let mut client = home
+        .configure(&[&table("upstreams", "timeout = '${NOT_SET}'")])
+        .serve();
+    assert_eq!(client.read(&uri).unwrap()["text"], "[hidden]");
+    home.edit(&client, &[&table("upstream", "")]);
+    assert_eq!(client.read(&uri).unwrap()["text"], "[hidden]");
+}
+
+#[test]
+fn a_secret_is_overwritten_in_a_blob_wherever_it_starts() {
+    let home = Home::new();
+    let bytes =
+        |secret: &str, start| [&b"\xe9\xe9\xe9"[..start], secret.as_bytes(), b" end"].concat();
+    (1..=3).for_each(|start| _ = home.write(&format!("resources/{start}.txt"), bytes(KEY, start)));
+    let mut client = home
+        .configure(&[&format!("plugins.a.settings.token = '{KEY}'")])
+        .serve();
+    for start in 1..=3 {
+        let read = client
+            .read(&home.uri(&format!("resources/{start}.txt")))
+            .unwrap();
+        let blob = BASE64_STANDARD
+            .decode(read["blob"].as_str().unwrap())
+            .unwrap();
+        assert!(blob.len() == bytes(KEY, start).len() && blob.ends_with(b" end"));
+        assert_mentions(&String::from_utf8_lossy(&blob), &["************"]);
+    }
+}
+
+#[test]
+fn the_placeholder_cannot_be_saved_over_the_secret_but_the_same_word_elsewhere_can() {
+    let home = Home::with(&["filestore"]);
+    let mut client = home
+        .configure(&[&format!("plugins.a.settings.token = '{KEY}'")])
+        .serve();
+    let write =
+        |path, content: &str| json!({ "path": path, "content": content, "overwrite": true });
+    let original = format!("PORT=1\nKEY={KEY}\n");
+    client.text("file_write", write("app.env", &original));
+    let edited = client
+        .text("file_read", json!({ "path": "app.env" }))
+        .replace("PORT=1", "PORT=2");
+    assert_mentions(
+        &client.error("file_write", write("app.env", &edited)),
+        &["would destroy that secret"],
+    );
+    assert_eq!(
+        std::fs::read_to_string(home.data("filestore/app.env")).unwrap(),
+        original
+    );
+    client.text(
+        "file_write",
+        write("a.css", "div[hidden] { display: none }"),
+    );
 }

@@ -1,6 +1,6 @@
 //! Follows `zmcp.toml`.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, thread, time::Duration};
 
 use tokio::{
     sync::mpsc,
@@ -10,11 +10,14 @@ use tokio::{
 use crate::{
     app::{live::ProblemLog, watch::Watch},
     config::{Config, Overrides},
+    sys::Fingerprint,
 };
 
 /// A problem may end with no event for the file, as when a folder is mounted again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-const WRITER_CHECK_INTERVAL: Duration = Duration::from_millis(40);
+/// How long the file must rest after it is read. Only Linux says whether a writer still has it open.
+const SETTLING_TIME: Duration =
+    Duration::from_millis(if cfg!(target_os = "linux") { 20 } else { 300 });
 
 /// Sends each config that differs from the one before it.
 pub async fn follow(
@@ -27,18 +30,21 @@ pub async fn follow(
     // The first turn is for an edit made while the server was starting.
     loop {
         let (earlier, overrides) = (running.clone(), overrides.clone());
-        let edited = watch.scan(move |watch| {
+        let reading = watch.scan(move |watch| {
             watch.place(&earlier.file);
-            earlier.edited(&overrides)
+            let version = Fingerprint::at(&earlier.file);
+            let edited = earlier.edited(&overrides);
+            // The first half of a file is often valid, and lacks the restrictions of the second.
+            thread::sleep(SETTLING_TIME);
+            let is_whole = !watch.is_being_written() && Fingerprint::at(&earlier.file) == version;
+            is_whole.then_some(edited)
         });
-        let edited = edited.await;
-        // The first half of a file is often valid, and lacks the restrictions of the second.
-        if watch.is_being_written() {
+        let Some(edited) = reading.await else {
             while watch.is_being_written() {
-                sleep(WRITER_CHECK_INTERVAL).await;
+                sleep(SETTLING_TIME).await;
             }
             continue;
-        }
+        };
         let must_retry = match edited {
             Ok(config) => {
                 log.update(&config.problems);

@@ -1,16 +1,13 @@
 //! What can be told about a granted path from its name and from the disk.
 
 use std::{
-    fs,
     path::{self, Path, PathBuf},
+    sync::LazyLock,
 };
 
-use crate::sys::Fingerprint;
+use regex::Regex;
 
-/// SQLite and others keep these beside a file, whose own name may have no extension.
-const COMPANION_ENDINGS: [&str; 3] = ["-journal", "-shm", "-wal"];
-/// As in `.bash_history`, `.gitconfig` and `.netrc`.
-const DOTFILE_ENDINGS: [&str; 5] = ["credentials", "gitconfig", "history", "ignore", "rc"];
+use crate::sys::Fingerprint;
 
 /// What a worker's paths were when it was confined. A sandbox is bound to the files that it found
 /// then, so the worker must be replaced once they are others.
@@ -31,33 +28,30 @@ impl PathStates {
                 .map(|path| (path.to_owned(), path.canonicalize().ok()))
                 .collect(),
             ignore_files: (ignore_files.into_iter())
-                .map(|file| (file.clone(), fingerprint(&file)))
+                .map(|file| (file.clone(), Fingerprint::at(&file)))
                 .collect(),
         }
     }
 
     pub fn have_changed(&self) -> bool {
         (self.unsettled.iter()).any(|(path, real)| path.canonicalize().ok() != *real)
-            || (self.ignore_files.iter()).any(|(file, earlier)| fingerprint(file) != *earlier)
+            || (self.ignore_files.iter()).any(|(file, earlier)| Fingerprint::at(file) != *earlier)
     }
-}
-
-fn fingerprint(file: &Path) -> Option<Fingerprint> {
-    Some(Fingerprint::of(&fs::metadata(file).ok()?))
 }
 
 /// True for `a.db-wal` and `.netrc`. False for `cache`, `.myapp`, `conf.d`, `v1.2` and `my.store/`.
 pub fn is_named_like_a_file(path: &Path) -> bool {
-    if path.to_string_lossy().ends_with(path::is_separator) {
-        return false;
-    }
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let ends_in_one_of = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    let has_extension = path.extension().is_some_and(|extension| {
-        extension != "d" && extension.to_string_lossy().contains(char::is_alphabetic)
+    static FILE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?x)
+            # An extension with a letter, which a rotated log's number may follow.
+            [^/]\.[^./]*[A-Za-z][^./]*(\.[0-9]+)?$
+            # What SQLite keeps beside a database, whose own name may have no extension.
+            | -(journal|shm|wal)$
+            # Well-known files in a home folder.
+            | /\.(env|zshenv|[^/]*(credentials|gitconfig|history|ignore|pass|profile|rc))$
+            | /\.[^/]+/(authorized_keys|config|credentials|known_hosts)$";
+        Regex::new(pattern).expect("a valid pattern")
     });
-    has_extension
-        || ends_in_one_of(&COMPANION_ENDINGS)
-        || name.starts_with('.') && ends_in_one_of(&DOTFILE_ENDINGS)
-        || name == ".env"
+    let path = path.to_string_lossy().replace(path::is_separator, "/");
+    FILE.is_match(&path) && !path.ends_with(".d")
 }
