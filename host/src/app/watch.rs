@@ -21,6 +21,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+use crate::sys;
+
 /// Saving a file is a burst of events. It is over after this much quiet.
 const QUIET_TIME: Duration = Duration::from_millis(40);
 /// A burst that goes on is cut off here.
@@ -28,8 +30,6 @@ const LONGEST_BURST: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A program that has not written to its open file for this long is taken to have finished.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// Links may form a loop.
-const MAX_LINKS: usize = 16;
 
 /// The one system watcher that all sources share: a user may have only so many.
 pub struct Watcher {
@@ -171,7 +171,7 @@ impl Watch {
     /// what it leads to. It need not exist.
     pub fn place(&self, path: &Path) {
         let mut path = path.to_owned();
-        for _ in 0..MAX_LINKS {
+        for _ in 0..sys::MAX_LINKS {
             self.name(&path);
             let outermost_link = (path.ancestors())
                 .filter_map(|step| Some((step, step.read_link().ok()?)))

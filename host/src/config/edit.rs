@@ -4,10 +4,28 @@
 //! applies. So a typo in one table never keeps a token or a grant that another table takes away.
 
 use super::{
-    Config, Overrides, VirtualTool,
+    Config, Overrides, Reading, VirtualTool,
     file::{Mistake, Stray},
 };
 use crate::problem::Problem;
+
+impl Reading {
+    /// For a command that goes on past mistakes, and has no running config to compare with.
+    pub(super) fn turn_off_what_is_in_doubt(&mut self) {
+        if self.unreadable.is_some() {
+            self.config.folders.plugins.clear();
+        }
+        let as_read = self.config.clone();
+        for Mistake { entry, stray, .. } in &self.mistakes {
+            if let Some((section, key)) = entry {
+                self.config.turn_off(section, key, &as_read);
+            }
+            if let Some(stray) = stray {
+                self.config.turn_off_what_may_be_meant(stray.clone());
+            }
+        }
+    }
+}
 
 impl Config {
     /// Blocks. The error is for a file that says nothing at all, where this config stays in force:

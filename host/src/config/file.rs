@@ -86,7 +86,7 @@ pub struct Mistake {
 
 /// What an unknown key holds. It may be a table under a wrong name, or a piece of one that has lost
 /// its header, so the mistake reaches further than the entry that it is in.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Stray {
     /// The names of its tables, any of which may be a plugin's.
     pub tables: Vec<String>,

@@ -113,8 +113,10 @@ impl Config {
     }
 
     /// Goes on past the mistakes that keep a server from starting, and returns them too.
+    /// What they leave in doubt is off, since the defaults may allow more than the operator meant to.
     pub fn inspect(overrides: &Overrides) -> anyhow::Result<(Self, Vec<Problem>)> {
-        let reading = Self::read(overrides)?;
+        let mut reading = Self::read(overrides)?;
+        reading.turn_off_what_is_in_doubt();
         let in_file = |mistake: Mistake| mistake.flaw.in_file(&reading.config.file);
         let mistakes = (reading.unreadable.into_iter())
             .chain(reading.mistakes.into_iter().map(in_file))

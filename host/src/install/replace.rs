@@ -10,9 +10,6 @@ use tempfile::NamedTempFile;
 
 use crate::sys;
 
-/// Links may form a loop.
-const MAX_LINKS: usize = 16;
-
 pub enum Saved {
     Unchanged,
     Created,
@@ -41,7 +38,7 @@ pub fn replace(path: &Path, expected: Option<&[u8]>, contents: &[u8]) -> io::Res
 /// Where a path's links lead, also where the last one leads to a file that does not exist yet.
 fn destination(path: &Path) -> PathBuf {
     let mut path = sys::real_path(path);
-    for _ in 0..MAX_LINKS {
+    for _ in 0..sys::MAX_LINKS {
         let Ok(target) = path.read_link() else { break };
         path = sys::real_path(&path.with_file_name("").join(target));
     }

@@ -16,7 +16,7 @@ pub use confinement::{Confinement, Gap};
 #[cfg(target_os = "linux")]
 pub use linux::*;
 pub use memory::*;
-pub use paths::real_path;
+pub use paths::{MAX_LINKS, real_path};
 #[cfg(not(target_os = "linux"))]
 pub use unconfined::*;
 #[cfg(unix)]

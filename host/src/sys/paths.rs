@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+/// The most links that are followed in a row, since they may form a loop.
+pub const MAX_LINKS: usize = 16;
+
 /// Where a path leads once its links are followed. Its end need not exist.
 pub fn real_path(path: &Path) -> PathBuf {
     let existing = path

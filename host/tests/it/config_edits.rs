@@ -323,3 +323,20 @@ fn an_empty_variable_does_not_stand_for_the_configs_own_folder() {
         assert_mentions(&home.refusal(&[]), &[key, "a path is empty"]);
     }
 }
+
+#[test]
+fn check_runs_no_plugin_that_a_mistake_leaves_in_doubt() {
+    let home = Home::with(&["faulty"]);
+    for config in [
+        "```toml\n[plugins.faulty]\nenabled = false\n```",
+        "[plugins.faulty]\nenabled = 'no'",
+        "[plugins.faulty]\nenabeld = false",
+        "[plugin.faulty]\nenabled = false",
+    ] {
+        let report = home.configure(&[config]).run(&["check"]).stdout;
+        assert_mentions(&report, &["zmcp.toml:", "does not start"]);
+        assert!(!report.contains("`faulty` may use"), "{config}: {report}");
+    }
+    let report = home.configure(&["[plugins.faulty]"]).run(&["check"]).stdout;
+    assert_mentions(&report, &["`faulty` may use"]);
+}

@@ -18,9 +18,6 @@ use crate::{
     sys::{self, Confinement},
 };
 
-/// Links may form a loop.
-const MAX_LINKS: usize = 16;
-
 #[derive(Clone, PartialEq)]
 pub struct Grants {
     is_sandboxed: bool,
@@ -364,7 +361,7 @@ impl Grants {
             .ancestors()
             .filter_map(|step| Some((step.parent()?, step.read_link().ok()?)));
         links.any(|(folder, target)| {
-            depth > MAX_LINKS
+            depth > sys::MAX_LINKS
                 || is_writable(folder)
                 || self.has_own_link(&folder.join(target), depth + 1)
         })
