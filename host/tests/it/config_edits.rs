@@ -1,6 +1,6 @@
 //! No edit of the config, however wrong or unfinished, allows more than the operator wrote.
 
-use std::{fs, io::Write, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
 
@@ -48,6 +48,8 @@ fn an_empty_missing_or_unparsable_file_keeps_the_last_good_config() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_file_that_is_still_being_written_is_not_applied() {
+    use std::io::Write;
+
     let home = Home::with(&["hello", "faulty"]);
     let mut client = home.configure(&[DISABLED, GREET_ME]).serve();
     assert_eq!(client.tools(), WITH_GREET_ME);
