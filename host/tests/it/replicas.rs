@@ -59,9 +59,12 @@ impl Cluster {
     }
 
     fn calls_served(&self) -> [usize; 2] {
-        self.homes
-            .each_ref()
-            .map(|home| home.recorded("audit").len())
+        self.homes.each_ref().map(|home| {
+            home.recorded("audit")
+                .iter()
+                .filter(|line| line["event"] == "call")
+                .count()
+        })
     }
 }
 
