@@ -76,12 +76,6 @@ impl Audit {
         !self.has_file.load(Relaxed) || self.file.lock().is_writable()
     }
 
-    /// Random, since replicas and restarts may share one log.
-    pub fn new_call_id(&self) -> String {
-        let id = getrandom::u64().expect("the system has a source of randomness");
-        format!("{id:016x}")
-    }
-
     /// Returns false where the line has to wait in memory.
     pub fn record(&self, event: &AuditEvent) -> bool {
         let is_written = !self.has_file.load(Relaxed) || {

@@ -34,7 +34,7 @@ pub use upstream::{Endpoint, UpstreamConfig, WebTransport};
 pub use values::web_url;
 pub use virtual_tool::{Injection, RawName, VirtualTool};
 
-use self::{file::Mistake, variables::Variable};
+use self::file::Mistake;
 use crate::{problem::Problem, sys};
 
 /// What the command line sets.
@@ -73,7 +73,7 @@ pub struct Config {
     pub server: ServerConfig,
     pub folders: Folders,
     pub plugins: BTreeMap<String, PluginConfig>,
-    /// The plugins that are off until a mistake in a live edit is corrected.
+    /// The plugins that are off until a mistake in the file is corrected.
     suspended_plugins: BTreeSet<String>,
     pub only: Vec<String>,
     pub upstreams: BTreeMap<String, UpstreamConfig>,
@@ -83,8 +83,8 @@ pub struct Config {
     pub auth: AuthConfig,
     pub audit_file: Option<PathBuf>,
     pub limits: Limits,
-    /// The variables that `${NAME}` has read.
-    variables: Vec<Variable>,
+    /// The names of the variables that `${NAME}` has read.
+    variables: Vec<String>,
     pub secrets: SecretValues,
     /// Whether a folder that it names is away.
     pub awaits_folder: bool,
@@ -194,7 +194,11 @@ impl Config {
             suspended_plugins: BTreeSet::new(),
             only: overrides.only.clone(),
             limits: written.limits,
-            variables: parsed.variables,
+            variables: parsed
+                .variables
+                .into_iter()
+                .map(|variable| variable.name)
+                .collect(),
             problems,
         };
         Ok(Reading {
@@ -250,10 +254,7 @@ impl Config {
             Injection::Variable(name) => Some(name),
             _ => None,
         });
-        self.variables
-            .iter()
-            .map(|variable| &variable.name)
-            .chain(injected)
+        self.variables.iter().chain(injected)
     }
 
     pub fn data_dir(&self, plugin: &str) -> PathBuf {

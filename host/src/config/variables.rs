@@ -16,7 +16,7 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A variable whose value the config has taken.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Variable {
     pub name: String,
     pub value: String,

@@ -51,10 +51,7 @@ impl<'a> Trail<'a> {
         }
         let identity = self.caller.identity();
         self.audit.record(&AuditEvent::Start(StartRecord {
-            call_id: self
-                .call_id
-                .get_or_init(|| self.audit.new_call_id())
-                .clone(),
+            call_id: self.call_id.get_or_init(new_call_id).clone(),
             caller: identity.map(|identity| identity.id.clone()),
             tenant: identity.and_then(|identity| identity.tenant.clone()),
             tool: tool.spec.name.clone(),
@@ -117,4 +114,10 @@ impl Drop for Trail<'_> {
             duration_ms: self.started.elapsed().as_micros() as f64 / 1e3,
         }));
     }
+}
+
+/// Random, since replicas and restarts may share one log.
+fn new_call_id() -> String {
+    let id = getrandom::u64().expect("the system has a source of randomness");
+    format!("{id:016x}")
 }

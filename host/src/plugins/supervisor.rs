@@ -69,22 +69,19 @@ impl Supervisor {
         let grants = Grants::new(&name, &build.spec.needs, &settings.paths, config);
         let granted = (grants.env.iter())
             .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
-        let (variables, in_variables): (Vec<_>, Vec<_>) = granted
-            .chain(settings.variables)
-            .map(|(variable, value)| {
-                let secrets = rule::in_value(&variable, &value);
-                (variable, secrets)
-            })
-            .unzip();
+        let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
         let secrets = (config.secrets.given_to(&name).cloned())
             .chain(rule::in_members(&settings.values))
-            .chain(in_variables.into_iter().flatten())
+            .chain((variables.iter()).flat_map(|(variable, value)| rule::in_value(variable, value)))
             .collect();
         Ok(Self {
             path: build.source.path.clone(),
             config: config.plugin(&name).clone(),
             launch: Launch::new(&name, config, grants, settings.values, secrets),
-            variables,
+            variables: variables
+                .into_iter()
+                .map(|(variable, _)| variable)
+                .collect(),
             spec: Arc::new(Mutex::new(build.spec.clone())),
             workers: workers.clone(),
             worker: Mutex::default(),

@@ -28,8 +28,9 @@ pub fn is_private(path: &Path, is_folder: bool, private: &[PathBuf]) -> bool {
                 && (may_be_copy && has_word(&name, &stem)
                     || has_same_type && name.starts_with(&stem))
     };
+    let folder = path.parent();
     (private.iter())
-        .filter(|original| original.parent() == path.parent())
+        .filter(|original| original.parent() == folder)
         .any(is_copy_of)
 }
 

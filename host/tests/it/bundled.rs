@@ -10,9 +10,8 @@ use std::{
 use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
-use crate::{
-    sandbox::without_landlock,
-    support::{CALLERS, Client, Home, LATEST, Ran, assert_mentions, descendants, text},
+use crate::support::{
+    CALLERS, Client, Home, LATEST, Ran, assert_mentions, descendants, text, without_landlock,
 };
 
 fn run_code(client: &mut Client, language: &str, code: &str) -> Value {

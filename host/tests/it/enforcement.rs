@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    sandbox::{faking, without_landlock},
-    support::{Client, Home, LATEST, Ran, assert_hides, assert_mentions, eventually},
+use crate::support::{
+    Client, Home, LATEST, Ran, assert_hides, assert_mentions, eventually, faking, without_landlock,
 };
 
 #[test]

@@ -3,22 +3,19 @@
 #![cfg(target_os = "linux")]
 
 use std::{
-    collections::BTreeMap,
     fmt::Display,
     fs,
     net::{TcpListener, UdpSocket},
     os::unix::{
         fs::symlink,
         net::{UnixDatagram, UnixListener},
-        process::CommandExt,
     },
     path::Path,
 };
 
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
 
-use crate::support::{Client, Home, LATEST, assert_mentions, names};
+use crate::support::{Client, Home, LATEST, assert_mentions, names, without_landlock};
 
 fn may(client: &mut Client, action: &str, target: impl Display) -> bool {
     let result = client.call(
@@ -479,29 +476,4 @@ fn a_missing_file_to_write_is_not_created_as_a_folder_and_check_says_what_to_gra
         "write",
         home.write("notes.TXT", "").path("notes.TXT").display()
     ));
-}
-
-pub fn without_landlock(home: &Home) -> std::process::Command {
-    faking(home, libc::SYS_landlock_create_ruleset, libc::ENOSYS)
-}
-
-/// zmcp on a system where one call does nothing, and gives this error number. Zero is success.
-pub fn faking(home: &Home, call: libc::c_long, errno: i32) -> std::process::Command {
-    let (missing, arch) = (
-        SeccompAction::Errno(errno as u32),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
-    let calls = BTreeMap::from([(call, Vec::new())]);
-    let filter: BpfProgram = SeccompFilter::new(calls, SeccompAction::Allow, missing, arch)
-        .unwrap()
-        .try_into()
-        .unwrap();
-    let mut command = home.command();
-    // SAFETY: applying a filter is two system calls, and allocates nothing.
-    unsafe {
-        command.pre_exec(move || {
-            seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error())
-        })
-    };
-    command
 }

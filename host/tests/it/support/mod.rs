@@ -6,6 +6,8 @@ mod client;
 mod faulty;
 mod home;
 pub mod http;
+#[cfg(target_os = "linux")]
+mod kernel;
 mod process;
 mod run;
 mod schemas;
@@ -21,6 +23,8 @@ pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;
 pub use home::Home;
 pub use http::HttpServer;
+#[cfg(target_os = "linux")]
+pub use kernel::{faking, without_landlock};
 pub use process::{Terminal, descendants, is_root, is_running, signal, spawn_piped};
 pub use run::Ran;
 

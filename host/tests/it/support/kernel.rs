@@ -1,0 +1,32 @@
+//! Runs zmcp as if the kernel lacked a feature.
+
+use std::{collections::BTreeMap, os::unix::process::CommandExt, process::Command};
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use super::Home;
+
+pub fn without_landlock(home: &Home) -> Command {
+    faking(home, libc::SYS_landlock_create_ruleset, libc::ENOSYS)
+}
+
+/// zmcp on a system where one call does nothing, and gives this error number. Zero is success.
+pub fn faking(home: &Home, call: libc::c_long, errno: i32) -> Command {
+    let (missing, arch) = (
+        SeccompAction::Errno(errno as u32),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    let calls = BTreeMap::from([(call, Vec::new())]);
+    let filter: BpfProgram = SeccompFilter::new(calls, SeccompAction::Allow, missing, arch)
+        .unwrap()
+        .try_into()
+        .unwrap();
+    let mut command = home.command();
+    // SAFETY: applying a filter is two system calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error())
+        })
+    };
+    command
+}
