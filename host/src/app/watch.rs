@@ -28,7 +28,7 @@ const QUIET_TIME: Duration = Duration::from_millis(40);
 /// A burst that goes on is cut off here.
 const LONGEST_BURST: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
-/// A program that has not written to its open file for this long is taken to have finished.
+/// A program that has not written to its open file for this long has stalled, or will never close it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// The one system watcher that all sources share: a user may have only so many.
@@ -211,6 +211,11 @@ impl Watch {
     pub fn is_being_written(&self) -> bool {
         let unfinished_write = self.interest.state.lock().unfinished_write;
         unfinished_write.is_some_and(|last| last.elapsed() < LONGEST_PAUSE)
+    }
+
+    /// Whether that program has yet to close it, however long it has paused.
+    pub fn is_open_for_writing(&self) -> bool {
+        self.interest.state.lock().unfinished_write.is_some()
     }
 
     /// Has the source scanned again, as a change on the disk would.

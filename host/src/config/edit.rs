@@ -3,6 +3,8 @@
 //! A mistake stays local, and fails closed: the entry that has it is off, and the rest of the edit
 //! applies. So a typo in one table never keeps a token or a grant that another table takes away.
 
+use std::collections::BTreeMap;
+
 use super::{
     Config, Overrides, Reading, VirtualTool,
     file::{Mistake, Stray},
@@ -76,6 +78,39 @@ impl Config {
         next.problems.extend(reading.unusable_folders);
         next.keep_fixed_parts_of(self);
         Ok(next)
+    }
+
+    /// For a file that its writer has left open. Waiting would put off a revocation for good, but any
+    /// table may still lack its last lines, so each entry that is new or changed is off.
+    pub fn allow_no_more_than(&mut self, running: &Self) {
+        let as_written = self.clone();
+        self.secrets.add_all(&running.secrets);
+        self.keep_restrictions_of(running);
+        self.suspended_plugins
+            .extend(running.suspended_plugins.iter().cloned());
+        let (auth, earlier) = (&as_written.auth, &running.auth);
+        let is_local_new = auth.local != earlier.local || earlier.is_local_suspended;
+        let entries = changed("plugins", &as_written.plugins, &running.plugins)
+            .chain(changed(
+                "upstreams",
+                &as_written.upstreams,
+                &running.upstreams,
+            ))
+            .chain(changed("tools", &as_written.tools, &running.tools))
+            .chain((auth.jwt != earlier.jwt).then_some(("auth", "jwt")))
+            .chain(is_local_new.then_some(("auth", "local")));
+        for (section, key) in entries {
+            self.turn_off(section, key, running);
+        }
+        if let Some(tokens) = &mut self.auth.tokens {
+            tokens.retain(|token| earlier.static_tokens().contains(token));
+        }
+        if *self != as_written {
+            self.problems.push(Problem::new(
+                &self.file,
+                "it is still open for writing, so until it is closed or saved again, each entry that it adds or changes is off",
+            ));
+        }
     }
 
     /// Turns off the entry that has a mistake. Returns what that means, for the log.
@@ -247,4 +282,15 @@ impl Config {
             ));
         }
     }
+}
+
+/// The section and the name of each table that `earlier` lacks, or has in another form.
+fn changed<'a, T: PartialEq>(
+    section: &'a str,
+    tables: &'a BTreeMap<String, T>,
+    earlier: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    (tables.iter())
+        .filter(|(name, table)| earlier.get(*name) != Some(table))
+        .map(move |(name, _)| (section, name.as_str()))
 }

@@ -342,3 +342,33 @@ fn check_runs_no_plugin_that_a_mistake_leaves_in_doubt() {
     let report = home.configure(&["[plugins.faulty]"]).run(&["check"]).stdout;
     assert_mentions(&report, &["`faulty` may use"]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_whose_writer_stalls_revokes_but_allows_nothing_new_until_it_is_closed() {
+    use std::io::Write;
+
+    let home = Home::with(&["hello", "faulty"]);
+    let (a, b, c) = (token("a"), token("b"), token("c"));
+    let server = home.configure(&[&a, &b, DISABLED, GREET_ME]).serve_http();
+    let statuses = || ["token-of-a", "token-of-b", "token-of-c"].map(|each| status(&server, each));
+    let tools = || {
+        let listed = (server.with_token("token-of-a")).stateless("tools/list", json!({}));
+        names(&listed.send().json(200)["result"]["tools"]).join(" ")
+    };
+    let mut file = fs::File::create(home.path("zmcp.toml")).unwrap();
+    // The last table is cut off before its `enabled = false`.
+    writeln!(file, "{a}\n{c}\n[plugins.faulty]").unwrap();
+    server.process.wait_for_log("the config is reloaded");
+    // Past the next reading of the file, which must not take the first for the running state.
+    for _ in 0..3 {
+        assert_eq!(statuses(), [200, 401, 401]);
+        assert_eq!(tools(), WITHOUT_GREETING.join(" "));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+    server.process.wait_for_log("still open for writing");
+    drop(file);
+    eventually("the whole file applies", || {
+        statuses() == [200, 401, 200] && tools().contains("hold") && tools().contains("say_hello")
+    });
+}

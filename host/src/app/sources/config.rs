@@ -13,7 +13,7 @@ use crate::{
     sys::Fingerprint,
 };
 
-/// A problem may end with no event for the file, as when a folder is mounted again.
+/// A problem may end with no event for the file, as when a folder is mounted again, or the file is closed.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the file must rest after it is read. Only Linux says whether a writer still has it open.
 const SETTLING_TIME: Duration =
@@ -36,23 +36,26 @@ pub async fn follow(
             let edited = earlier.edited(&overrides);
             // The first half of a file is often valid, and lacks the restrictions of the second.
             thread::sleep(SETTLING_TIME);
-            let is_whole = !watch.is_being_written() && Fingerprint::at(&earlier.file) == version;
-            is_whole.then_some(edited)
+            let is_at_rest = !watch.is_being_written() && Fingerprint::at(&earlier.file) == version;
+            is_at_rest.then_some((edited, watch.is_open_for_writing()))
         });
-        let Some(edited) = reading.await else {
+        let Some((edited, is_unfinished)) = reading.await else {
             while watch.is_being_written() {
                 sleep(SETTLING_TIME).await;
             }
             continue;
         };
         let must_retry = match edited {
-            Ok(config) => {
+            Ok(mut config) => {
+                if is_unfinished {
+                    config.allow_no_more_than(&running);
+                }
                 log.update(&config.problems);
                 if config != *running {
                     running = Arc::new(config);
                     let _ = edits.send(running.clone()).await;
                 }
-                running.awaits_folder
+                running.awaits_folder || is_unfinished
             }
             Err(problem) => {
                 log.update(&[problem.adding("; the last good config stays")]);
