@@ -239,10 +239,10 @@ fn the_operators_config_replaces_each_need() {
         .write("zmcp.toml", "plugins.needy.sandbox = false")
         .serve();
     assert_eq!(access(&mut client, &home.user), (true, true));
-    assert_eq!(
-        client.listed("tools", "witness")["description"],
-        "read while loading: Some(true)"
-    );
+    // The first list comes from the cache, and is refreshed in the background once a worker runs.
+    eventually("the unconfined worker's spec is listed", || {
+        client.listed("tools", "witness")["description"] == "read while loading: Some(true)"
+    });
 }
 
 #[test]
