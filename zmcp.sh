@@ -38,8 +38,9 @@ sources_are_newer() {
         cd "$folder"
         set -- -newer "$built/zmcp"
         [ ! -f "$stamp" ] || set -- "$@" -newer "$stamp"
-        find Cargo.toml Cargo.lock host/Cargo.toml host/build.rs host/src plugin-api plugins/hello \
-            -type f \( -name '*.rs' -o -name 'Cargo.*' \) "$@" 2>/dev/null
+        find Cargo.toml Cargo.lock host plugin-api plugins/hello \
+            -name tests -prune -o -name examples -prune -o \
+            -type f \( -name '*.rs' -o -name 'Cargo.*' \) "$@" -print 2>/dev/null
     )" ]
 }
 

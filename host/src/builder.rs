@@ -3,13 +3,14 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use axum::{Extension, Router};
+use zmcp_backends::library::worker_process;
+use zmcp_config::{Address, Config, Embedded, Overrides, Transport};
 use zmcp_plugin_api::{Tool, Value};
+use zmcp_server::http;
 
 use crate::{
     AuditEvent, Caller, RawCall,
     app::{self, Additions, Running},
-    config::{Address, Config, Embedded, Overrides, Transport},
-    http, worker,
 };
 
 /// Why a server could not start, or had to stop.
@@ -128,6 +129,7 @@ impl Builder {
     /// and `Origin`, and tokens where the config has `[auth]`. Limits on connections are yours to add.
     pub async fn into_router(self) -> Result<Router, Error> {
         let running = Running::start(self.load()?, self.overrides, self.additions).await;
+        let running = running.map_err(|error| Error(error.into()))?;
         let router = http::router(&running.server);
         // The folders are followed for as long as the routes are held.
         Ok(router.layer(Extension(std::sync::Arc::new(running))))
@@ -142,9 +144,27 @@ impl Builder {
 
     fn load(&self) -> Result<Config, Error> {
         let config = Config::load(&self.overrides).map_err(Error)?;
-        if !config.folders.plugins.is_empty() && !worker::can_be_started() {
+        if !config.folders.plugins.is_empty() && !worker_process::can_be_started() {
             return Err(Error(anyhow::anyhow!(
                 "to serve plugins, call `zmcp::serve_as_worker_if_asked()` first thing in `main`"
+            )));
+        }
+        let lacks = [
+            (
+                "upstreams",
+                "[upstreams]",
+                !cfg!(feature = "upstreams") && !config.upstreams.is_empty(),
+            ),
+            (
+                "jwt",
+                "[auth.jwt]",
+                !cfg!(feature = "jwt") && config.auth.jwt.is_some(),
+            ),
+        ];
+        if let Some((feature, table, _)) = lacks.into_iter().find(|(.., is_lacking)| *is_lacking) {
+            return Err(Error(anyhow::anyhow!(
+                "{} has {table}, which needs the `{feature}` feature of the zmcp crate",
+                config.file.display()
             )));
         }
         Ok(config)

@@ -5,13 +5,12 @@ use std::path::Path;
 
 use futures_util::FutureExt;
 use serde_json::{Value, value::RawValue};
-use zmcp_plugin_api::wire::{Description, Event};
-
-use crate::{
-    config::Limits,
-    prompts,
-    protocol::{Incoming, Line, Lines, Message, Mirror, PluginReply, UriTemplate, frame::Header},
-    resources,
+use zmcp_backends::{library::frame::Header, prompt_files};
+use zmcp_common::lines::{Line, Lines};
+use zmcp_config::Limits;
+use zmcp_plugin_api::wire::{Description, Event, Reply};
+use zmcp_protocol::{
+    Incoming, JsonText, Message, Mirror, UriTemplate, file_uri,
     schema::{Schema, portable},
 };
 
@@ -40,7 +39,9 @@ fn messages(bytes: &[u8]) {
             )),
             Line::Whole(line) => {
                 assert!(line.len() <= LIMIT + 1 && !line.contains(&b'\n'));
-                if let Incoming::Single(Message::Request(_)) = Incoming::parse(&line, 8) {
+                if let Incoming::Single(Message::Request(_)) =
+                    Incoming::parse(&line, 8, Limits::default().buffered_size)
+                {
                     let json = str::from_utf8(&line).map(|text| {
                         serde_json::from_str::<&RawValue>(
                             text.trim_start_matches('\u{feff}').trim_ascii_start(),
@@ -63,7 +64,7 @@ fn frames(bytes: &[u8]) {
         serde_json::from_slice::<Description>(payload),
     );
     // It goes to the client as it is, within one line.
-    if let Ok(PluginReply::Text(text)) = serde_json::from_slice(payload) {
+    if let Ok(Reply::<JsonText>::Text(text)) = serde_json::from_slice(payload) {
         assert!(
             text.decode().is_some()
                 && serde_json::to_string(&text).is_ok_and(|json| !json.contains('\n'))
@@ -74,21 +75,21 @@ fn frames(bytes: &[u8]) {
 fn prompt(bytes: &[u8]) {
     for prompt in ["a.md", "a.json"]
         .into_iter()
-        .flat_map(|name| prompts::parse_file(Path::new(name), bytes))
+        .flat_map(|name| prompt_files::parse_file(Path::new(name), bytes))
     {
         let values = prompt
             .spec
             .arguments
             .iter()
             .map(|argument| (argument.name.clone(), "{{ a }} $ARGUMENTS".to_owned()));
-        let _ = prompt.render(&values.collect(), 1 << 16);
+        let _ = prompt.renderer(&values.collect(), 1 << 16)();
         assert!(!prompt.spec.name.is_empty());
     }
 }
 
 fn uris((template, uri): (&str, &str)) {
     let _ = UriTemplate::parse(template).map(|template| template.matches(uri));
-    let listed = resources::as_listed(uri);
+    let listed = file_uri::as_listed(uri);
     assert!(listed == uri || listed.bytes().all(|byte| byte.is_ascii_graphic()));
 }
 

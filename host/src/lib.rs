@@ -4,70 +4,27 @@
 
 #![warn(missing_docs)]
 
-// A module imports only from the groups below it. `docs/architecture.md` has the map.
+mod app;
+mod builder;
+
+#[cfg(feature = "cli")]
+mod authoring;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
+mod install;
+
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
 
-mod builder;
-mod cli;
-
-mod app;
-
-mod authoring;
-mod chat;
-mod http;
-mod install;
-mod repl;
-mod stdio;
-
-mod auth;
-mod server;
-mod terminal;
-
-mod dispatch;
-
-mod catalog;
-
-mod audit;
-mod metrics;
-mod plugins;
-mod prompts;
-mod resources;
-mod upstream;
-mod virtual_tools;
-
-mod client;
-mod worker;
-
-mod protocol;
-
-mod config;
-
-mod problem;
-mod schema;
-
-mod mask;
-
-mod secrets;
-
-mod sys;
-mod text;
-
-pub use audit::{AuditEvent, CallRecord, Outcome, StartRecord};
 pub use builder::{Builder, Error};
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
-pub use dispatch::RawCall;
-pub use worker::serve_as_worker_if_asked;
+pub use zmcp_backends::library::worker_process::serve_as_worker_if_asked;
+pub use zmcp_pipeline::{
+    RawCall,
+    audit::{AuditEvent, CallRecord, Outcome, StartRecord},
+};
 pub use zmcp_plugin_api::Caller;
-
-/// Makes a property test try the same inputs on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -1,18 +1,28 @@
-//! Keeps the latest of each source, and gives the server a new snapshot whenever one changes.
+//! Keeps the latest config and backends, and gives the server a new snapshot whenever they change.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
-
-use crate::{
+use zmcp_common::{limits::Buffers, problem::Problem};
+use zmcp_config::Config;
+use zmcp_pipeline::{
+    Backend, Catalog, Hooks, Pipeline,
     audit::{Audit, AuditEvent},
-    catalog::{Catalog, Lists, Offer, PendingFiles, Prompt},
-    config::Config,
-    dispatch::Dispatcher,
-    problem::Problem,
-    server::Server,
-    upstream::Listing,
 };
+use zmcp_server::Server;
+
+/// Where backends come from. If two offer the same name, the one that is first here keeps it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    PromptFolders,
+    ResourceFolders,
+    Linked,
+    PluginFolders,
+    Upstreams,
+}
 
 pub struct Live {
     pub server: Arc<Server>,
@@ -22,10 +32,7 @@ pub struct Live {
 /// What a snapshot is made of.
 pub struct Parts {
     pub config: Arc<Config>,
-    pub offers: Vec<Arc<Offer>>,
-    pub upstreams: Vec<Listing>,
-    pub prompts: Vec<Arc<Prompt>>,
-    pub files: PendingFiles,
+    pub backends: BTreeMap<Source, Vec<Arc<dyn Backend>>>,
 }
 
 /// Logs a problem when it appears, and not again for as long as it lasts.
@@ -35,39 +42,44 @@ pub struct ProblemLog {
 }
 
 impl Live {
-    pub fn new(parts: Parts, dispatcher: Dispatcher) -> Arc<Self> {
-        let mut log = ProblemLog::new(&dispatcher.audit);
+    pub fn new(parts: Parts, audit: Arc<Audit>, buffers: Arc<Buffers>, hooks: Hooks) -> Arc<Self> {
+        let (mut log, catalog) = (ProblemLog::new(&audit), parts.catalog(None));
+        log.update(&catalog.problems);
         Arc::new(Self {
-            server: Server::new(parts.assemble(&mut log), dispatcher),
+            server: Server::new(Pipeline::new(catalog, audit, buffers, hooks)),
             state: Mutex::new((parts, log)),
         })
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.state.lock().0.config.clone()
+        self.server.catalog().config.clone()
     }
 
+    /// Blocks while it compiles the schemas of what is new.
     pub fn update(&self, change: impl FnOnce(&mut Parts)) {
         let (parts, log) = &mut *self.state.lock();
         change(parts);
-        let lists = self.server.replace_catalog(parts.assemble(log));
-        if lists != Lists::default() {
-            self.server.announce(lists, &[]);
-        }
+        let catalog = parts.catalog(Some(&self.server.catalog()));
+        log.update(&catalog.problems);
+        self.server.replace_catalog(catalog);
     }
 }
 
 impl Parts {
-    fn assemble(&self, log: &mut ProblemLog) -> Catalog {
-        let catalog = Catalog::new(
-            self.config.clone(),
-            &self.offers,
-            &self.upstreams,
-            &self.prompts,
-            self.files.clone(),
+    pub fn set<B: Backend + 'static>(
+        &mut self,
+        source: Source,
+        backends: impl IntoIterator<Item = Arc<B>>,
+    ) {
+        self.backends.insert(
+            source,
+            backends.into_iter().map(|backend| backend as _).collect(),
         );
-        log.update(&catalog.problems);
-        catalog
+    }
+
+    pub fn catalog(&self, earlier: Option<&Catalog>) -> Catalog {
+        let backends: Vec<_> = self.backends.values().flatten().cloned().collect();
+        Catalog::new(self.config.clone(), &backends, earlier)
     }
 }
 

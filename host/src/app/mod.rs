@@ -2,32 +2,31 @@
 
 mod live;
 mod sources;
+#[cfg(feature = "cli")]
 mod survey;
-mod watch;
+pub mod watch;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{io, pin::pin, sync::Arc, thread, time::Duration};
 
+#[cfg(feature = "cli")]
 pub use survey::Survey;
-use tokio::{task::JoinSet, time::timeout};
-pub use watch::{Watch, Watcher};
+use tokio::{runtime, sync::oneshot, time::timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use zmcp_backends::library::Workers;
+use zmcp_common::limits::Buffers;
+use zmcp_config::{Config, Overrides};
+use zmcp_pipeline::{Hooks, audit::Sink};
 use zmcp_plugin_api::Tool;
+use zmcp_sandbox::StopSignals;
+use zmcp_server::{Server, http, stdio};
 
-use crate::{
-    audit::Sink,
-    config::{Config, Overrides},
-    dispatch::Hooks,
-    http,
-    plugins::Workers,
-    server::Server,
-    stdio,
-    sys::{self, StopSignals},
-    upstream::UpstreamSet,
-};
+use self::sources::{Shared, UpstreamSet};
 
-/// For the last replies to get out, once the calls that were still running have been failed.
+/// For the last replies and audit lines to get out, once the calls that were still running have been failed.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
-/// By now a client has shaken hands and listed what there is.
-const START_UP_TIME: Duration = Duration::from_millis(100);
+
+/// As much as a main thread has, since compiling a deeply nested schema is recursive.
+const RELOAD_STACK_SIZE: usize = 8 << 20;
 
 /// The code that an embedding program gives.
 #[derive(Default)]
@@ -37,33 +36,57 @@ pub struct Additions {
     pub sinks: Vec<Sink>,
 }
 
-/// A server whose sources are followed for as long as this is held.
+/// A server whose folders and config are followed for as long as this is held.
 pub struct Running {
     pub server: Arc<Server>,
-    workers: Workers,
-    upstreams: Arc<UpstreamSet>,
-    _following: JoinSet<()>,
+    shared: Shared,
+    _following: DropGuard,
 }
 
 impl Running {
     /// `config` is what `overrides` gave.
-    pub async fn start(config: Config, overrides: Overrides, additions: Additions) -> Self {
-        let (workers, announcements) = Workers::new(config.places.cache.clone());
-        let upstreams = Arc::default();
-        let (server, _following) = sources::start(
-            config,
-            overrides,
-            additions,
-            (&workers, &upstreams),
-            announcements,
-        )
-        .await;
-        Self {
-            server,
+    ///
+    /// Loading and reloading read the disk and compile schemas, so they have a thread of their own.
+    /// The threads that serve requests only ever see a finished snapshot.
+    pub async fn start(
+        config: Config,
+        overrides: Overrides,
+        additions: Additions,
+    ) -> io::Result<Self> {
+        let buffers = Buffers::new(config.limits.buffered_size);
+        let (workers, announcements) = Workers::new(&config, buffers.clone());
+        let shared = Shared {
             workers,
-            upstreams,
+            upstreams: Arc::new(UpstreamSet::new(buffers.clone())),
+            buffers,
+        };
+        let (stop, (loaded, server)) = (CancellationToken::new(), oneshot::channel());
+        let _following = stop.clone().drop_guard();
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let for_thread = shared.clone();
+        thread::Builder::new()
+            .name("zmcp-reload".to_owned())
+            .stack_size(RELOAD_STACK_SIZE)
+            .spawn(move || {
+                runtime.block_on(stop.run_until_cancelled(async {
+                    let (server, _tasks) =
+                        sources::start(config, overrides, additions, for_thread, announcements)
+                            .await;
+                    let _ = loaded.send(server);
+                    std::future::pending::<()>().await;
+                }));
+                runtime.shutdown_background();
+            })?;
+        let server = server
+            .await
+            .map_err(|_| io::Error::other("loading has panicked"))?;
+        Ok(Self {
+            server,
+            shared,
             _following,
-        }
+        })
     }
 }
 
@@ -80,8 +103,7 @@ pub async fn serve(
         .listen
         .map(|address| http::bind(address, &config))
         .transpose()?;
-    let is_own_program = overrides.embedded.is_none();
-    if is_own_program {
+    if overrides.embedded.is_none() {
         let home = &config.places.home;
         let absent = if home.is_dir() {
             ""
@@ -91,25 +113,18 @@ pub async fn serve(
         tracing::info!(
             "zmcp {} uses the home {}{absent}",
             config.server.version,
-            crate::text::Printable(&home.to_string_lossy())
+            zmcp_common::text::Printable(&home.to_string_lossy())
         );
     }
     let Running {
         server,
-        workers,
-        upstreams,
+        shared,
         _following,
     } = tokio::select! {
-        running = Running::start(config, overrides, additions) => running,
+        running = Running::start(config, overrides, additions) => running?,
         // A worker that is still loading ends when its pipe closes.
         () = signals.next() => return Ok(()),
     };
-    if is_own_program {
-        tokio::spawn(async {
-            tokio::time::sleep(START_UP_TIME).await;
-            sys::release_start_up_code();
-        });
-    }
     let mut serving = pin!(async {
         match listener {
             Some(listener) => http::serve(&server, listener).await,
@@ -129,11 +144,12 @@ pub async fn serve(
         };
     }
     let flushing = async {
-        workers.stop().await;
+        shared.workers.stop().await;
         if served.is_none() {
             served = timeout(FLUSH_TIME, serving).await.ok();
         }
     };
-    tokio::join!(upstreams.stop(), flushing);
+    tokio::join!(shared.upstreams.stop(), flushing);
+    let _ = timeout(FLUSH_TIME, server.pipeline.audit.flush()).await;
     Ok(served.unwrap_or(Ok(()))?)
 }

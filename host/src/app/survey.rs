@@ -1,24 +1,25 @@
 //! Loads everything once, as a server would, and keeps every problem.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use futures_util::{FutureExt, future::ready};
-
-use crate::{
-    catalog::{Catalog, Offer, Prompt},
-    config::Config,
-    plugins::{self, Plugin, PluginSet, Workers},
-    problem::Problem,
-    prompts,
-    resources::FileIndex,
-    sys::Gap,
+use zmcp_backends::{
+    library::{self, Plugin, PluginSet, Workers},
+    prompt_files::PromptFolders,
+    resource_files::ResourceFiles,
     upstream::UpstreamSet,
 };
+use zmcp_common::{limits::Buffers, problem::Problem};
+use zmcp_config::Config;
+use zmcp_pipeline::{Backend, Catalog};
+use zmcp_sandbox::Gap;
+
+use super::live::{Parts, Source};
 
 pub struct Survey {
-    pub plugins: Vec<Plugin>,
+    pub plugins: Vec<Arc<Plugin>>,
     pub catalog: Catalog,
-    pub files: Arc<FileIndex>,
+    /// The URIs of the files, and of the resources that plugins offer.
+    pub resources: Vec<String>,
     /// What a worker found not to be enforced.
     pub gaps: Vec<Gap>,
     pub problems: Vec<Problem>,
@@ -26,22 +27,26 @@ pub struct Survey {
 
 impl Survey {
     pub async fn of(config: Config) -> Self {
-        let upstreams = UpstreamSet::default();
-        upstreams.update(&config);
-        let (config, (workers, _announcements)) =
-            (Arc::new(config.clone()), Workers::new(config.places.cache));
-        let (mut problems, mut set) = (
+        let (buffers, config) = (Buffers::new(config.limits.buffered_size), Arc::new(config));
+        let upstreams = UpstreamSet::new(buffers.clone());
+        let backends = BTreeMap::from([(Source::Upstreams, upstreams.update(&config))]);
+        let (mut parts, mut problems) = (
+            Parts {
+                config: config.clone(),
+                backends,
+            },
             config.problems.clone(),
-            PluginSet::new(&workers, config.clone()),
         );
-        set.update(plugins::find(&config, &|_| ()), config.clone());
+
+        let (workers, _announcements) = Workers::new(&config, buffers);
+        let mut set = PluginSet::new(&workers, config.clone());
+        set.update(library::find(&config, &|_| ()), config.clone());
         set.finish_first_loads().await;
         let plugins = set.current().report_to(&mut problems);
-        let mut loaded = plugins.iter().filter_map(Plugin::loaded);
-        if let Some(sandboxed) = loaded.find(|plugin| plugin.config.sandbox) {
+        if let Some(sandboxed) = plugins.iter().find(|plugin| plugin.config.sandbox) {
             problems.extend(sandboxed.probe_sandbox(&config).await.err().map(|reason| {
                 Problem::new(
-                    &sandboxed.path,
+                    &sandboxed.profile().file,
                     format!("cannot test its sandbox: {reason}"),
                 )
             }));
@@ -55,48 +60,35 @@ impl Survey {
         }
         drop(set);
         workers.stop().await;
-        upstreams.wait_for_all().await;
-        let listings = upstreams.listings();
-        upstreams.stop().await;
-        let prompts = prompts::scan(&config.folders.prompts, config.limits.prompt_size, &|_| ())
-            .report_to(&mut problems);
-        let files = Arc::new(FileIndex::scan(
-            &config.folders.resources,
-            &config.private_files(),
-            &|_| (),
-        ));
-        problems.extend(
-            files
-                .problems
-                .iter()
-                .cloned()
-                .chain(files.unreadable(config.limits.resource_size)),
-        );
+        parts.set(Source::PluginFolders, plugins.clone());
 
-        let offers: Vec<_> = plugins.iter().cloned().map(Offer::new).collect();
-        let prompts: Vec<_> = prompts
-            .into_iter()
-            .map(|file| Arc::new(Prompt::File(Arc::new(file))))
-            .collect();
-        let catalog = Catalog::new(
-            config,
-            &offers,
-            &listings,
-            &prompts,
-            ready(files.clone()).boxed().shared(),
-        );
+        let prompts = PromptFolders::default().scan(&config, &|_| true, &|_| ());
+        parts.set(Source::PromptFolders, prompts.report_to(&mut problems));
+        let files = ResourceFiles::default();
+        files.scan(&config, &|_| ());
+        problems.extend(files.index().problems.clone());
+        problems.extend(files.index().unreadable(config.limits.resource_size));
+
+        upstreams.wait_for_first_tries(true).await;
+        let catalog = parts.catalog(None);
+        upstreams.stop().await;
+        problems.extend(catalog.problems.clone());
         problems.extend(
-            catalog.problems.iter().cloned().chain(
-                catalog
-                    .tools
-                    .values()
-                    .flat_map(|tool| tool.client_objections()),
-            ),
+            catalog
+                .tools
+                .values()
+                .flat_map(|tool| tool.client_objections()),
         );
+        let resources = catalog
+            .resources
+            .keys()
+            .chain(files.index().files.keys())
+            .cloned()
+            .collect();
         Self {
             plugins,
             catalog,
-            files,
+            resources,
             gaps: workers.gaps(),
             problems,
         }

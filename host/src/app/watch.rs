@@ -4,7 +4,7 @@
 //! watches. Where they run out all the same, the source is scanned at intervals.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io, mem,
     path::{Path, PathBuf},
     sync::{Arc, Once},
@@ -20,8 +20,7 @@ use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
-
-use crate::sys;
+use zmcp_common::os;
 
 /// Saving a file is a burst of events. It is over after this much quiet.
 const QUIET_TIME: Duration = Duration::from_millis(40);
@@ -30,6 +29,9 @@ const LONGEST_BURST: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A program that has not written to its open file for this long has stalled, or will never close it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// With more changed paths than this, one new scan is cheaper than looking at each.
+const MAX_CHANGED_PATHS: usize = 1000;
 
 /// The one system watcher that all sources share: a user may have only so many.
 pub struct Watcher {
@@ -56,10 +58,34 @@ struct State {
     paths: HashMap<PathBuf, Reach>,
     /// Those of the last scan, while the next one runs.
     earlier_paths: HashMap<PathBuf, Reach>,
+    /// The folders that the system watches for it. During a scan, the last scan's are still in it.
+    folders: HashSet<PathBuf>,
+    /// Those that the scan in progress has not asked for yet.
+    unconfirmed_folders: HashSet<PathBuf>,
+    /// What has happened since [`Watch::changed`] last returned.
+    changes: Option<Changes>,
     must_poll: bool,
+    /// How long the last scan took, until the pause after it has been made.
     last_scan: Duration,
     /// When a program last wrote to a watched file, until it closes that file.
     unfinished_write: Option<Instant>,
+}
+
+pub enum Changes {
+    /// Only these entries of watched folders have changed, and none of them is watched itself.
+    Entries(HashSet<PathBuf>),
+    /// Anything may have changed.
+    Unknown,
+}
+
+impl Changes {
+    /// Whether any of the changed paths may be one that `matters`.
+    pub fn any(&self, matters: impl Fn(&Path) -> bool) -> bool {
+        match self {
+            Self::Entries(paths) => paths.iter().any(|path| matters(path)),
+            Self::Unknown => true,
+        }
+    }
 }
 
 /// Which events at a path concern a source.
@@ -78,11 +104,11 @@ impl Watcher {
             let event = event.ok().filter(|event| !event.need_rescan());
             for interest in all.lock().iter() {
                 match &event {
-                    Some(event) if event.paths.iter().any(|path| interest.covers(path)) => {
-                        interest.notice(event.kind)
-                    }
-                    Some(_) => {}
-                    None => interest.notice(EventKind::Any),
+                    Some(event) => event
+                        .paths
+                        .iter()
+                        .for_each(|path| interest.notice(event.kind, Some(path))),
+                    None => interest.notice(EventKind::Any, None),
                 }
             }
         };
@@ -105,29 +131,71 @@ impl Watcher {
             interest,
         }
     }
+
+    /// Stops watching those of these folders that no source needs any more.
+    fn release(&self, mut folders: HashSet<PathBuf>) {
+        if folders.is_empty() {
+            return;
+        }
+        let Ok(system) = &mut *self.system.lock() else {
+            return;
+        };
+        let interests = self.interests.lock().clone();
+        let needed: HashSet<PathBuf> = interests
+            .iter()
+            .flat_map(|interest| interest.state.lock().folders.clone())
+            .collect();
+        folders.retain(|folder| !needed.contains(folder));
+        if folders
+            .iter()
+            .filter(|folder| system.unwatch(folder).is_ok())
+            .count()
+            > 0
+        {
+            // After a rename, a released path and a needed one may have shared a watch.
+            needed
+                .iter()
+                .for_each(|folder| _ = system.watch(folder, RecursiveMode::NonRecursive));
+        }
+    }
 }
 
 impl Interest {
-    fn notice(&self, kind: EventKind) {
-        let unfinished_write = &mut self.state.lock().unfinished_write;
+    /// Without a path, anything may have changed.
+    fn notice(&self, kind: EventKind, path: Option<&Path>) {
+        let state = &mut *self.state.lock();
+        let reach = |path| state.paths.get(path).max(state.earlier_paths.get(path));
+        let entry = path.filter(|&path| reach(path).is_none());
+        if entry
+            .is_some_and(|entry| entry.parent().and_then(reach) != Some(&Reach::ItselfAndEntries))
+        {
+            return;
+        }
         match kind {
-            // Only Linux says when the file is closed.
+            // Only Linux reports when the file is closed.
             EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                *unfinished_write = Some(Instant::now())
+                state.unfinished_write = Some(Instant::now())
             }
             EventKind::Modify(ModifyKind::Metadata(_)) => {}
-            _ => *unfinished_write = None,
+            _ => state.unfinished_write = None,
         }
         // Closing a file changes nothing in it.
         if !kind.is_access() {
-            self.touched.notify_one();
+            self.add_change(state, entry);
         }
     }
 
-    fn covers(&self, path: &Path) -> bool {
-        let state = self.state.lock();
-        let reach = |path| state.paths.get(path).max(state.earlier_paths.get(path));
-        reach(path).is_some() || path.parent().and_then(reach) == Some(&Reach::ItselfAndEntries)
+    fn add_change(&self, state: &mut State, entry: Option<&Path>) {
+        let changes = state
+            .changes
+            .get_or_insert(Changes::Entries(HashSet::new()));
+        match (&mut *changes, entry) {
+            (Changes::Entries(paths), Some(entry)) if paths.len() < MAX_CHANGED_PATHS => {
+                _ = paths.insert(entry.to_owned())
+            }
+            _ => *changes = Changes::Unknown,
+        }
+        self.touched.notify_one();
     }
 }
 
@@ -138,28 +206,24 @@ impl Watch {
         scan: S,
     ) -> impl Future<Output = T> + use<T, S> {
         let watch = self.clone();
-        let scanning = tokio::task::spawn_blocking(move || {
+        os::blocking(move || {
             let started = Instant::now();
             {
                 let mut state = watch.interest.state.lock();
                 (state.earlier_paths, state.must_poll) = (mem::take(&mut state.paths), false);
+                state.unconfirmed_folders = state.folders.clone();
             }
             let found = scan(&watch);
-            let mut state = watch.interest.state.lock();
-            (state.earlier_paths, state.last_scan) = (HashMap::new(), started.elapsed());
+            let dropped = {
+                let mut state = watch.interest.state.lock();
+                (state.earlier_paths, state.last_scan) = (HashMap::new(), started.elapsed());
+                let dropped = mem::take(&mut state.unconfirmed_folders);
+                state.folders.retain(|folder| !dropped.contains(folder));
+                dropped
+            };
+            watch.watcher.release(dropped);
             found
-        });
-        async move {
-            match scanning
-                .await
-                .map_err(tokio::task::JoinError::try_into_panic)
-            {
-                Ok(found) => found,
-                Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                // The runtime is shutting down.
-                Err(Err(_)) => std::future::pending().await,
-            }
-        }
+        })
     }
 
     /// Watches the entries of a folder, whose path must be canonical.
@@ -171,7 +235,7 @@ impl Watch {
     /// what it leads to. It need not exist.
     pub fn place(&self, path: &Path) {
         let mut path = path.to_owned();
-        for _ in 0..sys::MAX_LINKS {
+        for _ in 0..os::MAX_LINKS {
             self.name(&path);
             let outermost_link = (path.ancestors())
                 .filter_map(|step| Some((step, step.read_link().ok()?)))
@@ -220,27 +284,35 @@ impl Watch {
 
     /// Has the source scanned again, as a change on the disk would.
     pub fn touch(&self) {
-        self.interest.touched.notify_one();
+        self.interest
+            .add_change(&mut self.interest.state.lock(), None);
     }
 
     /// Returns once something may have changed and has settled.
-    pub async fn changed(&self) {
+    pub async fn changed(&self) -> Changes {
         let (must_poll, last_scan) = {
-            let state = self.interest.state.lock();
-            (state.must_poll, state.last_scan)
+            let mut state = self.interest.state.lock();
+            (state.must_poll, mem::take(&mut state.last_scan))
         };
-        // A large folder that never rests gets half of one core at most.
+        // A large folder that never stops changing gets at most half of one core.
         sleep(last_scan).await;
         let touched = || self.interest.touched.notified();
-        if must_poll {
-            let _ = timeout(POLL_INTERVAL + last_scan * 10, touched()).await;
-        } else {
-            touched().await;
+        loop {
+            if !must_poll {
+                touched().await;
+            } else if timeout(POLL_INTERVAL + last_scan * 10, touched())
+                .await
+                .is_err()
+            {
+                return Changes::Unknown;
+            }
+            let burst = async { while timeout(QUIET_TIME, touched()).await.is_ok() {} };
+            let _ = timeout(LONGEST_BURST, burst).await;
+            if let Some(changes) = self.interest.state.lock().changes.take() {
+                // A folder that could not be watched may have changed too.
+                return if must_poll { Changes::Unknown } else { changes };
+            }
         }
-        let _ = timeout(LONGEST_BURST, async {
-            while timeout(QUIET_TIME, touched()).await.is_ok() {}
-        })
-        .await;
     }
 
     fn note(&self, path: &Path, reach: Reach) {
@@ -251,6 +323,11 @@ impl Watch {
 
     fn add(&self, folder: &Path, reach: Reach) {
         self.note(folder, reach);
+        {
+            let mut state = self.interest.state.lock();
+            state.unconfirmed_folders.remove(folder);
+            state.folders.insert(folder.to_owned());
+        }
         let reason = match &mut *self.watcher.system.lock() {
             Ok(system) => match system
                 .watch(folder, RecursiveMode::NonRecursive)

@@ -12,8 +12,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::config;
-
 pub struct Source {
     pub origin: Origin,
     package: Option<String>,
@@ -28,7 +26,10 @@ pub enum Origin {
 impl Source {
     /// Blocks while it clones.
     pub fn open(given: &OsStr, package: Option<String>) -> Result<Self> {
-        let (path, text) = (config::absolute(Path::new(given))?, given.to_string_lossy());
+        let (path, text) = (
+            zmcp_config::absolute(Path::new(given))?,
+            given.to_string_lossy(),
+        );
         let origin = if path.join("Cargo.toml").is_file() {
             Origin::Crate(path)
         } else if path.is_file() {

@@ -6,12 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-
-use crate::{config::Config, plugins};
+use zmcp_backends::library;
+use zmcp_config::Config;
 
 /// Returns where the library now is. One that does not load replaces nothing.
 pub async fn add(library: &Path, config: &Config) -> Result<PathBuf> {
-    let name = plugins::name_of(library).with_context(|| {
+    let name = library::name_of(library).with_context(|| {
         format!(
             "{} is not a library: its name must end in {}",
             library.display(),
@@ -39,7 +39,7 @@ pub async fn add(library: &Path, config: &Config) -> Result<PathBuf> {
     let staged = staged.with_context(|| format!("cannot write to {}", folder.display()))?;
     fs::copy(library, staged.path())
         .with_context(|| format!("cannot copy {}", library.display()))?;
-    plugins::verify(&name, staged.path(), config)
+    library::verify(&name, staged.path(), config)
         .await
         .map_err(|reason| anyhow!("{} was not added: {reason}", library.display()))?;
     // The same bytes again would only cost a running plugin its state.
@@ -57,7 +57,7 @@ pub fn remove(wanted: &str, config: &Config) -> Result<(String, Vec<PathBuf>)> {
     let spellings = [
         Some(wanted.to_owned()),
         Some(wanted.replace('-', "_")),
-        plugins::name_of(wanted.as_ref()),
+        library::name_of(wanted.as_ref()),
     ];
     let Some(name) = spellings
         .into_iter()
@@ -92,6 +92,6 @@ fn installed(config: &Config) -> Vec<(String, PathBuf)> {
         .map(|entry| entry.path());
     paths
         .filter(|path| !path.is_dir() && !zmcp_plugin_api::files::is_hidden(path))
-        .filter_map(|path| Some((plugins::name_of(&path)?, path)))
+        .filter_map(|path| Some((library::name_of(&path)?, path)))
         .collect()
 }

@@ -27,7 +27,7 @@ pub fn create(folder: &Path) -> Result<String> {
         folder.display()
     );
     let library = library_name(
-        &crate::sys::real_path(folder)
+        &zmcp_common::os::real_path(folder)
             .file_name()
             .unwrap_or_default()
             .to_string_lossy(),

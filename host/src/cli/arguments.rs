@@ -3,9 +3,9 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
+use zmcp_config::{Address, Folders, Overrides, Transport};
 
 use super::{connect::Server, install, logging, manage, talk};
-use crate::config::{self, Address, Folders, Overrides, Transport};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -155,7 +155,7 @@ impl Sources {
     pub fn to_arguments(&self) -> anyhow::Result<Vec<OsString>> {
         let mut arguments = vec!["--stdio".into()];
         for (flag, path) in self.paths() {
-            arguments.extend([flag.into(), config::absolute(path)?.into()]);
+            arguments.extend([flag.into(), zmcp_config::absolute(path)?.into()]);
         }
         arguments.extend(
             self.only

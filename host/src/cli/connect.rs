@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 use clap::Args;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
-
-use super::arguments::Sources;
-use crate::{
-    client::{Client, Options, Patience, Target},
-    config::{self, Places},
-    sys::StopSignals,
+use zmcp_client::{
+    Client, Options, Patience, Target,
     terminal::{Input, Interrupted, Session},
 };
+use zmcp_config::Places;
+use zmcp_sandbox::StopSignals;
+
+use super::arguments::Sources;
 
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 /// Longer than zmcp's own deadline for a call, whose error says more.
@@ -23,7 +23,7 @@ const CALL_TIME: Duration = Duration::from_secs(120);
 #[command(next_help_heading = "The server (this zmcp by default)")]
 pub struct Server {
     /// Use the server at this URL, over Streamable HTTP or HTTP+SSE
-    #[arg(long, value_parser = config::web_url, conflicts_with_all = ["command", "Sources"])]
+    #[arg(long, value_parser = zmcp_config::web_url, conflicts_with_all = ["command", "Sources"])]
     url: Option<Url>,
     /// Send this with each request, as in 'Authorization: Bearer TOKEN'; repeatable
     #[arg(

@@ -5,14 +5,12 @@ use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use serde_json::json;
+use zmcp_client::terminal;
+use zmcp_common::text::excerpt;
+use zmcp_config::Config;
 
 use super::{arguments::Sources, block_on, say, say_home, trial::Trial};
-use crate::{
-    config::{self, Config},
-    install::{ConfigFile, Entry, McpClient, NAME, Saved},
-    terminal,
-    text::excerpt,
-};
+use crate::install::{ConfigFile, Entry, McpClient, NAME, Saved};
 
 #[derive(Args)]
 pub struct Install {
@@ -40,7 +38,7 @@ pub fn run(
         .then(|| sources.to_arguments()?.into_iter().map(text).collect())
         .transpose()?;
     let home = Config::load(&sources.into_overrides())?.places.home;
-    let file = config::absolute(
+    let file = zmcp_config::absolute(
         &file
             .or_else(|| client.user_file())
             .context("cannot find the client's folder; give --file")?,

@@ -1,29 +1,18 @@
 //! Sends the log to stderr from a thread of its own. A client that never reads stderr costs log
 //! lines, and cannot stall the server.
 
-use std::{
-    env,
-    io::{self, Write},
-    sync::mpsc::{self, Receiver, SyncSender},
-    thread,
-    time::Duration,
-};
+use std::{env, io, mem, sync::mpsc, thread, time::Duration};
 
 use anyhow::Context;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
+/// Lines beyond this many are dropped.
 const QUEUE_LENGTH: usize = 4096;
 const FLUSH_TIME: Duration = Duration::from_millis(500);
 
 /// Dropping it writes out what is queued.
-pub struct Log {
-    queue: Queue,
-    flushed: Receiver<()>,
-}
-
-/// `None` ends the thread.
-#[derive(Clone)]
-struct Queue(SyncSender<Option<Vec<u8>>>);
+pub struct Log(Option<WorkerGuard>);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -45,19 +34,12 @@ pub fn start(format: Format) -> anyhow::Result<Log> {
         .default_level()
         .unwrap_or(tracing::Level::WARN.into());
 
-    let (sender, lines) = mpsc::sync_channel(QUEUE_LENGTH);
-    let (done, flushed) = mpsc::channel();
-    let queue = Queue(sender);
-    thread::spawn(move || {
-        while let Ok(Some(line)) = lines.recv() {
-            let _ = io::stderr().write_all(&line);
-        }
-        drop(done);
-    });
-    let writer = queue.clone();
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(QUEUE_LENGTH)
+        .finish(io::stderr());
     let layer = tracing_subscriber::fmt::layer()
         .with_target(false)
-        .with_writer(move || writer.clone());
+        .with_writer(writer);
     let layer = match format {
         Format::Text => layer.boxed(),
         Format::Json => layer
@@ -74,23 +56,16 @@ pub fn start(format: Format) -> anyhow::Result<Log> {
     tracing::subscriber::set_global_default(
         tracing_subscriber::registry().with(filter).with(layer),
     )?;
-    Ok(Log { queue, flushed })
-}
-
-impl Write for Queue {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let _ = self.0.try_send(Some(line.to_vec()));
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Ok(Log(Some(guard)))
 }
 
 impl Drop for Log {
     fn drop(&mut self) {
-        let _ = self.queue.0.try_send(None);
-        let _ = self.flushed.recv_timeout(FLUSH_TIME);
+        // If the queue is full, the guard complains on stdout, which may carry the protocol. So it is
+        // dropped on another thread, with stdout locked for the rest of the process's life.
+        mem::forget(io::stdout().lock());
+        let (guard, (done, flushed)) = (self.0.take(), mpsc::channel::<()>());
+        thread::spawn(move || drop((guard, done)));
+        let _ = flushed.recv_timeout(FLUSH_TIME);
     }
 }

@@ -10,16 +10,20 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
+use zmcp_backends::library::Plugin;
+use zmcp_client::terminal;
+use zmcp_common::os;
+use zmcp_config::Config;
+use zmcp_pipeline::Backend;
 
 use super::{arguments::Sources, block_on, program, say, say_home};
 use crate::{
-    app::{Survey, Watch, Watcher},
+    app::{
+        Survey,
+        watch::{Watch, Watcher},
+    },
     authoring::{self, Origin, Source},
-    catalog,
-    config::{self, Config},
     install,
-    plugins::Plugin,
-    sys, terminal,
 };
 
 #[derive(Args)]
@@ -38,7 +42,7 @@ pub struct Add {
 }
 
 pub fn new(folder: &Path) -> Result<ExitCode> {
-    let library = authoring::create(&config::absolute(folder)?)?;
+    let library = authoring::create(&zmcp_config::absolute(folder)?)?;
     let quoted = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
     say(format!(
         "Created the plugin `{library}`. Its tool is in {}.",
@@ -116,7 +120,7 @@ async fn add_and_show(source: &Source, mut config: Config) -> Result<()> {
     survey
         .plugins
         .iter()
-        .filter(|plugin| plugin.path() == added)
+        .filter(|plugin| plugin.profile().file == added)
         .try_for_each(|plugin| show(plugin, &survey))?;
     let own = survey
         .problems
@@ -136,7 +140,7 @@ pub fn remove(name: &str, sources: Sources) -> Result<ExitCode> {
     if let Some(data) = Some(config.data_dir(&name)).filter(|data| data.exists()) {
         say(format!(
             "Its data stays in {}",
-            sys::real_path(&data).display()
+            os::real_path(&data).display()
         ))?;
     }
     Ok(ExitCode::SUCCESS)
@@ -156,13 +160,13 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
         .catalog
         .tools
         .values()
-        .filter(|tool| matches!(tool.source, catalog::Source::Upstream(..)));
+        .filter(|tool| tool.profile().kind == "upstream");
     let relayed: Vec<Value> = relayed.map(|tool| json!(tool.spec)).collect();
     if !relayed.is_empty() {
         say("From upstreams:")?;
         terminal::print_tools(&relayed)?;
     }
-    let resources = survey.files.files.len() + survey.catalog.resources.len();
+    let resources = survey.resources.len();
     say(format!(
         "Prompts: {}. Resources: {resources}.",
         survey.catalog.prompts.len()
@@ -191,14 +195,14 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
 fn show(plugin: &Plugin, survey: &Survey) -> Result<()> {
     say(format!(
         "The plugin `{}` may use {}",
-        plugin.name(),
+        plugin.profile().name,
         plugin.describe_grants(&survey.gaps)
     ))?;
     let tools: Vec<Value> = survey
         .catalog
         .tools
         .values()
-        .filter(|tool| tool.source.is(plugin))
+        .filter(|tool| tool.profile().file == plugin.profile().file)
         .map(|tool| json!(tool.spec))
         .collect();
     Ok(terminal::print_tools(&tools)?)

@@ -13,20 +13,18 @@ use std::{env, fmt::Display, io, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use zmcp_backends::library::worker_process;
+use zmcp_client::terminal::{self, Interrupted};
 
 use self::arguments::{Arguments, Command};
-use crate::{
-    terminal::{self, Interrupted},
-    worker,
-};
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 
 /// Runs the `zmcp` program with this process's arguments.
 pub fn main() -> ExitCode {
-    crate::sys::keep_large_buffers();
-    worker::serve_as_worker_if_asked();
+    zmcp_sandbox::keep_large_buffers();
+    worker_process::serve_as_worker_if_asked();
     let arguments = Arguments::parse();
     let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {
         Command::Serve(arguments) => serve::run(arguments),

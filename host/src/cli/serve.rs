@@ -7,9 +7,10 @@ use std::{
 };
 
 use tokio::runtime::Builder;
+use zmcp_config::Config;
 
 use super::{arguments::Serve, logging};
-use crate::{app, config::Config};
+use crate::app;
 
 const TERMINAL_HINT: &str = "\
 zmcp is an MCP server: it reads JSON-RPC on stdin, and an MCP client is meant to start it.

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use serde_json::{Map, Value, json};
-
-use super::connect::{Server, User};
-use crate::{
+use zmcp_client::{
     chat::{self, Provider},
     repl,
-    schema::check_exact,
     terminal::{self, print_json, print_line, safe},
 };
+use zmcp_protocol::schema::check_exact;
+
+use super::connect::{Server, User};
 
 #[derive(Args)]
 pub struct List {

@@ -6,16 +6,11 @@ use std::{collections::BTreeSet, env, ffi::OsString, time::Duration};
 use anyhow::{Result, bail};
 use clap::Parser;
 use serde_json::Value;
+use zmcp_client::{Client, Options, Patience, Target};
+use zmcp_config::Config;
 
 use super::arguments::{Arguments, Command};
-use crate::{
-    app::Survey,
-    client::{Client, Options, Patience, Target},
-    config::Config,
-    install::Entry,
-    plugins::Plugin,
-    sys,
-};
+use crate::{app::Survey, install::Entry};
 
 /// About what a desktop client allows.
 const START_TIME: Duration = Duration::from_secs(30);
@@ -42,7 +37,7 @@ pub struct Trial {
 impl Trial {
     pub async fn of(entry: &Entry) -> Result<Self> {
         let own = (entry.env.iter()).map(|(name, value)| (name.into(), value.into()));
-        let mut env = sys::desktop_environment();
+        let mut env = zmcp_sandbox::desktop_environment();
         env.extend(own);
         env.extend(
             [("ZMCP_LOG", "warn"), ("ZMCP_LOG_FORMAT", "json")]
@@ -75,11 +70,7 @@ impl Trial {
             ),
             (
                 "resources",
-                missing(
-                    catalog.resources.keys().chain(survey.files.files.keys()),
-                    &client.resources().await?,
-                    "uri",
-                ),
+                missing(survey.resources.iter(), &client.resources().await?, "uri"),
             ),
         ];
         let own = (OWN_VARIABLES.into_iter())
@@ -89,7 +80,7 @@ impl Trial {
         let usual_data = env::home_dir().unwrap_or_default().join(".local/share");
         let moves_the_data =
             cfg!(target_os = "linux") && !catalog.config.places.data.starts_with(usual_data);
-        let used: BTreeSet<&str> = (survey.plugins.iter().flat_map(Plugin::variables))
+        let used: BTreeSet<&str> = (survey.plugins.iter().flat_map(|plugin| &plugin.variables))
             .chain(catalog.config.variables())
             .map(String::as_str)
             .chain(own)
@@ -98,7 +89,7 @@ impl Trial {
         let is_lacking = |name: &&str| {
             env::var_os(name).is_some_and(|value| !value.is_empty())
                 && env.iter().all(|(given, _)| given != name)
-                && !sys::PLAIN_VARIABLES.contains(name)
+                && !zmcp_sandbox::PLAIN_VARIABLES.contains(name)
         };
         let known: Vec<String> = survey.problems.iter().map(ToString::to_string).collect();
         let logged = client.last_stderr().into_iter().filter_map(|line| {

@@ -8,12 +8,12 @@ use jsonc_parser::{
     cst::{CstInputValue, CstObject, CstRootNode},
 };
 use serde_json::Value;
+use zmcp_common::text;
 
 use super::{
     Entry, McpClient, NAME,
     replace::{Saved, read_if_present, replace},
 };
-use crate::text;
 
 const MAX_ATTEMPTS: usize = 10;
 

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::McpClient;
-use crate::config;
 
 const HOME: &str = "ZMCP_HOME";
 
@@ -98,10 +97,10 @@ impl Entry {
     /// `None` where it uses the platform's.
     pub(super) fn home(&self) -> Option<PathBuf> {
         let script = Some(Path::new(&self.program)).filter(|program| program.ends_with("zmcp.sh"));
-        let beside_script = || Some(crate::sys::real_path(script?).parent()?.to_owned());
+        let beside_script = || Some(zmcp_common::os::real_path(script?).parent()?.to_owned());
         self.env
             .get(HOME)
-            .map(|home| config::expand_tilde(home.as_ref()))
+            .map(|home| zmcp_config::expand_tilde(home.as_ref()))
             .or_else(beside_script)
     }
 }

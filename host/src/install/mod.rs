@@ -8,12 +8,13 @@ mod replace;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use zmcp_common::os;
+use zmcp_config::Places;
+
 pub use clients::McpClient;
 pub use config_file::ConfigFile;
 pub use entry::Entry;
 pub use replace::Saved;
-
-use crate::{config::Places, sys};
 
 /// The entry's key in every client's config.
 pub const NAME: &str = "zmcp";
@@ -28,6 +29,6 @@ pub fn entries_with_another_home(home: &Path) -> Vec<(PathBuf, PathBuf)> {
             Some((file, entry.home().or_else(Places::platform_home)?))
         });
     homes
-        .filter(|(_, other)| sys::real_path(other) != sys::real_path(home))
+        .filter(|(_, other)| os::real_path(other) != os::real_path(home))
         .collect()
 }

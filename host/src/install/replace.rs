@@ -7,8 +7,7 @@ use std::{
 };
 
 use tempfile::NamedTempFile;
-
-use crate::sys;
+use zmcp_common::os;
 
 pub enum Saved {
     Unchanged,
@@ -37,10 +36,10 @@ pub fn replace(path: &Path, expected: Option<&[u8]>, contents: &[u8]) -> io::Res
 
 /// Where a path's links lead, also where the last one leads to a file that does not exist yet.
 fn destination(path: &Path) -> PathBuf {
-    let mut path = sys::real_path(path);
-    for _ in 0..sys::MAX_LINKS {
+    let mut path = os::real_path(path);
+    for _ in 0..os::MAX_LINKS {
         let Ok(target) = path.read_link() else { break };
-        path = sys::real_path(&path.with_file_name("").join(target));
+        path = os::real_path(&path.with_file_name("").join(target));
     }
     path
 }
@@ -61,7 +60,7 @@ fn create(path: &Path, contents: &[u8]) -> io::Result<Option<Saved>> {
     let file = staged(path, contents)?;
     for new in missing.into_iter().chain([file.path()]) {
         // Only root can give a file away. Anyone else rightly owns what they create.
-        let _ = sys::copy_owner(&owner, new);
+        let _ = os::copy_owner(&owner, new);
     }
     match file.persist_noclobber(path) {
         Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
@@ -83,7 +82,7 @@ fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<Sa
     if read_if_present(path)?.as_deref() != Some(expected) {
         return fs::remove_file(backup).map(|()| None);
     }
-    if has_same_owner && !sys::has_hard_links(&metadata) {
+    if has_same_owner && !os::has_hard_links(&metadata) {
         replacement.persist(path)?;
     } else {
         // A rename is safer against a crash, but would lose the owner or the other names.
@@ -108,7 +107,7 @@ fn staged_like(
     contents: &[u8],
 ) -> io::Result<(NamedTempFile, bool)> {
     let file = staged(path, contents)?;
-    let has_same_owner = sys::copy_owner(model, file.path()).is_ok();
+    let has_same_owner = os::copy_owner(model, file.path()).is_ok();
     file.as_file().set_permissions(model.permissions())?;
     Ok((file, has_same_owner))
 }

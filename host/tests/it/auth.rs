@@ -5,10 +5,15 @@ use std::{
     net::TcpListener,
     sync::{Arc, Mutex},
     thread,
+    time::SystemTime,
 };
 
-use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp, jwk::Jwk};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use reqwest::Method;
+use ring::{
+    hmac,
+    signature::{Ed25519KeyPair, KeyPair},
+};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -25,9 +30,19 @@ struct Issuer {
     published: Arc<Mutex<Value>>,
 }
 
-fn key(byte: u8) -> EncodingKey {
-    let pkcs8_start = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
-    EncodingKey::from_ed_der(&[&pkcs8_start[..], &[byte; 32]].concat())
+fn key(byte: u8) -> Ed25519KeyPair {
+    Ed25519KeyPair::from_seed_unchecked(&[byte; 32]).unwrap()
+}
+
+fn get_current_timestamp() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
+
+fn signed<S: AsRef<[u8]>>(header: Value, claims: Value, sign: impl Fn(&[u8]) -> S) -> String {
+    let message = [header, claims]
+        .map(|part| BASE64.encode(part.to_string()))
+        .join(".");
+    format!("{message}.{}", BASE64.encode(sign(message.as_bytes())))
 }
 
 fn claims(changes: Value) -> Value {
@@ -44,11 +59,8 @@ fn claims(changes: Value) -> Value {
 }
 
 fn jwt(byte: u8, changes: Value) -> String {
-    let header = Header {
-        kid: Some(byte.to_string()),
-        ..Header::new(Algorithm::EdDSA)
-    };
-    jsonwebtoken::encode(&header, &claims(changes), &key(byte)).unwrap()
+    let header = json!({ "alg": "EdDSA", "kid": byte.to_string() });
+    signed(header, claims(changes), |message| key(byte).sign(message))
 }
 
 impl Issuer {
@@ -75,8 +87,7 @@ impl Issuer {
     }
 
     fn publish(&self, byte: u8) {
-        let mut jwk = json!(Jwk::from_encoding_key(&key(byte), Algorithm::EdDSA).unwrap());
-        jwk["kid"] = byte.to_string().into();
+        let jwk = json!({ "kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "kid": byte.to_string(), "x": BASE64.encode(key(byte).public_key()) });
         *self.published.lock().unwrap() =
             json!({ "keys": [{ "kty": "future" }, { "kty": "oct", "k": "c2hhcmVk" }, jwk] });
     }
@@ -276,12 +287,9 @@ fn a_jwt_is_checked_and_its_caller_reaches_the_plugin() {
         ["user-j", "tenant-j", "b", AUDIENCE]
     );
     let now = get_current_timestamp();
-    let shared_secret = jsonwebtoken::encode(
-        &Header::default(),
-        &claims(json!({})),
-        &EncodingKey::from_secret(b"shared").unwrap(),
-    )
-    .unwrap();
+    let shared_secret = signed(json!({ "alg": "HS256" }), claims(json!({})), |message| {
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"shared"), message)
+    });
     let good = jwt(1, json!({}));
     let ((signed, _), body) = (
         good.rsplit_once('.').unwrap(),
@@ -370,4 +378,30 @@ fn a_jwts_streams_end_when_it_expires() {
         crate::revocation::open_streams(&server.with_token(&jwt(1, json!({ "exp": expiry }))));
     crate::revocation::assert_ended(streams);
     assert!(get_current_timestamp() >= expiry);
+}
+
+/// The tokens were signed with Node's crypto module, by keys that were then thrown away.
+#[test]
+fn each_rsa_and_ecdsa_algorithm_is_verified() {
+    let fixture: Value = serde_json::from_str(include_str!("../fixtures/jwts.json")).unwrap();
+    let (home, issuer) = (Home::new(), Issuer::start());
+    let server = issuer.serve(&home);
+    *issuer.published.lock().unwrap() = json!({ "keys": fixture["keys"] });
+    let status = |token: &str| {
+        server
+            .with_token(token)
+            .stateless("tools/list", json!({}))
+            .send()
+            .status
+    };
+    let forged_claims = BASE64.encode(claims(json!({ "sub": "admin" })).to_string());
+    thread::scope(|scope| {
+        for (algorithm, token) in fixture["tokens"].as_object().unwrap() {
+            let mut parts: Vec<&str> = token.as_str().unwrap().split('.').collect();
+            assert_eq!(status(&parts.join(".")), 200, "{algorithm}");
+            parts[1] = &forged_claims;
+            // Together, since each waits for the keys to be fetched again.
+            scope.spawn(move || assert_eq!(status(&parts.join(".")), 401, "{algorithm}"));
+        }
+    });
 }

@@ -95,7 +95,10 @@ struct PanickingLog;
 impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for PanickingLog {
     fn on_event(&self, event: &tracing::Event, _: tracing_subscriber::layer::Context<S>) {
         assert!(
-            !event.metadata().target().starts_with("zmcp::dispatch"),
+            !event
+                .metadata()
+                .target()
+                .starts_with("zmcp_pipeline::audit"),
             "on purpose"
         );
     }

@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::support::{Client, Home, LATEST, assert_mentions, names, without_landlock};
+use crate::support::{Client, Home, LATEST, assert_mentions, eventually, names, without_landlock};
 
 fn may(client: &mut Client, action: &str, target: impl Display) -> bool {
     let result = client.call(

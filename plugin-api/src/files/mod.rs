@@ -9,8 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rules::Rules;
 pub use rules::enclosing_ignore_files;
+use rules::{IGNORE_FILES, Rules};
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -18,6 +18,8 @@ pub struct Listing {
     /// In no particular order, but that links come last.
     pub files: Vec<ListedFile>,
     pub problems: Vec<Unlisted>,
+    /// Whether the folders have any link, listed or not.
+    pub has_links: bool,
 }
 
 #[derive(Debug)]
@@ -99,7 +101,7 @@ pub fn list(root: &Path, mut wants: impl FnMut(&Path, bool) -> bool) -> Listing 
             }
         }
     }
-    let has_links = !links.is_empty();
+    listing.has_links = !links.is_empty();
     let linked = follow(links, &listing.files);
     listing.files.extend(linked);
     let reason = if is_ignored_from_above {
@@ -107,7 +109,7 @@ pub fn list(root: &Path, mut wants: impl FnMut(&Path, bool) -> bool) -> Listing 
     } else {
         "nothing in it is listed, because links that lead out of it are not followed; give the folder that they lead to"
     };
-    if listing.files.is_empty() && (is_ignored_from_above || has_links) {
+    if listing.files.is_empty() && (is_ignored_from_above || listing.has_links) {
         listing.problems.push(Unlisted {
             path: root.to_owned(),
             line: None,
@@ -115,6 +117,29 @@ pub fn list(root: &Path, mut wants: impl FnMut(&Path, bool) -> bool) -> Listing 
         });
     }
     listing
+}
+
+/// Whether an ignore file names `path`, which is in a folder that [`list`] has read under `root`.
+pub fn is_ignored(root: &Path, path: &Path, is_folder: bool) -> Result<bool, Unlisted> {
+    let mut rules = Rules::enclosing(root)?;
+    let folders: Vec<&Path> = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.starts_with(root))
+        .collect();
+    for folder in folders.into_iter().rev() {
+        rules.add_those_of(folder)?;
+    }
+    Ok(rules.ignoring(path, is_folder).is_some())
+}
+
+/// Whether a hidden file has a say in what [`list`] returns, as an ignore file has.
+pub fn affects_listing(path: &Path) -> bool {
+    is_hidden_twice(path)
+        || [".git"]
+            .iter()
+            .chain(&IGNORE_FILES)
+            .any(|name| path.ends_with(name))
 }
 
 impl Folder {

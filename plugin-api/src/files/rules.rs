@@ -14,7 +14,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::{NOT_TEXT, Unlisted, decode_lines};
 
 /// A later one overrides an earlier one.
-const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
+pub const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
+
 /// The ignore rules of a folder and of those above it, outermost first.
 #[derive(Clone, Default)]
 pub struct Rules(Vec<Rc<Gitignore>>);

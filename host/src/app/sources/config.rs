@@ -6,12 +6,10 @@ use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
+use zmcp_common::os::Fingerprint;
+use zmcp_config::{Config, Overrides};
 
-use crate::{
-    app::{live::ProblemLog, watch::Watch},
-    config::{Config, Overrides},
-    sys::Fingerprint,
-};
+use crate::app::{live::ProblemLog, watch::Watch};
 
 /// A problem may end with no event for the file, as when a folder is mounted again, or the file is closed.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,29 +1,43 @@
-//! Loads each source, and follows it from then on. Each kind of folder has a task of its own, so
-//! that a slow one does not hold up the others.
+//! Loads the backends from each source, and follows it from then on. Each kind of folder has a task
+//! of its own, so that a slow one does not hold up the others.
 
 mod config;
-mod files;
+#[cfg(not(feature = "upstreams"))]
+mod no_upstreams;
 mod plugins;
 mod prompts;
+mod resources;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use futures_util::FutureExt;
+#[cfg(not(feature = "upstreams"))]
+pub use no_upstreams::UpstreamSet;
 use tokio::{sync::mpsc, task::JoinSet};
+#[cfg(feature = "upstreams")]
+pub use zmcp_backends::upstream::UpstreamSet;
+use zmcp_backends::{
+    library::{Announcement, Workers},
+    linked::LinkedTools,
+};
+use zmcp_common::limits::Buffers;
+use zmcp_config::{Config, Overrides};
+use zmcp_pipeline::audit::Audit;
+use zmcp_server::Server;
 
+use self::{plugins::Plugins, prompts::Prompts, resources::Resources};
 use super::{
     Additions,
-    live::{Live, Parts, ProblemLog},
+    live::{Live, Parts, ProblemLog, Source},
     watch::{Watch, Watcher},
 };
-use crate::{
-    audit::Audit,
-    config::{Config, Overrides},
-    dispatch::Dispatcher,
-    plugins::{Announcement, Workers},
-    server::Server,
-    upstream::UpstreamSet,
-};
+
+/// What both the serving threads and the reload thread use.
+#[derive(Clone)]
+pub struct Shared {
+    pub buffers: Arc<Buffers>,
+    pub workers: Workers,
+    pub upstreams: Arc<UpstreamSet>,
+}
 
 /// Tools and prompts are complete before this returns, because some clients list only once. The
 /// sources are followed for as long as the tasks are held.
@@ -31,80 +45,70 @@ pub async fn start(
     config: Config,
     overrides: Overrides,
     Additions {
-        tools: linked,
+        tools,
         hooks,
         sinks,
     }: Additions,
-    (workers, upstreams): (&Workers, &Arc<UpstreamSet>),
+    Shared {
+        buffers,
+        workers,
+        upstreams,
+    }: Shared,
     announcements: mpsc::Receiver<Announcement>,
 ) -> (Arc<Server>, JoinSet<()>) {
-    let audit = Audit::new(&config, sinks);
+    let (audit, config, watcher) = (Audit::new(&config, sinks), Arc::new(config), Watcher::new());
     let log = || ProblemLog::new(&audit);
-    let (config, watcher, mut config_log) = (Arc::new(config), Watcher::new(), log());
-    // Before anything is served, so that no write to the file starts unseen.
-    let config_watch = watcher.watch();
+    // Watch the config before anything is served, so that no write to it starts unseen.
+    let (config_watch, mut config_log) = (watcher.watch(), log());
     config_watch.place(&config.file);
-    upstreams.update(&config);
     config_log.update(&config.problems);
-    let (file_watch, prompt_watch, plugin_watch) =
-        (watcher.watch(), watcher.watch(), watcher.watch());
-    let dependents = [
-        file_watch.clone(),
-        prompt_watch.clone(),
-        plugin_watch.clone(),
-    ];
-    let files = files::scan(&file_watch, config.clone()).boxed().shared();
-    let (mut prompts, mut plugins) = (
-        prompts::Prompts::new(prompt_watch, log()),
-        plugins::Plugins::new(
-            plugin_watch,
-            (workers, announcements),
-            &config,
-            linked,
-            log(),
-        ),
-    );
-    let (offers, prompt_files, ()) = tokio::join!(
-        plugins.load_all(config.clone()),
-        prompts.scan(config.clone()),
-        upstreams.wait_briefly()
-    );
-    let plugin_count = offers.len();
+    let backends = BTreeMap::from([(Source::Upstreams, upstreams.update(&config))]);
+    let mut parts = Parts {
+        config: config.clone(),
+        backends,
+    };
 
-    let live = Live::new(
-        Parts {
-            config,
-            offers,
-            upstreams: upstreams.listings(),
-            prompts: prompt_files,
-            files: files.clone(),
-        },
-        Dispatcher::new(audit.clone(), hooks),
+    let folder_watches = [(); 3].map(|()| watcher.watch());
+    let [resource_watch, prompt_watch, plugin_watch] = folder_watches.clone();
+    let resources = Resources::start(resource_watch, config.clone(), log());
+    let mut prompts = Prompts::new(prompt_watch, log());
+    let mut plugins = Plugins::new(plugin_watch, &workers, announcements, &config, log());
+    let (loaded, prompt_files, ()) = tokio::join!(
+        plugins.load_all(config.clone()),
+        prompts.load_all(config.clone()),
+        upstreams.wait_for_first_tries(false)
     );
+    let linked = (!tools.is_empty()).then(|| Arc::new(LinkedTools::new(tools, &config)));
+    let plugin_count = loaded.len() + linked.iter().len();
+    parts.set(Source::PromptFolders, prompt_files);
+    parts.set(Source::ResourceFolders, [resources.backend.clone()]);
+    parts.set(Source::Linked, linked);
+    parts.set(Source::PluginFolders, loaded);
+
+    let live = Live::new(parts, audit.clone(), buffers, hooks);
     let catalog = live.server.catalog();
     tracing::info!(
         "ready; plugins: {plugin_count}, tools: {}, prompts: {}",
         catalog.tools.len(),
         catalog.prompts.len()
     );
-    let mut tasks = JoinSet::new();
-    let (edit_sender, edits) = mpsc::channel(1);
+    let (mut tasks, (edit_sender, edits)) = (JoinSet::new(), mpsc::channel(1));
     tasks.spawn(config::follow(
-        live.config(),
+        config,
         overrides,
         config_watch,
         config_log,
         edit_sender,
     ));
-    tasks.spawn(files::follow(live.clone(), file_watch, files, log()));
-    tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
+    tasks.spawn(resources.follow(live.clone()));
     tasks.spawn(prompts.follow(live.clone()));
+    tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
     tasks.spawn(follow_plugins_and_edits(
         live.clone(),
         plugins,
-        upstreams.clone(),
+        upstreams,
         edits,
-        dependents,
+        folder_watches,
     ));
     (live.server.clone(), tasks)
 }
@@ -114,22 +118,28 @@ pub async fn start(
 /// for a moment.
 async fn follow_plugins_and_edits(
     live: Arc<Live>,
-    mut plugins: plugins::Plugins,
+    mut plugins: Plugins,
     upstreams: Arc<UpstreamSet>,
     mut edits: mpsc::Receiver<Arc<Config>>,
-    dependents: [Watch; 3],
+    [resource_watch, prompt_watch, plugin_watch]: [Watch; 3],
 ) {
     loop {
         tokio::select! {
             event = plugins.next_event() => plugins.handle(event, &live).await,
             Some(config) = edits.recv() => {
-                let offers = plugins.reconfigure(config.clone());
+                let earlier = live.config();
                 live.update(|parts| {
-                    upstreams.update(&config);
-                    parts.upstreams = upstreams.listings();
-                    (parts.config, parts.offers) = (config, offers);
+                    parts.set(Source::PluginFolders, plugins.reconfigure(config.clone()));
+                    parts.backends.insert(Source::Upstreams, upstreams.update(&config));
+                    parts.config = config.clone();
                 });
-                dependents.iter().for_each(Watch::touch);
+                if resources::is_affected(&earlier, &config) {
+                    resource_watch.touch();
+                }
+                if prompts::is_affected(&earlier, &config) {
+                    prompt_watch.touch();
+                }
+                plugin_watch.touch();
                 tracing::info!("the config is reloaded");
             }
         }
@@ -139,6 +149,7 @@ async fn follow_plugins_and_edits(
 async fn follow_upstreams(live: Arc<Live>, upstreams: Arc<UpstreamSet>) {
     loop {
         upstreams.changed().await;
-        live.update(|parts| parts.upstreams = upstreams.listings());
+        // The new snapshot asks each backend for its offer.
+        live.update(|_| ());
     }
 }

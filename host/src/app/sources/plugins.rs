@@ -4,26 +4,22 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
-use zmcp_plugin_api::Tool;
+use zmcp_backends::library::{self, Announcement, Plugin, PluginSet, Workers};
+use zmcp_config::Config;
+use zmcp_pipeline::catalog::Lists;
+use zmcp_plugin_api::files::is_hidden;
 
-use crate::{
-    app::{
-        live::{Live, ProblemLog},
-        watch::Watch,
-    },
-    catalog::{Lists, Offer},
-    config::Config,
-    plugins::{self, Announcement, Plugin, PluginSet, Workers},
+use crate::app::{
+    live::{Live, ProblemLog, Source},
+    watch::Watch,
 };
 
 pub struct Plugins {
     watch: Watch,
-    /// Kept between events: dropping it while it waits for quiet would lose the change.
+    /// Kept between events: dropping it while it waits for a burst to end would lose the change.
     changed: BoxFuture<'static, ()>,
     announcements: mpsc::Receiver<Announcement>,
     set: PluginSet,
-    linked: Option<Plugin>,
-    offers: Vec<Arc<Offer>>,
     log: ProblemLog,
 }
 
@@ -36,33 +32,30 @@ pub enum Event {
 impl Plugins {
     pub fn new(
         watch: Watch,
-        (workers, announcements): (&Workers, mpsc::Receiver<Announcement>),
+        workers: &Workers,
+        announcements: mpsc::Receiver<Announcement>,
         config: &Arc<Config>,
-        linked: Vec<Tool>,
         log: ProblemLog,
     ) -> Self {
-        let linked = (!linked.is_empty()).then(|| Plugin::linked(linked, config));
         Self {
             changed: next_change(watch.clone()),
             watch,
             announcements,
-            linked,
             set: PluginSet::new(workers, config.clone()),
-            offers: Vec::new(),
             log,
         }
     }
 
-    pub async fn load_all(&mut self, config: Arc<Config>) -> Vec<Arc<Offer>> {
+    pub async fn load_all(&mut self, config: Arc<Config>) -> Vec<Arc<Plugin>> {
         self.scan(config).await;
         self.set.finish_first_loads().await;
-        self.offers()
+        self.current()
     }
 
     /// Applies a config to the libraries that are known, without waiting for a scan.
-    pub fn reconfigure(&mut self, config: Arc<Config>) -> Vec<Arc<Offer>> {
+    pub fn reconfigure(&mut self, config: Arc<Config>) -> Vec<Arc<Plugin>> {
         self.set.reconfigure(config);
-        self.offers()
+        self.current()
     }
 
     /// Cancel-safe.
@@ -85,8 +78,7 @@ impl Plugins {
             }
             Event::LoadFinished | Event::Announced(Announcement::SpecChanged) => {}
         }
-        let offers = self.offers();
-        live.update(|parts| parts.offers = offers);
+        live.update(|parts| parts.set(Source::PluginFolders, self.current()));
     }
 
     async fn scan(&mut self, config: Arc<Config>) {
@@ -96,45 +88,31 @@ impl Plugins {
                 watch.path(folder);
             }
             // A link into a crate's `target` follows each build.
-            (plugins::find(&config, &|link| watch.path(link)), config)
+            (library::find(&config, &|link| watch.path(link)), config)
         });
         let (found, config) = scanning.await;
         self.set.update(found, config);
     }
 
-    /// Compiles the schemas only of what has changed.
-    fn offers(&mut self) -> Vec<Arc<Offer>> {
+    fn current(&mut self) -> Vec<Arc<Plugin>> {
         let current = self.set.current();
         self.log.update(&current.problems);
-        let offer = |plugin| {
-            self.offers
-                .iter()
-                .find(|offer| offer.is_current_for(&plugin))
-                .cloned()
-                .unwrap_or_else(|| Offer::new(plugin))
-        };
-        self.offers = self
-            .linked
-            .clone()
-            .into_iter()
-            .chain(current.entries)
-            .map(offer)
-            .collect();
-        self.offers.clone()
+        current.entries
     }
 }
 
 fn next_change(watch: Watch) -> BoxFuture<'static, ()> {
-    Box::pin(async move { watch.changed().await })
+    // A hidden file is never a plugin, and is often a copy in progress.
+    Box::pin(async move { while !watch.changed().await.any(|path| !is_hidden(path)) {} })
 }
 
-/// A plugin speaks only for its own resources.
+/// A plugin can announce a change only for its own resources.
 fn announce_update(live: &Live, plugin: &str, uri: String) {
     if live
         .server
         .catalog()
-        .provider_of(&uri)
-        .is_some_and(|provider| provider.plugin.name() == plugin)
+        .offerer_of(&uri)
+        .is_some_and(|offerer| offerer.name == plugin)
     {
         live.server.announce(Lists::default(), &[uri]);
     }

@@ -1,53 +1,71 @@
 //! Follows the prompt folders.
 
-use std::sync::Arc;
+use std::{mem, path::Path, sync::Arc};
 
-use crate::{
-    app::{
-        live::{Live, ProblemLog},
-        watch::Watch,
-    },
-    catalog::Prompt,
-    config::Config,
-    prompts,
+use zmcp_backends::prompt_files::{PromptFile, PromptFolders};
+use zmcp_config::Config;
+
+use crate::app::{
+    live::{Live, ProblemLog, Source},
+    watch::{Changes, Watch},
 };
 
 pub struct Prompts {
     watch: Watch,
+    folders: PromptFolders,
     log: ProblemLog,
 }
 
 impl Prompts {
     pub fn new(watch: Watch, log: ProblemLog) -> Self {
-        Self { watch, log }
+        Self {
+            watch,
+            folders: PromptFolders::default(),
+            log,
+        }
     }
 
-    pub async fn scan(&mut self, config: Arc<Config>) -> Vec<Arc<Prompt>> {
+    pub async fn load_all(&mut self, config: Arc<Config>) -> Vec<Arc<PromptFile>> {
+        self.scan(config, Changes::Unknown).await
+    }
+
+    pub async fn follow(mut self, live: Arc<Live>) {
+        loop {
+            let changes = self.watch.changed().await;
+            if changes.any(PromptFolders::is_affected_by) {
+                let prompts = self.scan(live.config(), changes).await;
+                live.update(|parts| parts.set(Source::PromptFolders, prompts));
+            }
+        }
+    }
+
+    async fn scan(&mut self, config: Arc<Config>, changes: Changes) -> Vec<Arc<PromptFile>> {
+        let mut folders = mem::take(&mut self.folders);
         let scanning = self.watch.scan(move |watch| {
             config
                 .folders
                 .prompts
                 .iter()
                 .for_each(|folder| watch.place(folder));
-            prompts::scan(
-                &config.folders.prompts,
-                config.limits.prompt_size,
-                &|path| watch.path(path),
+            // By name, since a change is reported at the real path, and a prompt's may have links.
+            let may_have_changed =
+                |file: &Path| changes.any(|path| path.file_name() == file.file_name());
+            (
+                folders.scan(&config, &may_have_changed, &|path| watch.path(path)),
+                folders,
             )
         });
-        let scan = scanning.await;
+        let scan;
+        (scan, self.folders) = scanning.await;
         self.log.update(&scan.problems);
         scan.entries
-            .into_iter()
-            .map(|file| Arc::new(Prompt::File(Arc::new(file))))
-            .collect()
     }
+}
 
-    pub async fn follow(mut self, live: Arc<Live>) {
-        loop {
-            self.watch.changed().await;
-            let prompts = self.scan(live.config()).await;
-            live.update(|parts| parts.prompts = prompts);
-        }
-    }
+/// Whether an edit of the config needs a new scan.
+pub fn is_affected(earlier: &Config, edited: &Config) -> bool {
+    earlier.folders.prompts != edited.folders.prompts
+        || earlier.limits.prompt_size != edited.limits.prompt_size
+        // A folder that is mounted again causes no event.
+        || earlier.awaits_folder
 }

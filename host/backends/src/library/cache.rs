@@ -1,0 +1,112 @@
+//! Keeps each library's private copy and spec between runs, so that a start runs no plugin.
+//!
+//! An entry is two files, named after the library's path: the copy, and a record with a checksum.
+//! Any doubt about either is a miss.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use ring::digest::SHA256;
+use serde::{Deserialize, Serialize};
+use zmcp_common::os::{self, Fingerprint};
+use zmcp_plugin_api::wire::Spec;
+
+use super::{
+    find::Candidate,
+    private_copy::{PrivateCopy, Staged},
+};
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    /// Another version may read more from a spec.
+    zmcp: String,
+    path: PathBuf,
+    source: Fingerprint,
+    copy: Fingerprint,
+    spec: Spec,
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Blocks.
+pub fn get(cache: &Path, candidate: &Candidate) -> Option<(PrivateCopy, Spec)> {
+    let entry = entry(cache, &candidate.path);
+    let record = read(&entry)
+        .filter(|record| record.zmcp == VERSION && record.source == candidate.fingerprint)?;
+    let library = PrivateCopy::open(&entry.with_extension("lib"))
+        .ok()
+        .filter(|_| !os::is_mounted_noexec(cache))?;
+    (library.fingerprint().ok()? == record.copy).then_some((library, record.spec))
+}
+
+/// Blocks.
+pub fn put(
+    cache: &Path,
+    candidate: &Candidate,
+    library: &PrivateCopy,
+    staged: Staged,
+    spec: &Spec,
+) -> io::Result<()> {
+    let entry = entry(cache, &candidate.path);
+    os::create_private_dir(&root(cache))?;
+    fs::rename(&staged.path, entry.with_extension("lib"))?;
+    let record = serde_json::to_string(&Record {
+        zmcp: VERSION.to_owned(),
+        path: candidate.path.clone(),
+        source: candidate.fingerprint,
+        copy: library.fingerprint()?,
+        spec: spec.clone(),
+    })?;
+    fs::write(
+        &staged.path,
+        format!("{}\n{record}", digest(record.as_bytes())),
+    )?;
+    fs::rename(&staged.path, entry.with_extension("record"))
+}
+
+/// Blocks. Removes the entries whose libraries are gone. A server that still uses one holds its
+/// copy open.
+pub fn sweep(cache: &Path) -> io::Result<()> {
+    for file in fs::read_dir(root(cache))?
+        .flatten()
+        .map(|entry| entry.path())
+    {
+        let is_of_use = match read(&file) {
+            Some(record) => record.path.exists(),
+            // Another server may be between its two renames.
+            None => file
+                .metadata()?
+                .modified()?
+                .elapsed()
+                .is_ok_and(|age| age.as_secs() < 60),
+        };
+        if !is_of_use {
+            // The copy first, since the record says when to remove it.
+            let _ = fs::remove_file(file.with_extension("lib")).and(fs::remove_file(file));
+        }
+    }
+    Ok(())
+}
+
+fn read(entry: &Path) -> Option<Record> {
+    let text = fs::read_to_string(entry.with_extension("record")).ok()?;
+    let (checksum, record) = text.split_once('\n')?;
+    (checksum == digest(record.as_bytes())).then(|| serde_json::from_str(record).ok())?
+}
+
+fn root(cache: &Path) -> PathBuf {
+    cache.join("libraries")
+}
+
+fn entry(cache: &Path, library: &Path) -> PathBuf {
+    root(cache).join(digest(library.as_os_str().as_encoded_bytes()))
+}
+
+fn digest(bytes: &[u8]) -> String {
+    ring::digest::digest(&SHA256, bytes).as_ref()[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}

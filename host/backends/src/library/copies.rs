@@ -1,0 +1,108 @@
+//! Recognizes a library that would serve a configured plugin under another name.
+//!
+//! Config goes by a library's name. So `libexec (1).so`, as a browser saves a second download, would
+//! run without the `enabled = false`, the scopes, the grants and the virtual tools of `libexec.so`.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use zmcp_config::Config;
+use zmcp_plugin_api::wire::Spec;
+
+use super::slot::Slot;
+
+/// A shorter name is one typo away from too many others.
+const SHORTEST_NAME_WITH_TYPO: usize = 4;
+
+/// The plugins that the config restricts.
+pub struct Originals {
+    /// The name and the file of the plugin that offers each tool, prompt and resource.
+    owners: HashMap<(&'static str, String), (String, PathBuf)>,
+    /// The tables whose library is missing or broken, so that only their names are known.
+    tables_without_spec: Vec<String>,
+    /// Whether some are still being loaded.
+    pub is_incomplete: bool,
+}
+
+impl Originals {
+    pub fn among<'a>(slots: impl Iterator<Item = &'a Slot>, config: &Config) -> Self {
+        let tables = config.plugins.keys().cloned();
+        let mut originals = Self {
+            owners: HashMap::new(),
+            tables_without_spec: tables
+                .filter(|name| config.restricts_plugin(name))
+                .collect(),
+            is_incomplete: false,
+        };
+        for slot in slots.filter(|slot| config.restricts_plugin(&slot.candidate.name)) {
+            originals.is_incomplete |= slot.is_undecided();
+            let Some(spec) = slot.spec() else { continue };
+            let (name, path) = (&slot.candidate.name, &slot.candidate.path);
+            originals.tables_without_spec.retain(|table| table != name);
+            let owned = offered(&spec).map(|entry| (entry, (name.clone(), path.clone())));
+            originals.owners.extend(owned);
+        }
+        originals
+    }
+
+    /// For a library that the config does not mention: why it must not be served, with the fix.
+    pub fn recognize(&self, name: &str, spec: &Spec) -> Option<String> {
+        let key = if name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        {
+            name.to_owned()
+        } else {
+            format!("{name:?}")
+        };
+        let or_own_table = format!("or give it a table of its own, `[plugins.{key}]`");
+        let shared = offered(spec).find_map(|entry| self.owners.get_key_value(&entry));
+        if let Some(((kind, entry), (original, path))) = shared {
+            return Some(format!(
+                "it has the {kind} `{entry}` of {}, and would serve it without the config of the plugin `{original}`; remove it, {or_own_table}",
+                path.display()
+            ));
+        }
+        let is_meant = |table: &&String| {
+            is_alike(table, name) || spec.tools.iter().any(|tool| tool["name"] == **table)
+        };
+        let table = self.tables_without_spec.iter().find(is_meant)?;
+        Some(format!(
+            "`[plugins.{table}]` may be meant for it, and does not apply to it; correct one of the two names, {or_own_table}"
+        ))
+    }
+}
+
+fn offered(spec: &Spec) -> impl Iterator<Item = (&'static str, String)> {
+    let lists = [
+        ("tool", "name", &spec.tools),
+        ("prompt", "name", &spec.prompts),
+        ("resource", "uri", &spec.resources),
+        ("resource template", "uriTemplate", &spec.resource_templates),
+    ];
+    lists.into_iter().flat_map(|(kind, key, entries)| {
+        (entries.iter()).filter_map(move |entry| Some((kind, entry[key].as_str()?.to_owned())))
+    })
+}
+
+/// Whether a table's name is a library's with a typo, or as its file is spelt, or whether one is the
+/// other with an addition, as in `exec (1)` and `Copy of libexec`.
+fn is_alike(table: &str, library: &str) -> bool {
+    let letters = |name: &str| {
+        name.to_lowercase()
+            .replace(|c: char| !c.is_alphanumeric(), "")
+    };
+    let as_file = super::name_of(table.as_ref());
+    let (written, actual) = (
+        letters(as_file.as_deref().unwrap_or(table)),
+        letters(library),
+    );
+    let allowed_typos = usize::from(actual.len() >= SHORTEST_NAME_WITH_TYPO);
+    let has_addition = (library.strip_prefix(table))
+        .is_some_and(|addition| !addition.starts_with(char::is_alphabetic));
+    let is_part_of =
+        |whole: &str, part: &str| part.len() >= SHORTEST_NAME_WITH_TYPO && whole.contains(part);
+    has_addition
+        || is_part_of(&actual, &written)
+        || written.strip_prefix("lib") == Some(&actual)
+        || strsim::osa_distance(&written, &actual) <= allowed_typos
+}

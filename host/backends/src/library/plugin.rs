@@ -1,0 +1,330 @@
+//! The backend for one build of a library under one config. It starts the plugin's worker on demand,
+//! and replaces it when it fails.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+use zmcp_common::{limits::Pool, os, secrets::rule, text::Printable};
+use zmcp_config::{Config, PluginConfig};
+use zmcp_pipeline::{Backend, Deadline, Observer, Offer, Profile, Request, Response, metrics};
+use zmcp_plugin_api::wire::Spec;
+use zmcp_protocol::{CallError, ErrorKind};
+use zmcp_sandbox::Gap;
+
+use super::{
+    Announcement, Workers,
+    backoff::Backoff,
+    build::Build,
+    frame::Kind,
+    grants::Grants,
+    settings,
+    worker::{Launch, Running, Worker},
+};
+use crate::plugin_api::{self, Reply};
+
+/// A plugin that keeps announcing changes has its spec read no more often than this.
+const DESCRIBE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Each call of untrusted code has a worker of its own, which may take the plugin's whole memory limit.
+const UNTRUSTED_AT_ONCE: usize = 4;
+
+/// How the system's and Rust's errors word what a sandbox or a clean environment causes.
+const DENIALS: [&str; 6] = [
+    "Permission denied",
+    "PermissionDenied",
+    "not permitted",
+    "failed to lookup address",
+    "environment variable not found",
+    "NotPresent",
+];
+
+pub struct Plugin {
+    profile: Profile,
+    pub config: PluginConfig,
+    /// The names of the server's environment variables that it gets, directly or as settings.
+    pub variables: Vec<String>,
+    build: Arc<Build>,
+    launch: Arc<Launch>,
+    described: Arc<ArcSwap<Described>>,
+    workers: Workers,
+    worker: Mutex<Option<Arc<Worker>>>,
+    /// Held while a worker is checked or started, so that calls that arrive together share one.
+    starting: tokio::sync::Mutex<()>,
+    /// `None` until the first crash.
+    backoff: Mutex<Option<Backoff>>,
+}
+
+/// The latest spec, which a running plugin can change, and the offer that is made from it.
+struct Described {
+    spec: Arc<Spec>,
+    offer: Arc<Offer>,
+}
+
+impl Backend for Plugin {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn offer(&self) -> Arc<Offer> {
+        self.described.load().offer.clone()
+    }
+
+    fn call<'a>(&'a self, mut request: Request<'a>) -> BoxFuture<'a, Result<Response, CallError>> {
+        async move {
+            let reply = if self.launch.grants.runs_untrusted_code {
+                Box::pin(self.call_in_own_worker(&mut request)).await
+            } else {
+                self.call_in_shared_worker(&mut request).await
+            };
+            let name = &self.profile.name;
+            let reply = reply.map_err(|error| match error.kind {
+                ErrorKind::InvalidResult => CallError::too_large(request.limits.message_size),
+                _ => plugin_api::about_plugin(name, error),
+            });
+            plugin_api::response(name, request.operation, reply?)
+        }
+        .boxed()
+    }
+
+    fn explain_timeout(&self) -> Option<&'static str> {
+        let is_flooding = self.worker.lock().as_ref()?.is_flooding();
+        is_flooding.then_some("The plugin was flooding its output.")
+    }
+}
+
+impl Plugin {
+    /// Blocks, but starts no worker. The error says what is wrong with the settings.
+    pub(super) fn new(
+        build: Arc<Build>,
+        config: &Config,
+        workers: &Workers,
+    ) -> Result<Self, String> {
+        let (name, table) = (&build.source.name, config.plugin(&build.source.name));
+        let settings = settings::resolve(name, build.spec.settings.as_ref(), config)?;
+        let grants = Grants::new(name, &build.spec.needs, &settings.paths, config);
+        let granted = (grants.env.iter())
+            .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
+        let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
+        let secrets = (config.secrets.given_to(name).cloned())
+            .chain(rule::in_members(&settings.values))
+            .chain((variables.iter()).flat_map(|(variable, value)| rule::in_value(variable, value)))
+            .collect();
+        let launch = Launch::new(name, config, grants, settings.values, secrets);
+        Ok(Self {
+            profile: Profile {
+                kind: "plugin",
+                name: name.clone(),
+                file: build.source.path.clone(),
+                prefix: table.prefix.clone(),
+                scopes: table.scopes.clone(),
+                deadline: table
+                    .timeout
+                    .map_or(Deadline::Default, |own| Deadline::Own(own.0)),
+                turns: (launch.grants.runs_untrusted_code).then(|| Pool::new(UNTRUSTED_AT_ONCE)),
+                secrets: launch.secrets.clone(),
+                ..Profile::default()
+            },
+            config: table.clone(),
+            variables: variables
+                .into_iter()
+                .map(|(variable, _)| variable)
+                .collect(),
+            described: Arc::new(ArcSwap::new(Described::new(
+                build.spec.clone(),
+                &launch.grants,
+            ))),
+            launch: Arc::new(launch),
+            workers: workers.clone(),
+            worker: Mutex::default(),
+            starting: tokio::sync::Mutex::default(),
+            backoff: Mutex::default(),
+            build,
+        })
+    }
+
+    /// The same build under a new config.
+    pub(super) fn reconfigured(&self, config: &Config) -> Result<Self, String> {
+        Self::new(self.build.clone(), config, &self.workers)
+    }
+
+    /// Whether replacing it by `other` would change nothing.
+    pub(super) fn runs_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.build, &other.build)
+            && self.launch == other.launch
+            && self.config == other.config
+    }
+
+    pub(super) fn remarks(&self) -> Vec<String> {
+        self.launch.grants.remarks(&self.profile.name)
+    }
+
+    /// Ends its worker once the calls in flight have finished.
+    pub(super) fn retire(&self) {
+        self.worker
+            .lock()
+            .as_deref()
+            .inspect(|worker| worker.retire());
+    }
+
+    pub(super) fn spec(&self) -> Arc<Spec> {
+        self.described.load().spec.clone()
+    }
+
+    /// What it may touch, in the words of the config's keys, on a system that has these `gaps`.
+    pub fn describe_grants(&self, gaps: &[Gap]) -> String {
+        self.launch.grants.describe(gaps)
+    }
+
+    pub async fn probe_sandbox(&self, config: &Config) -> Result<(), String> {
+        self.build.probe_sandbox(config, &self.workers).await
+    }
+
+    async fn call_in_shared_worker(&self, request: &mut Request<'_>) -> Result<Reply, CallError> {
+        let operation = request.operation;
+        let delay = self
+            .backoff
+            .lock()
+            .as_ref()
+            .map(|backoff| backoff.check(operation));
+        if let Some(delay) = delay.transpose()?.flatten() {
+            Box::pin(sleep(delay)).await;
+        }
+        let (json, observer) = (plugin_api::encode(request), request.observer.take());
+        let current = self
+            .worker
+            .lock()
+            .clone()
+            .filter(|worker| !worker.may_be_outdated());
+        let running = match current
+            .and_then(|worker| worker.send(Kind::Call, json.as_bytes(), observer.clone()))
+        {
+            Some(running) => running,
+            None => Box::pin(self.start_and_send(&json, observer)).await?,
+        };
+        drop(json);
+        let worker = running.worker.clone();
+        let mut reply = running.reply().await.and_then(|json| parse(&json));
+        match &reply {
+            Err(error) if error.kind != ErrorKind::InvalidResult => {
+                self.backoff
+                    .lock()
+                    .get_or_insert_default()
+                    .note_crash(operation, worker.pid, error);
+            }
+            _ => self
+                .backoff
+                .lock()
+                .iter_mut()
+                .for_each(|backoff| backoff.note_reply(operation)),
+        }
+        // A panic may have left a lock poisoned or the plugin's state half changed.
+        if matches!(reply, Ok(Reply::Panicked(_)) | Err(_)) {
+            worker.retire();
+        }
+        if let Ok(Reply::Failed(message) | Reply::Panicked(message)) = &mut reply
+            && self.launch.grants.is_sandboxed()
+            && DENIALS.iter().any(|denial| message.contains(denial))
+        {
+            *message += &format!("\nThe sandbox may be the cause: {}", self.explain_grants());
+        }
+        reply
+    }
+
+    async fn call_in_own_worker(&self, request: &mut Request<'_>) -> Result<Reply, CallError> {
+        let worker = self.build.start_worker(&self.workers, &self.launch).await?;
+        let (json, observer) = (plugin_api::encode(request), request.observer.take());
+        let reply = worker
+            .send_first(Kind::Call, json.as_bytes(), observer)
+            .await?
+            .reply()
+            .await;
+        worker.end().await;
+        parse(&reply?)
+    }
+
+    /// Sends a call to the current worker if that is still good, and otherwise to a new one.
+    async fn start_and_send(
+        &self,
+        json: &str,
+        observer: Option<Observer>,
+    ) -> Result<Running, CallError> {
+        let _starting = self.starting.lock().await;
+        let current = self.worker.lock().clone();
+        if let Some(worker) = current.clone() {
+            let checked = worker.clone();
+            if worker.may_be_outdated() && os::blocking(move || checked.is_outdated()).await {
+                worker.retire();
+            } else if let Some(running) = worker.send(Kind::Call, json.as_bytes(), observer.clone())
+            {
+                return Ok(running);
+            }
+        } else {
+            tracing::info!("{}", Printable(&self.explain_grants()));
+        }
+        metrics::count_worker_start(&self.profile.name, current.is_some());
+        let worker = self.build.start_worker(&self.workers, &self.launch).await?;
+        *self.worker.lock() = Some(worker.clone());
+        tokio::spawn(follow_spec(
+            Arc::downgrade(&worker),
+            self.described.clone(),
+            self.launch.clone(),
+            self.workers.clone(),
+        ));
+        worker
+            .send_first(Kind::Call, json.as_bytes(), observer)
+            .await
+    }
+
+    fn explain_grants(&self) -> String {
+        let (name, grants) = (
+            &self.profile.name,
+            self.describe_grants(&self.workers.gaps()),
+        );
+        format!(
+            "the plugin `{name}` is granted {grants}. To grant more, set these under [plugins.{name}] in zmcp.toml."
+        )
+    }
+}
+
+impl Described {
+    /// Blocks, since the hints depend on which of the granted paths are allowed.
+    fn new(spec: Arc<Spec>, grants: &Grants) -> Arc<Self> {
+        Arc::new(Self {
+            offer: plugin_api::offer(&spec, |tool| grants.declare_in(tool)),
+            spec,
+        })
+    }
+}
+
+fn parse(json: &[u8]) -> Result<Reply, CallError> {
+    serde_json::from_slice(json).map_err(|_| plugin_api::malformed())
+}
+
+/// Reads the spec when a worker starts, since the last worker may have changed it, and again each
+/// time that the plugin announces a change.
+async fn follow_spec(
+    worker: Weak<Worker>,
+    described: Arc<ArcSwap<Described>>,
+    launch: Arc<Launch>,
+    workers: Workers,
+) {
+    while let Some(worker) = worker.upgrade() {
+        if let Ok(spec) = worker.describe().await
+            && spec != *described.load().spec
+        {
+            let launch = launch.clone();
+            described
+                .store(os::blocking(move || Described::new(Arc::new(spec), &launch.grants)).await);
+            let _ = workers.announcements.send(Announcement::SpecChanged).await;
+        }
+        let lists_changed = worker.lists_changed();
+        drop(worker);
+        if !tokio::join!(lists_changed, sleep(DESCRIBE_INTERVAL)).0 {
+            return;
+        }
+    }
+}

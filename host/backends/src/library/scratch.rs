@@ -1,0 +1,89 @@
+//! Temporary folders. One that a killed server leaves behind is removed by the next server.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::Once,
+};
+
+use tempfile::TempDir;
+use zmcp_common::{os, text::Printable};
+
+/// Dropping it blocks, and removes the folder.
+pub struct Scratch {
+    folder: TempDir,
+    /// Locked for as long as the folder is in use.
+    _in_use: File,
+}
+
+impl Scratch {
+    /// In the system's temporary folder where the cache cannot be written, as in many containers.
+    pub fn new(cache: &Path) -> io::Result<Self> {
+        let root = root(cache);
+        let not_being_swept = os::create_private_dir(&root).and_then(|()| os::folder_lock(&root));
+        let _not_being_swept = not_being_swept.inspect(|root| _ = root.lock_shared());
+        let folder =
+            TempDir::with_prefix_in("", &root).or_else(|_| TempDir::with_prefix("zmcp-"))?;
+        Self::hold(folder)
+    }
+
+    /// One from which the system will load a library.
+    pub fn for_library(cache: &Path) -> io::Result<Self> {
+        static WARNING: Once = Once::new();
+        const FIX: &str = "set XDG_CACHE_HOME to a folder that allows programs";
+        let scratch = if os::is_mounted_noexec(cache) {
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "the cache {} is mounted noexec, so each start copies and loads every plugin anew; {FIX}",
+                    Printable(&cache.to_string_lossy())
+                )
+            });
+            Self::hold(TempDir::with_prefix("zmcp-")?)?
+        } else {
+            Self::new(cache)?
+        };
+        if os::is_mounted_noexec(scratch.path()) {
+            return Err(io::Error::other(format!(
+                "the cache {} cannot be used, and the temporary folder is mounted noexec; {FIX}",
+                cache.display()
+            )));
+        }
+        Ok(scratch)
+    }
+
+    fn hold(folder: TempDir) -> io::Result<Self> {
+        let in_use = os::folder_lock(folder.path())?;
+        let _ = in_use.lock_shared();
+        Ok(Self {
+            folder,
+            _in_use: in_use,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// Blocks.
+pub fn sweep(cache: &Path) -> io::Result<()> {
+    let root = root(cache);
+    let abandoned: Vec<PathBuf> = {
+        // A folder that has just been made is not locked yet.
+        let none_being_made = os::folder_lock(&root)?;
+        none_being_made.lock()?;
+        let folders = fs::read_dir(&root)?.flatten().map(|entry| entry.path());
+        folders
+            .filter(|folder| os::folder_lock(folder).is_ok_and(|folder| folder.try_lock().is_ok()))
+            .collect()
+    };
+    abandoned
+        .iter()
+        .for_each(|folder| _ = fs::remove_dir_all(folder));
+    Ok(())
+}
+
+fn root(cache: &Path) -> PathBuf {
+    cache.join("tmp")
+}

@@ -1,0 +1,387 @@
+//! One worker process, from the host's side: starts it and carries calls to it.
+
+mod calls;
+mod jobs;
+mod output;
+mod pipes;
+mod watch;
+
+use std::{
+    fmt::Display,
+    io,
+    process::Stdio,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tokio::{
+    sync::{Notify, mpsc, oneshot},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use zmcp_common::{os, secrets::Secrets, text::Printable, units::Size};
+use zmcp_config::Config;
+use zmcp_pipeline::Observer;
+use zmcp_plugin_api::wire::{Description, Job, Spec};
+use zmcp_protocol::{CallError, ErrorKind};
+
+use self::{
+    calls::{Calls, RawReply},
+    output::Symptoms,
+};
+use super::{
+    Workers,
+    grants::{Grants, PathStates},
+    private_copy::PrivateCopy,
+    scratch::Scratch,
+};
+use crate::library::frame::{self, Kind, Start};
+
+/// Loading is quick, and the first list of tools waits for it.
+const LOAD_TIME: Duration = Duration::from_secs(5);
+
+/// How long a call has to stop once it is asked to.
+const STOP_TIME: Duration = Duration::from_secs(1);
+
+/// How a plugin's workers are started.
+#[derive(Clone, PartialEq)]
+pub struct Launch {
+    name: String,
+    pub grants: Grants,
+    settings: Map<String, Value>,
+    /// All that the plugin is given, to be hidden in what it prints.
+    pub secrets: Arc<Secrets>,
+    memory: Size,
+    max_reply: usize,
+    max_calls: usize,
+    can_isolate: bool,
+}
+
+/// Dropping it retires the worker.
+pub struct Worker {
+    pub pid: u32,
+    /// `None` if there is no path that could change.
+    paths: Option<PathStates>,
+    /// Unbounded in type only: `limits.calls_in_flight` bounds the calls, and a worker that stops
+    /// reading them is soon retired.
+    frames: mpsc::UnboundedSender<Vec<u8>>,
+    shared: Arc<Shared>,
+}
+
+/// What the tasks that serve a worker's pipes need too.
+struct Shared {
+    name: String,
+    calls: Calls,
+    lists_changed: Notify,
+    jobs: mpsc::Sender<(u64, Job)>,
+    /// Cancelled once nothing of the process is left.
+    ended: CancellationToken,
+    /// Why it ended.
+    failure: OnceLock<CallError>,
+    /// Why the library cannot be used, if the worker has reported that.
+    load_failure: OnceLock<String>,
+    symptoms: Mutex<Symptoms>,
+    secrets: Arc<Secrets>,
+    workers: Workers,
+}
+
+/// A request that has been sent. Dropping it asks the plugin to stop.
+pub struct Running {
+    pub worker: Arc<Worker>,
+    call_id: u64,
+    answer: oneshot::Receiver<RawReply>,
+}
+
+impl Launch {
+    /// For a worker that only reads the spec or tests the sandbox.
+    pub fn without_grants(name: &str, config: &Config) -> Arc<Self> {
+        Arc::new(Self::new(
+            name,
+            config,
+            Grants::nothing(name, config),
+            Map::new(),
+            Secrets::default(),
+        ))
+    }
+
+    pub fn new(
+        name: &str,
+        config: &Config,
+        grants: Grants,
+        settings: Map<String, Value>,
+        secrets: Secrets,
+    ) -> Self {
+        let (max_reply, max_calls) = (
+            config.limits.message_size.bytes(),
+            if grants.runs_untrusted_code {
+                1
+            } else {
+                config.limits.calls_in_flight.get()
+            },
+        );
+        Self {
+            name: name.to_owned(),
+            can_isolate: grants.data_dir.is_some(),
+            grants,
+            settings,
+            secrets: Arc::new(secrets),
+            memory: config.plugin(name).memory,
+            max_reply,
+            max_calls,
+        }
+    }
+}
+
+impl Worker {
+    /// Does not wait for the library to load. Calls queue in the pipe until it has.
+    pub async fn start(
+        workers: &Workers,
+        library: &Arc<PrivateCopy>,
+        launch: &Arc<Launch>,
+    ) -> Result<Arc<Self>, CallError> {
+        let (workers, library, launch) = (workers.clone(), library.clone(), launch.clone());
+        // So that `Workers::stop` also waits for a worker that is still being started.
+        let starting = workers.tasks.token();
+        let spawned = os::blocking(move || {
+            let _starting = starting;
+            Self::spawn(&workers, &library, &launch)
+        });
+        spawned.await.map_err(not_started)
+    }
+
+    fn spawn(
+        workers: &Workers,
+        library: &Arc<PrivateCopy>,
+        launch: &Launch,
+    ) -> io::Result<Arc<Self>> {
+        let (data_dir, mut command) = (
+            launch.grants.data_dir.as_ref(),
+            zmcp_sandbox::worker_command(library.file())?,
+        );
+        // Most plugins write nothing, so they still work where nothing can be written.
+        if let Some(Err(error)) = data_dir.map(|folder| os::create_private_dir(folder)) {
+            tracing::warn!(
+                "cannot create the data folder of the plugin `{}`: {error}",
+                Printable(&launch.name)
+            );
+        }
+        let scratch = (data_dir.is_some() || launch.grants.runs_untrusted_code)
+            .then(|| Scratch::new(&workers.cache).ok())
+            .flatten();
+        let temporary = scratch.as_ref().map(Scratch::path);
+        let start = Start {
+            library: zmcp_sandbox::library_path(library.file())?,
+            settings: launch.settings.clone(),
+            data_dir: data_dir.cloned().unwrap_or_default(),
+            max_reply: launch.max_reply,
+            max_calls: launch.max_calls,
+            memory: launch.memory.bytes(),
+            runs_untrusted_code: launch.grants.runs_untrusted_code,
+            confinement: launch.grants.confinement(temporary),
+        };
+        let (frames, queued) = mpsc::unbounded_channel();
+        let _ = frames.send(frame::encode(Kind::Start, 0, &serde_json::to_vec(&start)?));
+        let child = command
+            .args([frame::WORKER_ARGUMENT, &launch.name])
+            .envs([zmcp_sandbox::WORKER_ALLOCATOR_SETTING])
+            .envs(launch.grants.env.iter().cloned())
+            .envs(temporary.map(|folder| (zmcp_sandbox::TEMPORARY_VARIABLE, folder)))
+            .current_dir(temporary.unwrap_or("/".as_ref()))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (jobs, queued_jobs) = mpsc::channel(jobs::MAX_WAITING);
+        let shared = Arc::new(Shared {
+            jobs,
+            ended: CancellationToken::new(),
+            name: launch.name.clone(),
+            calls: Calls::new(workers.stopping.child_token()),
+            lists_changed: Notify::new(),
+            failure: OnceLock::new(),
+            load_failure: OnceLock::new(),
+            symptoms: Mutex::default(),
+            secrets: launch.secrets.clone(),
+            workers: workers.clone(),
+        });
+        let helper = jobs::Helper::new(workers, library, launch);
+        tokio::spawn(
+            shared
+                .calls
+                .over
+                .clone()
+                .run_until_cancelled_owned(helper.serve(queued_jobs, frames.clone())),
+        );
+        let worker = Self {
+            pid: child.id().unwrap_or_default(),
+            paths: Some(launch.grants.path_states()).filter(|paths| !paths.are_settled()),
+            frames,
+            shared: shared.clone(),
+        };
+        workers.tasks.spawn(
+            watch::Process {
+                child,
+                start,
+                memory: launch.memory,
+                scratch,
+                shared,
+            }
+            .watch(queued),
+        );
+        Ok(Arc::new(worker))
+    }
+
+    /// `None` where the worker takes no more calls, and so has not seen this one.
+    pub fn send(
+        self: &Arc<Self>,
+        kind: Kind,
+        payload: &[u8],
+        observer: Option<Observer>,
+    ) -> Option<Running> {
+        let (call_id, answer) = self.shared.calls.add(observer)?;
+        // A worker that has gone fails its calls by itself.
+        let _ = self.frames.send(frame::encode(kind, call_id, payload));
+        Some(Running {
+            worker: self.clone(),
+            call_id,
+            answer,
+        })
+    }
+
+    /// Like [`Worker::send`], for a new worker. If that has ended already, the error says why.
+    pub async fn send_first(
+        self: &Arc<Self>,
+        kind: Kind,
+        payload: &[u8],
+        observer: Option<Observer>,
+    ) -> Result<Running, CallError> {
+        if let Some(running) = self.send(kind, payload, observer) {
+            return Ok(running);
+        }
+        self.shared.ended.cancelled().await;
+        let failure = self.shared.failure.get().cloned().unwrap_or_else(stopped);
+        Err(failure.kind.refused(failure.message))
+    }
+
+    /// A worker that cannot give its spec in time is of no use, and is ended. The error gives the
+    /// reason and its fix.
+    pub async fn describe(self: &Arc<Self>) -> Result<Spec, String> {
+        let asking = async {
+            self.send_first(Kind::Describe, &[], None)
+                .await?
+                .reply()
+                .await
+        };
+        let reason = match timeout(LOAD_TIME, asking).await {
+            Ok(Ok(json)) => match serde_json::from_slice(&json) {
+                Ok(Description::Spec(spec)) => return Ok(*spec),
+                Ok(Description::Failed(message)) => format!("it panicked while loading: {message}"),
+                Err(error) => format!("its spec is malformed: {error}"),
+            },
+            Ok(Err(error)) => {
+                return Err(self
+                    .shared
+                    .load_failure
+                    .get()
+                    .cloned()
+                    .unwrap_or_else(|| format!("it {error} while loading")));
+            }
+            Err(_) => format!("it did not load within {LOAD_TIME:?}"),
+        };
+        // Other calls may have run beside the `describe` that failed.
+        self.shared
+            .calls
+            .fail_all(&ErrorKind::BackendFailed.failed(not_started(&reason).message));
+        Err(reason)
+    }
+
+    /// Returns once it has confined itself and reported what is not enforced. It loads no library.
+    pub async fn probe(self: &Arc<Self>) -> Result<(), CallError> {
+        let asking = async { self.send_first(Kind::Probe, &[], None).await?.reply().await };
+        let late = |_| not_started(format!("it did not answer within {LOAD_TIME:?}"));
+        timeout(LOAD_TIME, asking).await.map_err(late)?.map(drop)
+    }
+
+    /// Gives true once the plugin says that its lists have changed, and false once the worker is
+    /// over. It does not keep the worker alive.
+    pub fn lists_changed(&self) -> impl Future<Output = bool> + use<> {
+        let shared = self.shared.clone();
+        async move {
+            shared
+                .calls
+                .over
+                .run_until_cancelled(shared.lists_changed.notified())
+                .await
+                .is_some()
+        }
+    }
+
+    pub fn retire(&self) {
+        self.shared.calls.retire();
+    }
+
+    /// Retires it, and waits until nothing of it is left.
+    pub async fn end(&self) {
+        self.retire();
+        self.shared.ended.cancelled().await;
+    }
+
+    /// Whether [`Worker::is_outdated`] can ever be true.
+    pub fn may_be_outdated(&self) -> bool {
+        self.paths.is_some()
+    }
+
+    /// Blocks. Returns whether a new worker's grants would lead to other files than this one's.
+    pub fn is_outdated(&self) -> bool {
+        self.paths.as_ref().is_some_and(PathStates::have_changed)
+    }
+
+    pub fn is_flooding(&self) -> bool {
+        self.shared.symptoms.lock().is_flooding
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.retire();
+    }
+}
+
+impl Running {
+    pub async fn reply(mut self) -> RawReply {
+        (&mut self.answer).await.unwrap_or_else(|_| Err(stopped()))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if self.answer.is_terminated() || !self.worker.shared.calls.abandon(self.call_id) {
+            return;
+        }
+        let (call_id, shared) = (self.call_id, self.worker.shared.clone());
+        let _ = self
+            .worker
+            .frames
+            .send(frame::encode(Kind::Cancel, call_id, &[]));
+        tokio::spawn(async move {
+            sleep(STOP_TIME).await;
+            if shared.calls.give_up_on(call_id) {
+                tracing::warn!(
+                    "the plugin `{}` did not stop a call when asked to, so its worker is replaced",
+                    Printable(&shared.name)
+                );
+            }
+        });
+    }
+}
+
+/// Like every error of a worker, its message ends a sentence about the plugin.
+pub fn not_started(reason: impl Display) -> CallError {
+    ErrorKind::Unavailable.refused(format!("could not be started: {reason}"))
+}
+
+fn stopped() -> CallError {
+    ErrorKind::Stopped.failed("was ended, because the server is stopping")
+}

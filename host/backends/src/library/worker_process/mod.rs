@@ -1,0 +1,163 @@
+//! The worker process: loads one plugin and runs its calls. No other code loads a library.
+
+mod callback;
+mod load;
+mod reader;
+mod threads;
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    fs::File,
+    io::{self, BufWriter, Read, Write},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use zmcp_common::os;
+use zmcp_plugin_abi::{Host, PluginModuleRef};
+
+use crate::library::frame::{self, Header, Kind, Start};
+
+/// A `static`, because the plugin may call back from any thread at any time.
+static WORKER: OnceLock<Worker> = OnceLock::new();
+
+const BUFFER_SIZE: usize = 64 << 10;
+
+struct Worker {
+    start: Start,
+    module: OnceLock<PluginModuleRef>,
+    to_host: Mutex<BufWriter<File>>,
+    /// Each running call, and whether it is cancelled.
+    calls: Mutex<HashMap<u64, bool>>,
+    /// The threads that wait for an isolated function.
+    jobs: Mutex<HashMap<u64, std::sync::mpsc::Sender<String>>>,
+}
+
+static CAN_BE_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// Lets this program serve plugins, each of which runs in the same program started again. Where
+/// this process is such a worker, it never returns.
+///
+/// Call it first thing in `main`, before any thread or runtime has started: the sandbox would not
+/// bind a thread that is already running.
+pub fn serve_as_worker_if_asked() {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == frame::WORKER_ARGUMENT)
+    {
+        main();
+    }
+    CAN_BE_STARTED.store(true, Relaxed);
+}
+
+pub fn can_be_started() -> bool {
+    CAN_BE_STARTED.load(Relaxed)
+}
+
+/// Serves until the host closes the pipe or dies.
+fn main() -> ! {
+    let Err(error) = serve();
+    end_after(&error)
+}
+
+fn end_after(error: &io::Error) -> ! {
+    if error.kind() != io::ErrorKind::UnexpectedEof {
+        eprintln!("the worker failed: {error}");
+    }
+    zmcp_sandbox::end_this_worker()
+}
+
+fn serve() -> io::Result<Infallible> {
+    let start: Start = serde_json::from_str(&read_frame(&mut os::unbuffered_stdin()?)?.1)?;
+    zmcp_sandbox::prepare_worker(&start.library)?;
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::remove_var(zmcp_sandbox::WORKER_ALLOCATOR_SETTING.0) };
+    if start.needs_keeper() {
+        zmcp_sandbox::start_keeper(start.runs_untrusted_code.then_some(start.memory))?;
+    }
+    let (from_host, to_host) = os::take_standard_streams()?;
+
+    let worker = WORKER.get_or_init(|| Worker {
+        start,
+        module: OnceLock::new(),
+        to_host: Mutex::new(BufWriter::with_capacity(BUFFER_SIZE, to_host)),
+        calls: Mutex::default(),
+        jobs: Mutex::default(),
+    });
+    let (start, reserved) = (&worker.start, zmcp_sandbox::reserved_memory());
+    let confined = start
+        .confinement
+        .as_ref()
+        .map(|confinement| zmcp_sandbox::confine(confinement, &start.library));
+    let mut gaps = confined
+        .transpose()
+        .unwrap_or_else(|error| worker.give_up(&format!("it cannot be confined: {error}")))
+        .unwrap_or_default();
+    if start.runs_untrusted_code
+        && let Some(gap) = gaps.iter().find(|gap| **gap != zmcp_sandbox::Gap::Signals)
+    {
+        worker.give_up(&format!(
+            "it runs untrusted code, and this system cannot {gap}. To run it with all your own rights, set `sandbox = false` in its table in zmcp.toml"
+        ));
+    }
+    let pool = threads::pool(start, reserved, &mut gaps)?;
+    worker.send(Kind::Gaps, 0, &serde_json::to_vec(&gaps)?);
+    reader::supervise(worker, pool, from_host)
+}
+
+impl Worker {
+    fn module(&self) -> PluginModuleRef {
+        *self.module.get_or_init(|| {
+            let module =
+                load::load(&self.start.library).unwrap_or_else(|reason| self.give_up(&reason));
+            // The ABI promises a `describe` before the first call.
+            module.describe()();
+            module
+        })
+    }
+
+    fn give_up(&self, reason: &str) -> ! {
+        self.send(Kind::LoadFailed, 0, reason.as_bytes());
+        zmcp_sandbox::end_this_worker()
+    }
+
+    fn call(&self, call_id: u64, request: &str) {
+        let reply = self.module().call()(request.into(), Host::new(call_id, callback::answer));
+        self.calls.lock().remove(&call_id);
+        self.reply(call_id, &reply);
+    }
+
+    fn reply(&self, call_id: u64, reply: &str) {
+        let (kind, payload) = if reply.len() > self.start.max_reply {
+            (Kind::TooLarge, "")
+        } else {
+            (Kind::Reply, reply)
+        };
+        self.send(kind, call_id, payload.as_bytes());
+    }
+
+    /// No frame waits in the buffer: the next call may crash this process, and a call that has
+    /// finished would then be reported as failed.
+    fn send(&self, kind: Kind, call_id: u64, payload: &[u8]) {
+        let pipe = &mut *self.to_host.lock();
+        if (frame::write(pipe, kind, call_id, payload).and_then(|()| pipe.flush())).is_err() {
+            zmcp_sandbox::end_this_worker();
+        }
+    }
+}
+
+fn read_frame(input: &mut impl Read) -> io::Result<(Header, String)> {
+    let mut header = [0; Header::SIZE];
+    input.read_exact(&mut header)?;
+    let header = Header::decode(header).ok_or(io::ErrorKind::InvalidData)?;
+    let mut payload = vec![0; header.length as usize];
+    input.read_exact(&mut payload)?;
+    Ok((
+        header,
+        String::from_utf8(payload).map_err(io::Error::other)?,
+    ))
+}

@@ -1,0 +1,145 @@
+//! Reads the host's frames, and decides where each call runs.
+//!
+//! Handing a call to another thread costs more than a quick call does. So while calls are quick, the
+//! reader runs them itself. If one then takes long, the main thread starts another reader.
+
+use std::{
+    fs::File,
+    io::{self, BufReader},
+    sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst},
+    thread::{self, Thread},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+
+use super::{BUFFER_SIZE, Worker, end_after, read_frame};
+use crate::library::frame::{Header, Kind};
+
+const QUICK_CALL: Duration = Duration::from_micros(250);
+/// So many quick calls in a row make it likely that the next is quick too.
+const STREAK: u32 = 8;
+/// A call that the reader runs holds up the others for at most twice this.
+const CHECK_INTERVAL: Duration = Duration::from_millis(2);
+
+struct Reader {
+    worker: &'static Worker,
+    pool: &'static Runtime,
+    from_host: Mutex<BufReader<File>>,
+    quick_calls: AtomicU32,
+    /// Goes up as the reader starts a call and as it ends one, so it is odd during one.
+    step: AtomicU64,
+    supervisor: Thread,
+    is_supervisor_parked: AtomicBool,
+}
+
+/// This thread runs no plugin code, so there is always a reader to see the host go.
+pub fn supervise(worker: &'static Worker, pool: &'static Runtime, from_host: File) -> ! {
+    let reader: &Reader = Box::leak(Box::new(Reader {
+        worker,
+        pool,
+        from_host: Mutex::new(BufReader::with_capacity(BUFFER_SIZE, from_host)),
+        quick_calls: AtomicU32::new(0),
+        step: AtomicU64::new(0),
+        supervisor: thread::current(),
+        is_supervisor_parked: AtomicBool::new(false),
+    }));
+    reader.start();
+    loop {
+        let step = reader.step.load(SeqCst);
+        thread::sleep(CHECK_INTERVAL);
+        if step.is_multiple_of(2) {
+            reader.is_supervisor_parked.store(true, SeqCst);
+            if reader.step.load(SeqCst) == step {
+                thread::park();
+            }
+            reader.is_supervisor_parked.store(false, SeqCst);
+        } else if reader.end_step(step) {
+            reader.quick_calls.store(0, SeqCst);
+            reader.start();
+        }
+    }
+}
+
+impl Reader {
+    fn start(&'static self) {
+        self.pool.spawn_blocking(|| {
+            zmcp_sandbox::name_this_thread(c"reader");
+            self.read().unwrap_or_else(|error| end_after(&error));
+            zmcp_sandbox::name_this_thread(c"call");
+        });
+    }
+
+    /// Returns once another reader has taken over.
+    fn read(&'static self) -> io::Result<()> {
+        let worker = self.worker;
+        loop {
+            let (Header { kind, call_id, .. }, payload) = read_frame(&mut *self.from_host.lock())?;
+            match kind {
+                Kind::Describe => {
+                    self.pool.spawn_blocking(move || {
+                        worker.reply(call_id, &worker.module().describe()())
+                    });
+                }
+                Kind::Call => {
+                    worker.calls.lock().insert(call_id, false);
+                    if self.quick_calls.load(SeqCst) < STREAK {
+                        self.pool
+                            .spawn_blocking(move || self.call(call_id, &payload));
+                    } else if !self.call_here(call_id, &payload) {
+                        return Ok(());
+                    }
+                }
+                Kind::Probe => worker.reply(call_id, ""),
+                Kind::Isolated => {
+                    _ = worker
+                        .jobs
+                        .lock()
+                        .remove(&call_id)
+                        .map(|waiting| waiting.send(payload))
+                }
+                Kind::Cancel => {
+                    _ = worker
+                        .calls
+                        .lock()
+                        .entry(call_id)
+                        .and_modify(|cancelled| *cancelled = true)
+                }
+                _ => return Err(io::ErrorKind::InvalidData.into()),
+            }
+        }
+    }
+
+    /// Returns whether this thread is still the reader.
+    fn call_here(&self, call_id: u64, request: &str) -> bool {
+        let step = self.step.fetch_add(1, SeqCst) + 1;
+        if self.is_supervisor_parked.load(SeqCst) {
+            self.supervisor.unpark();
+        }
+        self.call(call_id, request);
+        self.end_step(step)
+    }
+
+    /// The reader and the supervisor race for this, and exactly one wins.
+    fn end_step(&self, step: u64) -> bool {
+        self.step
+            .compare_exchange(step, step + 1, SeqCst, SeqCst)
+            .is_ok()
+    }
+
+    fn call(&self, call_id: u64, request: &str) {
+        let started = Instant::now();
+        self.worker.call(call_id, request);
+        // One slow call may only have lost the processor for a moment.
+        let change = |quick: u32| {
+            if started.elapsed() < QUICK_CALL {
+                (quick + 1).min(2 * STREAK)
+            } else {
+                quick.saturating_sub(STREAK)
+            }
+        };
+        self.quick_calls
+            .store(change(self.quick_calls.load(SeqCst)), SeqCst);
+    }
+}

@@ -1,0 +1,67 @@
+//! What all the workers of one server share.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use zmcp_common::limits::Buffers;
+use zmcp_config::Config;
+use zmcp_sandbox::Gap;
+
+/// What a plugin says outside any one call.
+pub enum Announcement {
+    /// Some plugin's spec is not what it was.
+    SpecChanged,
+    ResourceUpdated {
+        plugin: String,
+        uri: String,
+    },
+}
+
+#[derive(Clone)]
+pub struct Workers {
+    pub(super) cache: PathBuf,
+    pub(super) buffers: Arc<Buffers>,
+    pub(super) tasks: TaskTracker,
+    pub(super) stopping: CancellationToken,
+    pub(super) announcements: mpsc::Sender<Announcement>,
+    gaps: Arc<Mutex<BTreeSet<Gap>>>,
+}
+
+impl Workers {
+    /// A plugin that announces faster than the receiver listens is made to wait.
+    pub fn new(config: &Config, buffers: Arc<Buffers>) -> (Self, mpsc::Receiver<Announcement>) {
+        let (announcements, receiver) = mpsc::channel(256);
+        let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+        (
+            Self {
+                cache: config.places.cache.clone(),
+                buffers,
+                tasks,
+                stopping,
+                announcements,
+                gaps: Arc::default(),
+            },
+            receiver,
+        )
+    }
+
+    /// Kills every worker, and waits until they are gone.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// What the workers that have started so far have found not to be enforced.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.gaps.lock().iter().copied().collect()
+    }
+
+    pub(super) fn log_once(&self, gap: Gap) {
+        if self.gaps.lock().insert(gap) {
+            tracing::warn!("this system cannot {gap}");
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Reads the YAML block at the top of a Markdown prompt.
+//!
+//! Command files in the wild are often not valid YAML, as in `argument-hint: [a] [b]`. So the
+//! block is cut into its top-level entries, and only those that zmcp uses are parsed.
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_saphyr::{RenderOptions, SnippetMode, UserMessageFormatter};
+use zmcp_common::{problem::Flaw, text};
+
+#[derive(Debug, Default)]
+pub struct FrontMatter {
+    pub name: Option<String>,
+    pub title: Option<String>,
+    pub description: Option<String>,
+    pub argument_hint: Option<String>,
+    /// With the line that the key is on.
+    pub arguments: Option<(Vec<Argument>, usize)>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Argument {
+    pub name: String,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub required: bool,
+    pub default: Option<String>,
+    #[serde(default)]
+    pub values: Vec<String>,
+}
+
+/// One top-level key, with the lines that belong to it.
+struct Entry {
+    key: String,
+    line: usize,
+    /// All that follows the colon.
+    value: String,
+}
+
+/// Returns the front matter, and the offset at which the body starts.
+pub fn parse(source: &str) -> Result<(FrontMatter, usize), Flaw> {
+    let mut offset = source.len() - source.trim_start().len();
+    let opening_line = text::line_at(source, offset);
+    let mut lines = source[offset..].split_inclusive('\n');
+    match lines.next() {
+        Some(fence) if fence.trim_end() == "---" => offset += fence.len(),
+        _ => return Ok((FrontMatter::default(), 0)),
+    }
+    let mut block = Vec::new();
+    for line in lines {
+        offset += line.len();
+        if line.trim_end() == "---" {
+            return Ok((read(entries(&block, opening_line + 1)?)?, offset));
+        }
+        block.push(line);
+    }
+    Err(Flaw::new(
+        opening_line,
+        "the front matter never ends; close it with a line of `---`",
+    ))
+}
+
+fn entries(block: &[&str], first_line: usize) -> Result<Vec<Entry>, Flaw> {
+    let is_blank = |text: &str| text.trim().is_empty() || text.trim_start().starts_with('#');
+    // YAML lets the whole block be indented.
+    let margin = block
+        .iter()
+        .find(|text| !is_blank(text))
+        .map_or("", |text| &text[..text.len() - text.trim_start().len()]);
+    let mut entries: Vec<Entry> = Vec::new();
+    for (line, text) in (first_line..).zip(block) {
+        let text = text.strip_prefix(margin).unwrap_or(text);
+        let continues = is_blank(text) || text.starts_with([' ', '\t', '-', ']', '}']);
+        match (entries.last_mut(), text.split_once(':')) {
+            (Some(entry), _) if continues => entry.value.push_str(text),
+            (None, _) if is_blank(text) => {}
+            (_, Some((key, value))) if !continues => {
+                let key = key.trim().trim_matches(['"', '\'']).to_owned();
+                entries.push(Entry {
+                    key,
+                    line,
+                    value: value.to_owned(),
+                });
+            }
+            _ => {
+                return Err(Flaw::new(
+                    line,
+                    "front matter is made of `key: value` lines",
+                ));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+fn read(entries: Vec<Entry>) -> Result<FrontMatter, Flaw> {
+    let mut front = FrontMatter::default();
+    for entry in entries {
+        match entry.key.as_str() {
+            "name" => front.name = entry.text()?,
+            "title" => front.title = entry.text()?,
+            "description" => front.description = entry.text()?,
+            "argument-hint" => {
+                front.argument_hint = entry
+                    .yaml()
+                    .unwrap_or_else(|_| Some(entry.value.trim().to_owned()));
+            }
+            "arguments" if front.arguments.is_some() => {
+                return Err(Flaw::new(
+                    entry.line,
+                    "`arguments` is given twice; join the lists",
+                ));
+            }
+            "arguments" => {
+                let arguments: Option<_> = entry.yaml().map_err(|mut flaw| {
+                    flaw.message += "; an argument starts with a line such as `- name: topic`";
+                    flaw
+                })?;
+                front.arguments = Some((arguments.unwrap_or_default(), entry.line));
+            }
+            // This slip would serve a template with its tags unfilled.
+            key if strsim::damerau_levenshtein(&text::excerpt(key, 20), "arguments") <= 2 => {
+                return Err(Flaw::new(
+                    entry.line,
+                    format!("`{key}` is not a key; did you mean `arguments`?"),
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(front)
+}
+
+impl Entry {
+    /// Also takes a sentence with a colon in it, which YAML would not.
+    fn text(&self) -> Result<Option<String>, Flaw> {
+        let plain = self.value.trim();
+        if plain.starts_with(char::is_alphanumeric) && plain.contains(": ") && !plain.contains('\n')
+        {
+            return Ok(Some(plain.to_owned()));
+        }
+        Ok(self
+            .yaml::<Option<String>>()?
+            .map(|text| text.trim().to_owned()))
+    }
+
+    fn yaml<T: DeserializeOwned>(&self) -> Result<T, Flaw> {
+        #[derive(Deserialize)]
+        struct Document<T> {
+            value: T,
+        }
+        let parsed = serde_saphyr::from_str::<Document<T>>(&format!("value: {}", self.value));
+        parsed.map(|document| document.value).map_err(|error| {
+            let line_within = error.location().map_or(1, |place| place.line() as usize);
+            let last_line = self.value.trim_end().lines().count().max(1);
+            let mut options = RenderOptions::new(&UserMessageFormatter);
+            options.snippets = SnippetMode::Off;
+            let reason = text::without_position(&error.render_with_options(options));
+            Flaw::new(
+                self.line + line_within.clamp(1, last_line) - 1,
+                format!("in `{}`: {reason}", self.key),
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::parse;
+
+    proptest! {
+        #![proptest_config(zmcp_common::seeded())]
+
+        #[test]
+        fn whatever_another_key_holds_the_description_is_read(other in "\\PC*", words in "\\PC*") {
+            let source = format!("---\nmodel: {other}\ndescription: {}\n---\nbody", serde_json::json!(words));
+            let (front, body) = parse(&source).unwrap();
+            prop_assert_eq!(front.description.as_deref(), Some(words.trim()));
+            prop_assert_eq!(&source[body..], "body");
+        }
+
+        #[test]
+        fn a_flaw_is_on_a_line_of_the_block(block in r#"(arguments:|name: |  |- |\n|[\[\]{}"é#*&a])*"#) {
+            let source = format!("---\n{block}\n---\nbody");
+            if let Err(flaw) = parse(&source) {
+                prop_assert!((2..=block.split('\n').count() + 1).contains(&flaw.line.unwrap()));
+            }
+        }
+    }
+}

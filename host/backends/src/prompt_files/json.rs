@@ -1,0 +1,93 @@
+//! Parses a `.json` prompt, the format of the Java zmcp.
+
+use std::{collections::HashSet, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer, de::Error};
+use zmcp_common::{problem::Flaw, text};
+use zmcp_plugin_api::wire::Role;
+use zmcp_protocol::PromptArgument;
+
+use super::{Body, Draft, slots::Slots};
+
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{([^{}]+)\}\}").expect("a valid pattern"));
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `prompt` and `signature`")]
+struct File {
+    prompt: Prompt,
+    #[serde(default)]
+    signature: Signature,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `content`")]
+struct Prompt {
+    description: Option<String>,
+    #[serde(default, deserialize_with = "role")]
+    role: Option<Role>,
+    #[serde(default, rename = "type", deserialize_with = "text_only")]
+    _type: (),
+    content: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Signature {
+    name: Option<String>,
+    description: Option<String>,
+    arguments: Option<Vec<PromptArgument>>,
+}
+
+pub fn parse(source: &str) -> Result<Draft, Flaw> {
+    let File { prompt, signature } = serde_json::from_str(source).map_err(|error| {
+        let kind = if error.is_data() {
+            ""
+        } else {
+            "it is not valid JSON: "
+        };
+        Flaw::new(
+            error.line().max(1),
+            format!("{kind}{}", text::without_position(&error)),
+        )
+    })?;
+    let arguments = signature.arguments.unwrap_or_default();
+    super::check_distinct(&arguments, None)?;
+    let declared: HashSet<&str> = arguments
+        .iter()
+        .map(|argument| argument.name.as_str())
+        .collect();
+    let slots = Slots::find(&prompt.content, &PLACEHOLDER, |found| {
+        declared.get(found[1].trim()).map(|&name| name.to_owned())
+    });
+    Ok(Draft {
+        name: signature.name,
+        title: None,
+        description: signature
+            .description
+            .or(prompt.description)
+            .or_else(|| super::first_line(&prompt.content)),
+        arguments,
+        role: prompt.role.unwrap_or(Role::User),
+        body: Body::Slots(slots),
+    })
+}
+
+fn role<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Role>, D::Error> {
+    match String::deserialize(deserializer)?.to_lowercase().as_str() {
+        "user" => Ok(Some(Role::User)),
+        "assistant" => Ok(Some(Role::Assistant)),
+        other => Err(D::Error::custom(format!(
+            "MCP has no role `{other}`; use `user` or `assistant`"
+        ))),
+    }
+}
+
+fn text_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    match String::deserialize(deserializer)?.to_lowercase().as_str() {
+        "text" => Ok(()),
+        other => Err(D::Error::custom(format!(
+            "a prompt file cannot have the type `{other}`; use `text`"
+        ))),
+    }
+}

@@ -1,0 +1,166 @@
+//! Prompts that are files. Each file is a backend that offers one prompt.
+
+mod front_matter;
+mod json;
+mod markdown;
+mod scan;
+mod slots;
+mod template;
+
+use std::{path::Path, sync::Arc};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use zmcp_common::{limits::SMALL_MESSAGE, problem::Flaw, text};
+use zmcp_pipeline::{Backend, Deadline, Offer, Operation, Profile, Request, Response, Values};
+use zmcp_plugin_api::wire::{Block, PromptMessage, Role};
+use zmcp_protocol::{CallError, ErrorKind, Output, PromptArgument, PromptSpec};
+
+use crate::turns::in_turn;
+
+pub use scan::{PromptFolders, parse_file};
+
+pub struct PromptFile {
+    profile: Profile,
+    offer: Arc<Offer>,
+    pub spec: PromptSpec,
+    role: Role,
+    body: Arc<Body>,
+}
+
+#[derive(PartialEq)]
+enum Body {
+    Template(template::Template),
+    Slots(slots::Slots),
+}
+
+impl Backend for PromptFile {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn offer(&self) -> Arc<Offer> {
+        self.offer.clone()
+    }
+
+    fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Response, CallError>> {
+        async move {
+            Ok(Response::Done(match request.operation {
+                Operation::GetPrompt { arguments, .. } => {
+                    let content = Block::Text {
+                        text: self.text(arguments, &request).await?,
+                    };
+                    Output::Prompt {
+                        description: None,
+                        messages: vec![PromptMessage {
+                            role: self.role,
+                            content,
+                        }],
+                    }
+                }
+                Operation::CompletePrompt { request, .. } => {
+                    let argument = self
+                        .spec
+                        .arguments
+                        .iter()
+                        .filter(|each| each.name == request.argument);
+                    Output::suggestions(&request.among(argument.flat_map(|each| &each.values)))
+                }
+                _ => unreachable!("it offers only a prompt"),
+            }))
+        }
+        .boxed()
+    }
+}
+
+impl PromptFile {
+    fn new(path: &Path, spec: PromptSpec, role: Role, body: Body) -> Self {
+        Self {
+            profile: Profile {
+                file: path.to_owned(),
+                deadline: Deadline::None,
+                ..Profile::default()
+            },
+            offer: Arc::new(Offer {
+                prompts: vec![Ok(spec.clone())],
+                ..Offer::default()
+            }),
+            spec,
+            role,
+            body: Arc::new(body),
+        }
+    }
+
+    /// Returns a function that blocks while it inserts each value once, as text. That returns `None`
+    /// if the text would be larger than `max_size`.
+    pub fn renderer(
+        &self,
+        values: &Values,
+        max_size: usize,
+    ) -> impl FnOnce() -> Result<Option<String>, Flaw> + use<> {
+        let (body, values) = (self.body.clone(), values.clone());
+        move || match &*body {
+            Body::Slots(slots) => Ok(slots
+                .fill(&values, max_size)
+                .filter(|text| text.len() <= max_size)),
+            Body::Template(template) => template.render(&values, max_size),
+        }
+    }
+
+    async fn text(&self, values: &Values, request: &Request<'_>) -> Result<String, CallError> {
+        // A template's size is unknown until it has run. Most are small, and need not wait for memory.
+        let limit = request.limits.message_size;
+        for max_size in [SMALL_MESSAGE, limit.bytes()] {
+            request.reserve_memory(max_size).await;
+            let rendered = in_turn(self.renderer(values, max_size)).await;
+            let failed = |flaw: Flaw| {
+                ErrorKind::ToolError.failed(flaw.in_file(&self.profile.file).to_string())
+            };
+            if let Some(text) = rendered.map_err(failed)? {
+                return Ok(text);
+            }
+        }
+        Err(CallError::too_large(limit))
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        (&self.spec, self.role, &self.body) == (&other.spec, other.role, &other.body)
+    }
+}
+
+/// What each kind of file is parsed into.
+struct Draft {
+    name: Option<String>,
+    title: Option<String>,
+    description: Option<String>,
+    arguments: Vec<PromptArgument>,
+    role: Role,
+    body: Body,
+}
+
+/// Describes a prompt whose file gives no description.
+fn first_line(body: &str) -> Option<String> {
+    let lines = body
+        .lines()
+        .map(|line| line.trim().trim_start_matches('#').trim_start());
+    // A template's tags and a rule across the page say nothing.
+    let mut lines = lines.filter(|line| !line.starts_with("{%") && !line.starts_with("{#"));
+    let line = lines.find(|line| line.contains(char::is_alphanumeric))?;
+    Some(text::excerpt(line, 200).into_owned())
+}
+
+fn check_distinct(arguments: &[PromptArgument], line: Option<usize>) -> Result<(), Flaw> {
+    let mut names = std::collections::HashSet::new();
+    match arguments
+        .iter()
+        .find(|argument| !names.insert(&argument.name))
+    {
+        Some(twice) => Err(Flaw::new(
+            line,
+            format!(
+                "the argument `{}` is declared twice; remove one",
+                twice.name
+            ),
+        )),
+        None => Ok(()),
+    }
+}

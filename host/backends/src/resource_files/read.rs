@@ -1,0 +1,77 @@
+//! Reads a listed file, or lists a folder.
+
+use std::{io, path::Path};
+
+use zmcp_common::{os, text};
+use zmcp_plugin_api::wire::{Body, base64};
+use zmcp_protocol::file_uri;
+
+use super::{FileIndex, index::ResourceFile, mime};
+
+pub enum ReadError {
+    /// Also for what exists but is not listed, so that the answer reveals nothing.
+    NotFound,
+    TooLarge,
+    Failed(io::Error),
+}
+
+impl FileIndex {
+    /// One URI a line. A folder's ends in a slash.
+    pub(super) fn children(&self, folder: &Path) -> Option<String> {
+        let prefix = file_uri::of_folder(folder)?;
+        self.root_uris
+            .iter()
+            .find(|root| prefix.starts_with(*root))?;
+        let mut children: Vec<&str> = (self.files.range(prefix.clone()..))
+            .map_while(|(uri, _)| {
+                let rest = uri.strip_prefix(&prefix)?;
+                Some(
+                    rest.find('/')
+                        .map_or(uri.as_str(), |slash| &uri[..=prefix.len() + slash]),
+                )
+            })
+            .collect();
+        children.dedup();
+        let is_listed = !children.is_empty() || self.root_uris.contains(&prefix);
+        is_listed.then(|| children.iter().flat_map(|child| [child, "\r\n"]).collect())
+    }
+}
+
+impl ResourceFile {
+    /// Blocks. Returns the MIME type and the contents.
+    pub(super) fn read(&self, max_size: usize) -> Result<(&'static str, Body), ReadError> {
+        let real = self.target.as_ref().unwrap_or(&self.relative);
+        // Since the scan, a part of the path may have become a link to something unlisted.
+        let path = self.root.join(real);
+        if path.canonicalize()? != path {
+            return Err(ReadError::NotFound);
+        }
+        let file = os::open_inside(&self.root, real)?;
+        if file.metadata()?.len() > max_size as u64 {
+            return Err(ReadError::TooLarge);
+        }
+        let bytes = text::read_at_most(file, max_size)?.ok_or(ReadError::TooLarge)?;
+        let text = if mime::is_binary(&self.relative) {
+            None
+        } else {
+            text::decode(&bytes)
+        };
+        Ok(match text {
+            Some(text) => (
+                mime::as_listed(&self.relative),
+                Body::Text(text.into_owned()),
+            ),
+            None => (mime::of_blob(&self.relative), Body::Blob(base64(&bytes))),
+        })
+    }
+}
+
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::NotFound {
+            Self::NotFound
+        } else {
+            Self::Failed(error)
+        }
+    }
+}

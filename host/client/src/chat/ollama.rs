@@ -1,0 +1,169 @@
+//! Ollama's HTTP API.
+
+use std::{env, time::Duration};
+
+use anyhow::Context;
+use reqwest::{Response, StatusCode};
+use serde_json::{Value, json};
+use url::Url;
+use zmcp_common::{
+    text::excerpt,
+    web::{http_client, root_cause},
+};
+
+const PORT: u16 = 11434;
+const SHOW_TIME: Duration = Duration::from_secs(20);
+/// A large model on a CPU may take minutes over its first word.
+const SILENCE_TIME: Duration = Duration::from_secs(600);
+const MAX_LINE: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OllamaError {
+    #[error("Ollama does not answer at {address} ({reason}); start it, or set OLLAMA_HOST")]
+    Unreachable { address: String, reason: String },
+    #[error(
+        "Ollama does not have the model {0}; get it with `ollama pull {0}`, or choose one with --model"
+    )]
+    NoSuchModel(String),
+    #[error("the model does not support tools")]
+    NoTools,
+    #[error("Ollama failed: {0}")]
+    Failed(String),
+}
+
+#[derive(Clone)]
+pub struct Ollama {
+    http: reqwest::Client,
+    base: Url,
+}
+
+/// An answer that is still coming.
+pub struct Chunks {
+    response: Response,
+    unread: Vec<u8>,
+}
+
+impl Ollama {
+    /// `OLLAMA_HOST` is a URL, or a host with an optional port, as Ollama itself takes it.
+    pub async fn from_env() -> anyhow::Result<Self> {
+        let host = env::var("OLLAMA_HOST").unwrap_or_default();
+        let base = match host.trim().trim_end_matches('/') {
+            url if url.contains("://") => format!("{url}/"),
+            port if port.is_empty() || port.starts_with(':') => format!(
+                "http://127.0.0.1{}/",
+                if port.is_empty() {
+                    format!(":{PORT}")
+                } else {
+                    port.to_owned()
+                }
+            ),
+            host if host
+                .rsplit_once(':')
+                .is_some_and(|(_, port)| port.parse::<u16>().is_ok()) =>
+            {
+                format!("http://{host}/")
+            }
+            host => format!("http://{host}:{PORT}/"),
+        };
+        // It is also what the server binds, where this address means every interface.
+        let base = Url::parse(&base.replace("//0.0.0.0", "//127.0.0.1"))
+            .context("OLLAMA_HOST is not a host or a URL")?;
+        Ok(Self {
+            http: http_client(&base, Default::default(), None).await?,
+            base,
+        })
+    }
+
+    pub async fn show(&self, model: &str) -> Result<Value, OllamaError> {
+        let response = self
+            .post("api/show", &json!({ "model": model }), SHOW_TIME)
+            .await?;
+        let shown = tokio::time::timeout(SHOW_TIME, response.json())
+            .await
+            .ok()
+            .and_then(Result::ok);
+        shown.ok_or_else(|| OllamaError::Failed("it did not describe the model".to_owned()))
+    }
+
+    pub async fn chat(&self, request: &Value) -> Result<Chunks, OllamaError> {
+        Ok(Chunks {
+            response: self.post("api/chat", request, SILENCE_TIME).await?,
+            unread: Vec::new(),
+        })
+    }
+
+    async fn post(
+        &self,
+        path: &str,
+        request: &Value,
+        patience: Duration,
+    ) -> Result<Response, OllamaError> {
+        let unreachable = |reason| OllamaError::Unreachable {
+            address: self.base.origin().ascii_serialization(),
+            reason,
+        };
+        let sent = tokio::time::timeout(
+            patience,
+            self.http
+                .post(format!("{}{path}", self.base))
+                .json(request)
+                .send(),
+        )
+        .await;
+        let response = sent
+            .map_err(|_| unreachable("it timed out".to_owned()))?
+            .map_err(|error| unreachable(root_cause(&error)))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body: Value = tokio::time::timeout(SHOW_TIME, response.json())
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default();
+        Err(match (status, body["error"].as_str()) {
+            (StatusCode::NOT_FOUND, Some(_)) => {
+                OllamaError::NoSuchModel(request["model"].as_str().unwrap_or_default().to_owned())
+            }
+            (StatusCode::BAD_REQUEST, Some(message))
+                if message.ends_with("does not support tools") =>
+            {
+                OllamaError::NoTools
+            }
+            (_, Some(message)) => OllamaError::Failed(message.to_owned()),
+            (_, None) => unreachable(format!("something there answered {status}")),
+        })
+    }
+}
+
+impl Chunks {
+    /// The last one has `done`. A stream that ends without it has failed.
+    pub async fn next(&mut self) -> Result<Value, OllamaError> {
+        let cut_off =
+            |reason: &str| OllamaError::Failed(format!("the answer was cut off: {reason}"));
+        let mut has_ended = false;
+        while !has_ended
+            && !self.unread.trim_ascii_start().contains(&b'\n')
+            && self.unread.len() <= MAX_LINE
+        {
+            match tokio::time::timeout(SILENCE_TIME, self.response.chunk()).await {
+                Ok(Ok(Some(bytes))) => self.unread.extend(bytes),
+                Ok(Ok(None)) => has_ended = true,
+                Ok(Err(error)) => return Err(cut_off(&root_cause(&error))),
+                Err(_) => return Err(cut_off("it timed out")),
+            }
+        }
+        let unread = self.unread.trim_ascii_start();
+        let (line, rest) = unread.split_at(memchr::memchr(b'\n', unread).unwrap_or(unread.len()));
+        let chunk: Value = serde_json::from_slice(line).map_err(|_| match line {
+            [] => cut_off("the connection closed"),
+            junk => cut_off(&excerpt(&String::from_utf8_lossy(junk), 200)),
+        })?;
+        self.unread = rest.to_vec();
+        chunk["error"].as_str().map_or(Ok(()), |message| {
+            Err(OllamaError::Failed(message.to_owned()))
+        })?;
+        Ok(chunk)
+    }
+}

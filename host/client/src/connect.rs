@@ -1,0 +1,191 @@
+//! Finds the transport and the era that a server speaks.
+
+use anyhow::{Result, anyhow};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
+use rmcp::{
+    ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RoleClient,
+    model::ProtocolVersion,
+    service::{ClientInitializeError, RunningService},
+    transport::{
+        IntoTransport, StreamableHttpClientTransport,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use zmcp_common::web::http_client;
+use zmcp_protocol::WebTransport;
+
+use super::{
+    Client, Options, Target,
+    handler::Handler,
+    pacing::Pacer,
+    process::{self, ServerProcess},
+    relay::Tap,
+    sse,
+    streamable::{self, PacedClient},
+};
+
+type Service = RunningService<RoleClient, Handler>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    /// `server/discover`, and `initialize` where that is politely refused.
+    Probe,
+    /// For an older server that exits or hangs up at a method that it does not know.
+    Handshake,
+    Sse,
+}
+
+impl Client {
+    pub async fn connect(target: &Target, options: Options) -> Result<Self> {
+        let ways: &[Way] = match target {
+            Target::Own(_) => &[Way::Probe],
+            Target::Url {
+                transport: Some(WebTransport::Sse),
+                ..
+            } => &[Way::Sse],
+            Target::Url {
+                url,
+                transport: None,
+                ..
+            } if url.path().trim_end_matches('/').ends_with("/sse") => &[Way::Sse, Way::Probe],
+            Target::Url {
+                transport: None, ..
+            } => &[Way::Probe, Way::Handshake, Way::Sse],
+            _ => &[Way::Probe, Way::Handshake],
+        };
+        let ((handler, events), patience) = (Handler::new(&options), options.patience);
+        let (started, mut first_error) = (tokio::time::Instant::now(), None);
+        for &way in ways {
+            if options.skips_probe && way == Way::Probe {
+                continue;
+            }
+            let (mut process, closed) = (None, CancellationToken::new());
+            let opening = open(
+                target,
+                Start {
+                    way,
+                    handler: handler.clone(),
+                    closed: closed.clone(),
+                },
+                Pacer::new(options.buffers.clone()),
+                &mut process,
+            );
+            let (reason, is_final) =
+                match timeout(patience.time.saturating_sub(started.elapsed()), opening).await {
+                    Ok(Ok(service)) => {
+                        // A list is asked for only when it may have changed.
+                        service
+                            .set_response_cache_config(ClientCacheConfig::disabled())
+                            .await;
+                        return Ok(Self {
+                            service,
+                            process,
+                            events: events.into(),
+                            patience,
+                            closed,
+                        });
+                    }
+                    Ok(Err(error)) => (format!("{error:#}"), false),
+                    Err(_) => (patience.exhausted(), true),
+                };
+            first_error.get_or_insert(process::with_evidence(process.as_ref(), reason).await);
+            if let Some(process) = process {
+                process.end().await;
+            }
+            if is_final {
+                break;
+            }
+        }
+        let error = first_error.unwrap_or_else(|| anyhow!("there is no way to connect"));
+        Err(match target {
+            // The query and the user part may hold secrets.
+            Target::Url { url, .. } => error.context(format!(
+                "cannot use {}{}",
+                url.origin().ascii_serialization(),
+                url.path()
+            )),
+            _ => error,
+        })
+    }
+}
+
+/// One try at starting a session.
+struct Start {
+    way: Way,
+    handler: Handler,
+    closed: CancellationToken,
+}
+
+async fn open(
+    target: &Target,
+    how: Start,
+    pacer: Pacer,
+    process: &mut Option<ServerProcess>,
+) -> Result<Service> {
+    let (started, transport) = match target {
+        Target::Own(arguments) => ServerProcess::start_own(arguments, pacer).await?,
+        Target::Command(command) => ServerProcess::start(command, None, pacer).await?,
+        Target::Bare {
+            command,
+            env,
+            folder,
+        } => ServerProcess::start(command, Some((env, folder)), pacer).await?,
+        Target::Url {
+            url,
+            headers,
+            cookies,
+            ..
+        } => {
+            let http = http_client(url, headers.clone(), cookies.clone()).await?;
+            if how.way == Way::Sse {
+                return start(sse::open(http, url, pacer).await?, how).await;
+            }
+            let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+            // The server's own limits bound the calls. A lower one here would queue quick ones behind slow ones.
+            config.max_concurrent_requests = 1 << 16;
+            return start(
+                StreamableHttpClientTransport::with_client(PacedClient { http, pacer }, config),
+                how,
+            )
+            .await;
+        }
+    };
+    *process = Some(started);
+    start(transport, how).await
+}
+
+/// Boxed, since the compiler cannot otherwise see that the future is `Send`.
+fn start<E: std::error::Error + Send + Sync + 'static, A>(
+    transport: impl IntoTransport<RoleClient, E, A>,
+    Start {
+        way,
+        handler,
+        closed,
+    }: Start,
+) -> BoxFuture<'static, Result<Service>> {
+    let lifecycle = match way {
+        Way::Probe => ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: None,
+        },
+        Way::Handshake | Way::Sse => ClientLifecycleMode::Initialize,
+    };
+    handler
+        .serve_with_lifecycle(Tap::new(transport.into_transport(), closed), lifecycle)
+        .map_err(|error| anyhow!(describe(error)))
+        .boxed()
+}
+
+fn describe(error: ClientInitializeError) -> String {
+    match error {
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => describe(*fallback),
+        ClientInitializeError::ConnectionClosed(_) => "the server closed the connection".to_owned(),
+        ClientInitializeError::TransportError { error, .. } => streamable::describe(&error),
+        ClientInitializeError::JsonRpcError(error) => {
+            format!("the server refused to start a session: {}", error.message)
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,160 @@
+//! Calls that are made for someone else: one round at a time, each with its own progress.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use rmcp::{
+    Peer, RoleClient, ServiceError,
+    model::{
+        CallToolRequest, CancelledNotificationParam, ClientJsonRpcMessage, ClientRequest,
+        GetExtensions, GetMeta, JsonRpcMessage, ProgressToken, RequestId, ServerJsonRpcMessage,
+        ServerNotification,
+    },
+    service::PeerRequestOptions,
+    transport::Transport,
+};
+use serde_json::{Value, json};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use zmcp_plugin_api::wire::Event;
+use zmcp_protocol::{CallError, ErrorKind};
+
+use super::{Client, typed};
+
+type Observe = dyn Fn(Event) + Send + Sync;
+
+pub struct Relayed {
+    /// Those of `tools/call`.
+    pub params: Value,
+    /// Only a server of 2026-07-28 can be told these, since each request has its own.
+    pub capabilities: Value,
+    pub observer: Option<Arc<Observe>>,
+}
+
+impl Client {
+    /// Gives the result as it is, also where that asks for input. Dropping the future cancels it.
+    pub async fn relay(
+        &self,
+        Relayed {
+            params,
+            capabilities,
+            observer,
+        }: Relayed,
+    ) -> Result<Value, CallError> {
+        let mut request =
+            ClientRequest::CallToolRequest(CallToolRequest::new(typed(params).map_err(|_| {
+                CallError::invalid_params("Invalid params: they cannot be passed on")
+            })?));
+        if let Some(observer) = &observer {
+            request.extensions_mut().insert(Arc::downgrade(observer));
+        }
+        let mut options = PeerRequestOptions::no_options();
+        if !self.has_handshake() {
+            options.meta =
+                typed(json!({ "io.modelcontextprotocol/clientCapabilities": capabilities })).ok();
+        }
+        let answer = async {
+            let sent = self
+                .service
+                .send_cancellable_request(request, options)
+                .await?;
+            let mut unanswered = Unanswered(self.service.peer().clone(), Some(sent.id.clone()));
+            let answer = sent.await_response().await;
+            unanswered.1 = None;
+            answer
+        };
+        match answer.await {
+            Ok(result) => Ok(json!(result)),
+            Err(ServiceError::McpError(error)) => {
+                let required = (error.data.as_ref())
+                    .and_then(|data| data.get("requiredCapabilities"))
+                    .filter(|required| error.code.0 == -32021 && required.is_object());
+                Err(match required {
+                    Some(required) => CallError::missing_capabilities(required.clone()),
+                    None => ErrorKind::ToolError.failed(error.message),
+                })
+            }
+            // The reason is left out, since it may quote the arguments, or name a host or a path.
+            Err(_) => Err(ErrorKind::BackendFailed.failed(
+                "The service behind this tool is unavailable or did not answer. The call may have run.",
+            )),
+        }
+    }
+}
+
+/// Cancels a request when it is dropped.
+struct Unanswered(Peer<RoleClient>, Option<RequestId>);
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        if let Some(id) = self.1.take() {
+            let peer = self.0.clone();
+            tokio::spawn(async move {
+                peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None))
+                    .await
+            });
+        }
+    }
+}
+
+/// Takes a relayed call's progress from the transport itself. rmcp would hand each notification to
+/// a task of its own, where it could overtake another, or be overtaken by the result.
+pub struct Tap<T> {
+    transport: T,
+    observers: HashMap<ProgressToken, Weak<Observe>>,
+    _open: DropGuard,
+}
+
+impl<T> Tap<T> {
+    /// `closed` is cancelled once rmcp lets go of the transport.
+    pub fn new(transport: T, closed: CancellationToken) -> Self {
+        Self {
+            transport,
+            observers: HashMap::new(),
+            _open: closed.drop_guard(),
+        }
+    }
+}
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        if let JsonRpcMessage::Request(sent) = &message
+            && let Some(observer) = sent.request.extensions().get::<Weak<Observe>>()
+            && let Some(token) = sent.request.get_meta().get_progress_token()
+        {
+            self.observers
+                .retain(|_, observer| observer.strong_count() > 0);
+            self.observers.insert(token, observer.clone());
+        }
+        self.transport.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        let message = self.transport.receive().await?;
+        if let JsonRpcMessage::Notification(received) = &message
+            && let ServerNotification::ProgressNotification(report) = &received.notification
+            && let Some(observe) = self
+                .observers
+                .get(&report.params.progress_token)
+                .and_then(Weak::upgrade)
+        {
+            let report = report.params.clone();
+            observe(Event::Progress {
+                progress: report.progress,
+                total: report.total,
+                message: report.message,
+            });
+        }
+        Some(message)
+    }
+
+    fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
+        self.transport.close()
+    }
+}

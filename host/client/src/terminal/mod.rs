@@ -1,0 +1,76 @@
+//! What the programs for people share: printing, reading lines, asking, and waiting for a call.
+
+mod forms;
+mod input;
+mod lists;
+mod results;
+mod session;
+
+use std::io::{self, Write};
+
+use console::{Style, Term};
+use serde_json::Value;
+use zmcp_common::text::Printable;
+
+pub use forms::{ask_for_arguments, parse_assignments};
+pub use input::{Input, Line};
+pub use lists::{find, name_of, print_prompts, print_resources, print_tools};
+pub use results::{text_of_contents, text_of_messages, text_of_result};
+pub use session::{Interrupted, Session};
+
+/// Makes a text of any origin safe to print. Line breaks and tabs stay.
+pub fn safe(text: &str) -> String {
+    let lines: Vec<String> = text
+        .split('\n')
+        .map(|line| Printable(line.strip_suffix('\r').unwrap_or(line)).to_string())
+        .collect();
+    lines.join("\n")
+}
+
+/// The text on one line, with single spaces.
+pub fn one_line(text: &str) -> String {
+    safe(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// The error of a closed pipe ends the program quietly. `text` must be safe already.
+pub fn print(text: impl std::fmt::Display) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    write!(stdout, "{text}")?;
+    stdout.flush()
+}
+
+pub fn print_line(text: impl std::fmt::Display) -> io::Result<()> {
+    print(format_args!("{text}\n"))
+}
+
+/// JSON escapes the controls below the space. A terminal obeys some above it too.
+pub fn print_json(value: &Value) -> io::Result<()> {
+    let escape = |c: char| {
+        if c > '~' && c.is_control() {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.to_string()
+        }
+    };
+    print_line(format!("{value:#}").chars().map(escape).collect::<String>())
+}
+
+/// For what is not the program's result.
+pub fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", safe(text));
+}
+
+/// Plain where stdout is no terminal, or `NO_COLOR` is set.
+pub fn bold(safe_text: &str) -> impl std::fmt::Display {
+    Style::new().bold().apply_to(safe_text.to_owned())
+}
+
+pub fn dim(safe_text: &str) -> impl std::fmt::Display {
+    Style::new().dim().apply_to(safe_text.to_owned())
+}
+
+fn width() -> Option<usize> {
+    Term::stdout()
+        .size_checked()
+        .map(|(_, columns)| columns.into())
+}

@@ -1,0 +1,71 @@
+//! A person's session with a server: while a request runs it shows progress, answers the server's
+//! questions, and takes Ctrl-C as cancelling.
+
+use std::{pin::pin, time::Duration};
+
+use anyhow::{Result, bail};
+use futures_util::FutureExt;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
+
+use super::{Input, forms, one_line};
+use crate::{Client, Event, Patience};
+
+const BAR_STEPS: u64 = 1000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cancelled")]
+pub struct Interrupted;
+
+pub struct Session<'a> {
+    pub client: &'a Client,
+    pub input: Input,
+    /// How long a request may go with no sign of life.
+    pub patience: Duration,
+}
+
+impl Session<'_> {
+    pub async fn wait(&self, request: impl Future<Output = Result<Value>>) -> Result<Value> {
+        // What is left over is from an earlier request.
+        while let Some(Some(_)) = self.client.next_event().now_or_never() {}
+        let (mut request, mut bar) = (pin!(request), None);
+        loop {
+            let event = tokio::select! {
+                result = &mut request => return result,
+                Some(event) = self.client.next_event() => event,
+                _ = tokio::signal::ctrl_c() => return Err(Interrupted.into()),
+                () = tokio::time::sleep(self.patience) => bail!(Patience::from_flag(self.patience).exhausted()),
+            };
+            match event {
+                Event::Progress {
+                    done,
+                    total,
+                    message,
+                } => show(bar.get_or_insert_with(new_bar), done, total, message),
+                Event::Question { params, answer } => {
+                    bar = None;
+                    let _ = answer.send(forms::answer_question(&self.input, &params).await?);
+                }
+                Event::ListsChanged => {}
+            }
+        }
+    }
+}
+
+/// It draws on stderr, and only where that is a terminal.
+fn new_bar() -> ProgressBar {
+    ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear)
+}
+
+fn show(bar: &ProgressBar, done: f64, total: Option<f64>, message: Option<String>) {
+    let total = total.filter(|total| *total > 0.0);
+    let template = if total.is_some() {
+        "{bar:30} {prefix} {wide_msg}"
+    } else {
+        "{spinner} {prefix} {wide_msg}"
+    };
+    bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
+    bar.set_position(total.map_or(0, |total| (done / total * BAR_STEPS as f64) as u64));
+    bar.set_prefix(total.map_or_else(|| done.to_string(), |total| format!("{done}/{total}")));
+    bar.set_message(one_line(&message.unwrap_or_default()));
+}

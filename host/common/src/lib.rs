@@ -1,0 +1,22 @@
+//! Small parts that the other crates of zmcp share. Nothing here knows about MCP.
+
+pub mod limits;
+pub mod lines;
+pub mod net;
+pub mod os;
+pub mod problem;
+pub mod secrets;
+pub mod text;
+pub mod units;
+#[cfg(feature = "web")]
+pub mod web;
+
+/// Makes a property test try the same inputs on every run.
+#[cfg(any(test, feature = "proptest"))]
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,56 @@
+//! Files and standard streams, with one interface on every operating system.
+
+#[cfg(unix)]
+mod unix {
+    pub mod files;
+    pub mod streams;
+}
+#[cfg(windows)]
+mod windows {
+    pub mod files;
+    pub mod streams;
+}
+
+use std::path::{Path, PathBuf};
+
+#[cfg(unix)]
+pub use unix::{files::*, streams::*};
+#[cfg(windows)]
+pub use windows::{files::*, streams::*};
+
+/// The most links that are followed in a row, since they may form a loop.
+pub const MAX_LINKS: usize = 16;
+
+/// Where a path leads once its links are followed. Its end need not exist.
+pub fn real_path(path: &Path) -> PathBuf {
+    let existing = path
+        .ancestors()
+        .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    existing.map_or_else(
+        || path.to_owned(),
+        |(start, rest)| start.iter().chain(rest).collect(),
+    )
+}
+
+impl Fingerprint {
+    /// That of the file which a path leads to, where there is one.
+    pub fn at(path: &Path) -> Option<Self> {
+        Some(Self::of(&path.metadata().ok()?))
+    }
+}
+
+/// Runs blocking work on another thread, so that the runtime's thread can serve other requests.
+/// The work starts at once, and runs to its end even if the future is dropped.
+pub fn blocking<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+    work: W,
+) -> impl Future<Output = T> + use<T, W> {
+    let running = tokio::task::spawn_blocking(work);
+    async move {
+        match running.await.map_err(|error| error.try_into_panic()) {
+            Ok(done) => done,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop this task too.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The standard streams.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat},
+    stdio,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::unix::pipe,
+};
+
+/// Takes stdin and stdout for the caller alone. From here on, the rest of the process and its
+/// children read nothing from stdin, and their stdout goes to stderr.
+pub fn take_standard_streams() -> io::Result<(File, File)> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
+    stdio::dup2_stdin(File::open("/dev/null")?)?;
+    stdio::dup2_stdout(io::stderr())?;
+    Ok((input.into(), output.into()))
+}
+
+/// Blocks until nobody can read stdout any more. For a file that is never.
+pub fn wait_until_stdout_is_abandoned() -> io::Result<()> {
+    wait_for_hang_up(stdio::stdout())
+}
+
+/// Blocks until the other end of a pipe is closed.
+pub fn wait_for_hang_up(pipe: BorrowedFd) -> io::Result<()> {
+    // With no event asked for, only a hang-up or an error ends the wait.
+    let mut pipe = [PollFd::from_borrowed_fd(pipe, PollFlags::empty())];
+    rustix::io::retry_on_intr(|| poll(&mut pipe, None))?;
+    if pipe[0]
+        .revents()
+        .intersects(PollFlags::HUP | PollFlags::ERR)
+    {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Stdin with no buffer, so that what is not asked for stays in the pipe.
+pub fn unbuffered_stdin() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+pub fn is_stdout(file: &File) -> bool {
+    is_same(file.as_fd(), stdio::stdout())
+}
+
+fn is_same(one: BorrowedFd, other: BorrowedFd) -> bool {
+    let identity = |file| {
+        fstat(file)
+            .ok()
+            .map(|status| (status.st_dev, status.st_ino))
+    };
+    identity(one) == identity(other)
+}
+
+/// Stdin and stdout for a server. Dropping it makes them block again, as whoever shares them expects.
+#[derive(Default)]
+pub struct ServerStreams {
+    changed: Vec<(BorrowedFd<'static>, OFlags)>,
+}
+
+impl ServerStreams {
+    pub fn input(&mut self) -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
+        Ok(match self.unblock(stdio::stdin())? {
+            Some(own) => Box::new(pipe::Receiver::from_owned_fd_unchecked(own)?),
+            None => Box::new(tokio::io::stdin()),
+        })
+    }
+
+    pub fn output(&mut self) -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
+        Ok(match self.unblock(stdio::stdout())? {
+            Some(own) => Box::new(pipe::Sender::from_owned_fd_unchecked(own)?),
+            None => Box::new(tokio::io::stdout()),
+        })
+    }
+
+    /// tokio's own streams take a thread hand-over for each message, so they are only for files and
+    /// terminals, and for a pipe that the log shares.
+    fn unblock(&mut self, stream: BorrowedFd<'static>) -> io::Result<Option<OwnedFd>> {
+        if !matches!(
+            FileType::from_raw_mode(fstat(stream)?.st_mode),
+            FileType::Fifo | FileType::Socket
+        ) || is_same(stream, stdio::stderr())
+        {
+            return Ok(None);
+        }
+        let flags = fcntl_getfl(stream)?;
+        fcntl_setfl(stream, flags | OFlags::NONBLOCK)?;
+        widen_pipe(&stream);
+        self.changed.push((stream, flags));
+        stream.try_clone_to_owned().map(Some)
+    }
+}
+
+impl Drop for ServerStreams {
+    fn drop(&mut self) {
+        self.changed
+            .iter()
+            .rev()
+            .for_each(|&(stream, flags)| _ = fcntl_setfl(stream, flags));
+    }
+}
+
+/// Lets a large message through in one turn of each side. A user's pipes may only take so much in
+/// all, so it is not for every pipe, and may fail.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn widen_pipe(pipe: &impl AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}

@@ -1,0 +1,61 @@
+//! The HTTP client for upstreams, JWT keys and Ollama.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use reqwest::{cookie::Jar, header::HeaderMap, redirect::Policy};
+use url::{Host, Url};
+
+use crate::os;
+
+/// Builds a client for requests to `url`'s origin. `headers` go with every request, so the client
+/// never follows a redirect to another origin.
+pub async fn http_client(
+    url: &Url,
+    headers: HeaderMap,
+    cookies: Option<Arc<Jar>>,
+) -> reqwest::Result<reqwest::Client> {
+    // It fails only where one is installed already.
+    #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let origin = url.origin();
+    let redirects = Policy::custom(move |next| {
+        if next.url().origin() == origin && next.previous().len() < 5 {
+            next.follow()
+        } else {
+            next.stop()
+        }
+    });
+    let mut builder = reqwest::Client::builder()
+        .default_headers(headers)
+        .redirect(redirects)
+        .connect_timeout(Duration::from_secs(10));
+    if let Some(jar) = cookies {
+        builder = builder.cookie_provider(jar);
+    }
+    if url.scheme() == "http" {
+        // Loading the system's certificates is slow, and fails where there are none.
+        builder = builder.tls_certs_only([]);
+    }
+    if url
+        .host()
+        .is_some_and(|host| crate::net::is_loopback(&Host::to_owned(&host)))
+    {
+        builder = builder.no_proxy();
+    }
+    // Building the client reads the system's certificates from the disk.
+    os::blocking(|| builder.build()).await
+}
+
+/// Describes the innermost cause of an error. The outer ones name the URL, which may hold a secret.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let innermost = std::iter::successors(Some(error), |&error| error.source())
+        .last()
+        .unwrap_or(error);
+    match innermost
+        .downcast_ref::<reqwest::Error>()
+        .and_then(reqwest::Error::status)
+    {
+        Some(status) => format!("the server answered {status}"),
+        None => innermost.to_string(),
+    }
+}

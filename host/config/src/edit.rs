@@ -1,0 +1,298 @@
+//! Turns an edit of `zmcp.toml` into the next config of a running server.
+//!
+//! A mistake stays local, and fails closed: the entry that has it is off, and the rest of the edit
+//! applies. So a typo in one table never keeps a token or a grant that another table takes away.
+
+use std::collections::BTreeMap;
+
+use zmcp_common::problem::Problem;
+
+use super::{
+    Config, Overrides, Reading, VirtualTool,
+    file::{Mistake, Stray},
+};
+
+impl Reading {
+    /// For a command that goes on past mistakes, and has no running config to compare with.
+    pub(super) fn turn_off_what_is_in_doubt(&mut self) {
+        if self.unreadable.is_some() {
+            self.config.folders.plugins.clear();
+        }
+        let as_read = self.config.clone();
+        for Mistake { entry, stray, .. } in &self.mistakes {
+            if let Some((section, key)) = entry {
+                self.config.turn_off(section, key, &as_read);
+            }
+            if let Some(stray) = stray {
+                self.config.turn_off_what_may_be_meant(stray.clone());
+            }
+        }
+    }
+}
+
+impl Config {
+    /// Blocks. The error is for a file that says nothing at all, where this config stays in force:
+    /// falling back to the defaults would lift the operator's restrictions.
+    pub fn edited(&self, overrides: &Overrides) -> Result<Self, Problem> {
+        let reading = Self::read(overrides)
+            .map_err(|error| Problem::new(&self.file, format!("{error:#}")))?;
+        if let Some(problem) = reading.unreadable {
+            return Err(problem);
+        } else if self.has_file && !reading.config.has_file {
+            return Err(Problem::new(&self.file, "it is gone"));
+        } else if reading.is_empty && reading.config != *self {
+            return Err(Problem::new(&self.file, "it is empty"));
+        }
+        let mut next = reading.config;
+        if !reading.has_keys {
+            // It may be the header that a generator writes first, or all may be commented out.
+            next.secrets.add_all(&self.secrets);
+            let defaults = next.clone();
+            next.keep_restrictions_of(self);
+            if next != defaults {
+                next.problems.push(Problem::new(
+                    &self.file,
+                    "it has only comments, so what it restricted stays off; to return to the defaults, leave a `[server]` line in it",
+                ));
+            }
+        }
+        if !reading.mistakes.is_empty() {
+            // A secret that is left out with a mistake is in use again once that is corrected.
+            next.secrets.add_all(&self.secrets);
+        }
+        if reading
+            .mistakes
+            .iter()
+            .any(|mistake| mistake.stray.is_some())
+        {
+            next.keep_restrictions_of(self);
+        }
+        for Mistake { flaw, entry, stray } in reading.mistakes {
+            let consequences = [
+                entry.map(|(section, key)| next.turn_off(&section, &key, self)),
+                stray.map(|stray| next.turn_off_what_may_be_meant(stray)),
+            ];
+            let consequences: Vec<String> = consequences.into_iter().flatten().collect();
+            let until = format!("; until that is corrected, {}", consequences.join(", and "));
+            next.problems.push(flaw.in_file(&self.file).adding(&until));
+        }
+        next.problems.extend(reading.unusable_folders);
+        next.keep_fixed_parts_of(self);
+        Ok(next)
+    }
+
+    /// For a file that its writer has left open. Waiting would put off a revocation for good, but any
+    /// table may still lack its last lines, so each entry that is new or changed is off.
+    pub fn allow_no_more_than(&mut self, running: &Self) {
+        let as_written = self.clone();
+        self.secrets.add_all(&running.secrets);
+        self.keep_restrictions_of(running);
+        self.suspended_plugins
+            .extend(running.suspended_plugins.iter().cloned());
+        let (auth, earlier) = (&as_written.auth, &running.auth);
+        let is_local_new = auth.local != earlier.local || earlier.is_local_suspended;
+        let entries = changed("plugins", &as_written.plugins, &running.plugins)
+            .chain(changed(
+                "upstreams",
+                &as_written.upstreams,
+                &running.upstreams,
+            ))
+            .chain(changed("tools", &as_written.tools, &running.tools))
+            .chain((auth.jwt != earlier.jwt).then_some(("auth", "jwt")))
+            .chain(is_local_new.then_some(("auth", "local")));
+        for (section, key) in entries {
+            self.turn_off(section, key, running);
+        }
+        if let Some(tokens) = &mut self.auth.tokens {
+            tokens.retain(|token| earlier.static_tokens().contains(token));
+        }
+        if *self != as_written {
+            self.problems.push(Problem::new(
+                &self.file,
+                "it is still open for writing, so until it is closed or saved again, each entry that it adds or changes is off",
+            ));
+        }
+    }
+
+    /// Turns off the entry that has a mistake. Returns what that means, for the log.
+    fn turn_off(&mut self, section: &str, key: &str, running: &Self) -> String {
+        match (section, key) {
+            ("plugins", name) => {
+                self.suspended_plugins.insert(name.to_owned());
+                format!("the plugin `{name}` is off")
+            }
+            ("upstreams", name) => {
+                self.upstreams.entry(name.to_owned()).or_default().enabled = false;
+                format!("the upstream `{name}` is off")
+            }
+            ("tools", name) => {
+                match self.tools.remove(name) {
+                    Some(tool) => self.suspended_tools.push((name.to_owned(), tool)),
+                    // Its `from` is unusable, so it may be meant to guard any plugin's tool.
+                    None => self.keep_out_of_reach(running),
+                }
+                self.keep_raw_tools_hidden(running);
+                format!("the virtual tool `{name}` is off")
+            }
+            ("auth", "local") => {
+                self.auth.is_local_suspended = true;
+                "calls over stdio are refused".to_owned()
+            }
+            ("auth", _) => {
+                // A token with a mistake has been left out whole, and the first one closes the port.
+                self.auth.tokens.get_or_insert_default();
+                if key == "jwt" {
+                    self.auth.jwt = None;
+                    "no JWT is accepted".to_owned()
+                } else {
+                    "only tokens without a mistake are accepted".to_owned()
+                }
+            }
+            ("folders", _) => {
+                self.keep_home_folders_out(running);
+                "that key names no folder".to_owned()
+            }
+            ("limits", _) => {
+                self.limits.raise_none_above(&running.limits);
+                "no limit is raised".to_owned()
+            }
+            ("audit", _) => {
+                self.keep_auditing(running);
+                "the audit log stays on".to_owned()
+            }
+            _ => "that value is left out".to_owned(),
+        }
+    }
+
+    fn turn_off_what_may_be_meant(&mut self, Stray { tables, raw_tools }: Stray) -> String {
+        self.suspended_plugins.extend(tables);
+        let named = (raw_tools.into_iter()).map(|raw| {
+            (
+                format!("{}.{}", raw.source, raw.tool),
+                VirtualTool::over(raw),
+            )
+        });
+        self.suspended_tools.extend(named);
+        "no table that has gone lifts a restriction".to_owned()
+    }
+
+    /// For a file in which a missing table may only be misspelt or not written yet. What it takes
+    /// away is taken away, and leaving something out allows nothing new.
+    fn keep_restrictions_of(&mut self, running: &Self) {
+        let restricted = (running.plugins.iter())
+            .filter(|(_, table)| !table.only_renames())
+            .map(|(name, _)| name)
+            .chain(&running.suspended_plugins);
+        let missing = restricted.filter(|name| !self.plugins.contains_key(*name));
+        self.suspended_plugins.extend(missing.cloned());
+        let had_identity = running.auth.local.is_some() || running.auth.is_local_suspended;
+        self.auth.is_local_suspended |= had_identity && self.auth.local.is_none();
+        self.keep_raw_tools_hidden(running);
+        self.keep_home_folders_out(running);
+        self.keep_auditing(running);
+        self.limits.raise_none_above(&running.limits);
+    }
+
+    /// Keeps off each plugin that more callers could reach than before.
+    fn keep_out_of_reach(&mut self, running: &Self) {
+        let opened = running.plugins.iter().filter(|(name, earlier)| {
+            let scopes = &self.plugin(name).scopes;
+            !earlier.enabled || earlier.scopes.iter().any(|scope| !scopes.contains(scope))
+        });
+        let opened: Vec<String> = opened.map(|(name, _)| name.clone()).collect();
+        self.suspended_plugins.extend(opened);
+        self.suspended_plugins
+            .extend(running.suspended_plugins.iter().cloned());
+    }
+
+    fn keep_raw_tools_hidden(&mut self, running: &Self) {
+        for (name, tool) in running.all_virtual_tools() {
+            let is_kept = |(kept_name, kept): &(String, _)| kept_name == name && kept == tool;
+            if !self.tools.contains_key(name) && !self.suspended_tools.iter().any(is_kept) {
+                self.suspended_tools.push((name.clone(), tool.clone()));
+            }
+        }
+    }
+
+    /// The home's folders stand in for a key of `[folders]` that is missing.
+    fn keep_home_folders_out(&mut self, running: &Self) {
+        for (name, folders, served) in [
+            (
+                "plugins",
+                &mut self.folders.plugins,
+                &running.folders.plugins,
+            ),
+            (
+                "prompts",
+                &mut self.folders.prompts,
+                &running.folders.prompts,
+            ),
+            (
+                "resources",
+                &mut self.folders.resources,
+                &running.folders.resources,
+            ),
+        ] {
+            let in_home = self.places.home.join(name);
+            folders.retain(|folder| *folder != in_home || served.contains(folder));
+        }
+    }
+
+    fn keep_auditing(&mut self, running: &Self) {
+        if self.audit_file.is_none() {
+            self.audit_file.clone_from(&running.audit_file);
+        }
+    }
+
+    /// Puts back what cannot change while the server runs, with a problem for each such change.
+    fn keep_fixed_parts_of(&mut self, running: &Self) {
+        let mut needs_restart = Vec::new();
+        macro_rules! keep {
+            ($($table:ident.$key:ident),*) => {$(
+                if self.$table.$key != running.$table.$key {
+                    self.$table.$key.clone_from(&running.$table.$key);
+                    needs_restart.push(concat!(stringify!($table), ".", stringify!($key)));
+                }
+            )*};
+        }
+        keep!(server.listen, server.signing_key);
+        keep!(
+            limits.message_size,
+            limits.buffered_size,
+            limits.calls_in_flight,
+            limits.open_streams,
+            limits.shutdown_timeout
+        );
+        keep!(
+            limits.connections,
+            limits.request_timeout,
+            limits.unsent_size,
+            limits.sessions,
+            limits.session_lifetime
+        );
+        self.problems.extend(
+            needs_restart.into_iter().map(|key| {
+                Problem::new(&self.file, format!("the change to `{key}` needs a restart"))
+            }),
+        );
+        // Fail closed: removing the last token must not open the port to everyone.
+        if running.auth.is_required() && !self.auth.is_required() {
+            self.auth.tokens = Some(Vec::new());
+            self.problems.push(Problem::new(
+                &self.file,
+                "no token is accepted any more; serving HTTP without one needs a restart",
+            ));
+        }
+    }
+}
+
+/// The section and the name of each table that `earlier` lacks, or has in another form.
+fn changed<'a, T: PartialEq>(
+    section: &'a str,
+    tables: &'a BTreeMap<String, T>,
+    earlier: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    (tables.iter())
+        .filter(|(name, table)| earlier.get(*name) != Some(table))
+        .map(move |(name, _)| (section, name.as_str()))
+}

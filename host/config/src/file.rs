@@ -1,0 +1,372 @@
+//! Reads `zmcp.toml`, and goes on past each mistake in it.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fs, mem,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_path_to_error::Segment;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+use zmcp_common::{problem::Flaw, text};
+
+use super::{
+    AuthConfig, PluginConfig, RawName, UpstreamConfig, VirtualTool,
+    limits::Limits,
+    server::ServerConfig,
+    values,
+    variables::{self, Unset, Variable},
+};
+
+/// The tables that hold one table for each name.
+const NAMED_SECTIONS: [&str; 3] = ["plugins", "upstreams", "tools"];
+
+/// Each mistake costs another pass over its table, so the search gives up on a table after this many.
+const MAX_MISTAKES: usize = 200;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub server: ServerConfig,
+    pub folders: ListedFolders,
+    pub plugins: BTreeMap<String, PluginConfig>,
+    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub tools: BTreeMap<String, VirtualTool>,
+    pub auth: AuthConfig,
+    pub audit: AuditConfig,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditConfig {
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ListedFolders {
+    #[serde(deserialize_with = "values::paths")]
+    pub plugins: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
+    pub prompts: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
+    pub resources: Option<Vec<PathBuf>>,
+}
+
+/// What is right in a file, and what is not.
+#[derive(Debug, Default)]
+pub struct Parsed {
+    /// It is read as if each key with a mistake were not there, so that one mistake hides no other.
+    pub file: File,
+    /// Whether it is nothing but white space.
+    pub is_empty: bool,
+    /// Whether it has more than comments.
+    pub has_keys: bool,
+    pub variables: Vec<Variable>,
+    /// These only disable a plugin or an upstream.
+    pub problems: Vec<Flaw>,
+    pub mistakes: Vec<Mistake>,
+}
+
+#[derive(Debug)]
+pub struct Mistake {
+    pub flaw: Flaw,
+    /// The section that it is in, such as `limits`, and its key or name there. `None` at the top level.
+    pub entry: Option<(String, String)>,
+    pub stray: Option<Stray>,
+}
+
+/// What an unknown key holds. It may be a table under a wrong name, or a piece of one that has lost
+/// its header, so the mistake reaches further than the entry that it is in.
+#[derive(Clone, Debug, Default)]
+pub struct Stray {
+    /// The names of its tables, any of which may be a plugin's.
+    pub tables: Vec<String>,
+    /// Its strings of the form `SOURCE.TOOL`, any of which may be a `from`.
+    pub raw_tools: Vec<RawName>,
+}
+
+impl Stray {
+    fn collect(&mut self, key: &str, value: &DeValue) {
+        match value {
+            DeValue::String(text) => self.raw_tools.extend(RawName::try_from(text.to_string())),
+            DeValue::Table(table) => {
+                self.tables.push(key.to_owned());
+                (table.iter())
+                    .for_each(|(key, value)| self.collect(key.get_ref(), value.get_ref()));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Fails where the file cannot be read or is not TOML. `resolvers` are those that an embedding
+/// program gives.
+pub fn read(path: &Path, resolvers: &[String]) -> Result<Parsed, Flaw> {
+    let bytes = fs::read(path)
+        .map_err(|error| Flaw::new(None, format!("cannot read the config file: {error}")))?;
+    let source = text::decode_lines(&bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))?;
+    parse(&source, resolvers)
+}
+
+fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
+    // toml's own message would quote the line, which may hold a secret.
+    let mut root = DeTable::parse(source)
+        .map_err(|error| Flaw::new(line_of(source, &error), error.message()))?
+        .into_inner();
+    let mut reader = Reader {
+        source,
+        parsed: Parsed {
+            is_empty: source.trim().is_empty(),
+            has_keys: !root.is_empty(),
+            ..Parsed::default()
+        },
+    };
+    // Each named table is read by itself, so that a mistake costs only another pass over that one.
+    let mut named_tables = Vec::new();
+    for (section, value) in root.iter_mut() {
+        if let DeValue::Table(tables) = value.get_mut()
+            && NAMED_SECTIONS.contains(&section.get_ref().as_ref())
+        {
+            named_tables.extend(mem::take(tables).into_iter().map(|(name, table)| {
+                let span = table.span();
+                let only = DeValue::Table(DeTable::from_iter([(name, table)]));
+                DeTable::from_iter([(section.clone(), Spanned::new(span, only))])
+            }));
+        }
+    }
+    let tokens_offset = offset_of(&root, "auth", "tokens");
+    let mut file = reader.read(root)?;
+    let mut offsets = BTreeMap::new();
+    for table in named_tables {
+        let part = reader.read(table.clone())?;
+        let names = (part.upstreams.keys().map(|name| ("upstreams", name)))
+            .chain(part.tools.keys().map(|name| ("tools", name)));
+        for (section, name) in names {
+            offsets.insert((section, name.clone()), offset_of(&table, section, name));
+        }
+        file.plugins.extend(part.plugins);
+        file.upstreams.extend(part.upstreams);
+        file.tools.extend(part.tools);
+    }
+    offsets.insert(("auth", "tokens".to_owned()), tokens_offset);
+    for (section, key, reason) in file.contradictions(resolvers) {
+        let offset = offsets[&(section, key.clone())];
+        reader.parsed.mistakes.push(Mistake {
+            flaw: Flaw::new(
+                offset.map(|offset| text::line_at(source, offset)),
+                format!("`{section}.{key}`: {reason}"),
+            ),
+            entry: Some((section.to_owned(), key)),
+            stray: None,
+        });
+    }
+    let mut parsed = Parsed {
+        file,
+        ..reader.parsed
+    };
+    parsed.mistakes.sort_by_key(|mistake| mistake.flaw.line);
+    Ok(parsed)
+}
+
+struct Reader<'a> {
+    source: &'a str,
+    parsed: Parsed,
+}
+
+impl Reader<'_> {
+    /// Reads a part of the file, and notes what is wrong in it.
+    fn read(&mut self, mut part: DeTable) -> Result<File, Flaw> {
+        let unset = variables::expand(&mut part, &mut self.parsed.variables);
+        if let Some(first) = unset.first()
+            && let [section, name, ..] = &first.keys[..]
+            && (section == "plugins" || section == "upstreams")
+        {
+            return Ok(self.read_as_disabled(part, (section, name), first));
+        }
+        let mut removed = Vec::new();
+        // The last first, so that removing an item of a list does not move those that are still to go.
+        for variable in unset.iter().rev() {
+            self.note(&variable.keys, self.describe(variable, ""), None);
+            // One item of a list may have several, and must be removed only once.
+            let item: Vec<String> = variable.keys.iter().take(3).cloned().collect();
+            if !removed.contains(&item) && remove(&mut part, &item).is_some() {
+                removed.push(item);
+            }
+        }
+        self.deserialize(part, removed)
+    }
+
+    /// For the table of a plugin or an upstream that needs a variable which is not set. The rest of
+    /// it is still read, for the secrets in it.
+    fn read_as_disabled(
+        &mut self,
+        part: DeTable,
+        (section, name): (&str, &str),
+        variable: &Unset,
+    ) -> File {
+        let kind = section.trim_end_matches('s');
+        let problem = self.describe(variable, &format!(", so the {kind} `{name}` is disabled"));
+        self.parsed.problems.push(problem);
+        // The missing value may be all that is wrong with a key.
+        let known_mistakes = self.parsed.mistakes.len();
+        let mut file = self.deserialize(part, Vec::new()).unwrap_or_default();
+        self.parsed.mistakes.truncate(known_mistakes);
+        if section == "plugins" {
+            file.plugins.entry(name.to_owned()).or_default().enabled = false;
+        } else {
+            file.upstreams.entry(name.to_owned()).or_default().enabled = false;
+        }
+        file
+    }
+
+    /// Removes one key with a mistake after another, until the rest can be read.
+    fn deserialize(
+        &mut self,
+        mut part: DeTable,
+        mut removed: Vec<Vec<String>>,
+    ) -> Result<File, Flaw> {
+        loop {
+            let deserializer = toml::de::Deserializer::from(Spanned::new(0..0, part.clone()));
+            let error = match serde_path_to_error::deserialize(deserializer) {
+                Ok(file) => return Ok(file),
+                Err(error) => error,
+            };
+            let key = |segment: &Segment| match segment {
+                Segment::Seq { index } => index.to_string(),
+                other => other.to_string(),
+            };
+            let keys: Vec<String> = error.path().iter().map(key).collect();
+            let reason = without_strings(error.inner().message());
+            let flaw = Flaw::new(
+                line_of(self.source, error.inner()),
+                format!("`{}`: {reason}", error.path()),
+            );
+            let Some(value) = remove(&mut part, &keys).filter(|_| removed.len() < MAX_MISTAKES)
+            else {
+                return Err(flaw);
+            };
+            // A required key that was removed here has been reported already.
+            let was_removed = |earlier: &Vec<String>| {
+                earlier.split_last().is_some_and(|(last, table)| {
+                    *table == keys && reason == format!("missing field `{last}`")
+                })
+            };
+            if !removed.iter().any(was_removed) {
+                let stray = (keys.len() == 1 || reason.starts_with("unknown field")).then(|| {
+                    let mut stray = Stray::default();
+                    stray.collect(keys.last().map_or("", String::as_str), &value);
+                    stray
+                });
+                self.note(&keys, flaw, stray);
+            }
+            removed.push(keys);
+        }
+    }
+
+    fn describe(&self, Unset { name, offset, .. }: &Unset, consequence: &str) -> Flaw {
+        Flaw::new(
+            text::line_at(self.source, *offset),
+            format!("the environment variable {name} is not set{consequence}"),
+        )
+    }
+
+    fn note(&mut self, keys: &[String], flaw: Flaw, stray: Option<Stray>) {
+        let entry = match keys {
+            [section, key, ..] => Some((section.clone(), key.clone())),
+            _ => None,
+        };
+        // Only a mistake in an entry can be kept to that entry.
+        let stray = stray.or_else(|| entry.is_none().then(Stray::default));
+        self.parsed.mistakes.push(Mistake { flaw, entry, stray });
+    }
+}
+
+impl File {
+    /// What is wrong between keys, each with its section and its name there.
+    fn contradictions(&mut self, resolvers: &[String]) -> Vec<(&'static str, String, String)> {
+        let tokens = (self.auth.remove_shared_tokens().into_iter())
+            .map(|reason| ("auth", "tokens".to_owned(), reason));
+        let upstreams = (self.upstreams.iter())
+            .filter(|(_, upstream)| upstream.enabled)
+            .filter_map(|(name, upstream)| {
+                Some(("upstreams", name.clone(), upstream.endpoint().err()?))
+            });
+        let tools = self.tools.iter().filter_map(|(name, tool)| {
+            let RawName { source, tool: raw } = &tool.from;
+            let upstream = self.upstreams.get(source);
+            let reason = if name.is_empty() {
+                "its name is empty".to_owned()
+            } else if upstream.is_some_and(|upstream| upstream.expose.contains(raw)) {
+                format!("`upstreams.{source}.expose` also has `{raw}`, which would let callers go around it; remove it there")
+            } else {
+                tool.check(resolvers).err()?
+            };
+            Some(("tools", name.clone(), reason))
+        });
+        tokens.chain(upstreams).chain(tools).collect()
+    }
+}
+
+fn line_of(source: &str, error: &toml::de::Error) -> Option<usize> {
+    error.span().map(|span| text::line_at(source, span.start))
+}
+
+fn offset_of(root: &DeTable, section: &str, key: &str) -> Option<usize> {
+    Some(root.get(section)?.get_ref().get(key)?.span().start)
+}
+
+/// Removes the key that `keys` lead to or, where they lead into a list, that whole item of it.
+fn remove<'a>(table: &mut DeTable<'a>, keys: &[String]) -> Option<DeValue<'a>> {
+    let (key, rest) = keys.split_first()?;
+    let index = rest.first().and_then(|index| index.parse::<usize>().ok());
+    match (table.get_mut(key.as_str())?.get_mut(), index) {
+        (DeValue::Table(within), _) if !rest.is_empty() => remove(within, rest),
+        (DeValue::Array(items), Some(index)) if index < items.len() => {
+            let mut others = items.to_vec();
+            let item = others.remove(index);
+            *items = others.into_iter().collect();
+            Some(item.into_inner())
+        }
+        _ => table.remove(key.as_str()).map(Spanned::into_inner),
+    }
+}
+
+/// serde quotes a string of the wrong type, and a string may be a secret.
+fn without_strings(message: &str) -> Cow<'_, str> {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"string "(?:[^"\\]|\\.)*""#).expect("a valid pattern"));
+    QUOTED.replace_all(message, "a string")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::parse;
+
+    proptest! {
+        #![proptest_config(zmcp_common::seeded())]
+
+        #[test]
+        fn a_string_without_a_variable_is_kept_as_written(name in "[^$\\p{C}]*") {
+            let file = parse(&format!("server.name = {}", serde_json::json!(name)), &[]).unwrap().file;
+            prop_assert_eq!(file.server.name, name);
+        }
+
+        #[test]
+        fn an_unknown_key_is_named_with_its_line(blank_lines in 0..20usize, key in "x[a-z_]{1,12}") {
+            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &[]).unwrap().mistakes.remove(0).flaw;
+            prop_assert_eq!(flaw.line, Some(blank_lines + 2));
+            prop_assert!(flaw.message.contains(&key));
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! The settings in force. A flag beats an environment variable, which beats `zmcp.toml`.
+
+mod auth;
+mod edit;
+mod file;
+mod folders;
+mod limits;
+mod paths;
+mod plugin;
+mod secrets;
+mod server;
+mod upstream;
+mod values;
+mod variables;
+mod virtual_tool;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::OsStr,
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::anyhow;
+use zmcp_common::{os, problem::Problem};
+
+use self::file::Mistake;
+
+pub use auth::{AuthConfig, JwtConfig};
+pub use folders::Folders;
+pub use limits::Limits;
+pub use paths::{Places, absolute, expand_tilde};
+pub use plugin::PluginConfig;
+pub use secrets::SecretValues;
+pub use server::{Address, Authority, Origin, ServerConfig, SigningKey};
+pub use upstream::{Endpoint, UpstreamConfig};
+pub use values::web_url;
+pub use virtual_tool::{Injection, RawName, VirtualTool};
+
+/// What the command line sets.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub file: Option<PathBuf>,
+    pub folders: Folders,
+    /// Serve just these plugins, unless it is empty.
+    pub only: Vec<String>,
+    pub transport: Option<Transport>,
+    pub embedded: Option<Embedded>,
+}
+
+/// A server in someone else's program, which takes nothing from a home or the environment.
+#[derive(Clone, Debug)]
+pub struct Embedded {
+    pub name: String,
+    pub version: String,
+    /// What `inject` may name, beside zmcp's own.
+    pub resolvers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Transport {
+    Stdio,
+    /// With no address, the configured or the default one.
+    Http(Option<Address>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub places: Places,
+    /// The config file, which need not exist.
+    pub file: PathBuf,
+    pub has_file: bool,
+    pub server: ServerConfig,
+    pub folders: Folders,
+    pub plugins: BTreeMap<String, PluginConfig>,
+    /// The plugins that are off until a mistake in the file is corrected.
+    suspended_plugins: BTreeSet<String>,
+    pub only: Vec<String>,
+    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub tools: BTreeMap<String, VirtualTool>,
+    /// The virtual tools that are off for the same reason. Their raw tools stay hidden.
+    suspended_tools: Vec<(String, VirtualTool)>,
+    pub auth: AuthConfig,
+    pub audit_file: Option<PathBuf>,
+    pub limits: Limits,
+    /// The names of the variables that `${NAME}` has read.
+    variables: Vec<String>,
+    pub secrets: SecretValues,
+    /// Whether a folder that it names is away.
+    pub awaits_folder: bool,
+    /// What is wrong without being fatal.
+    pub problems: Vec<Problem>,
+}
+
+/// A config as it was read, with all that would keep a server from starting.
+struct Reading {
+    config: Config,
+    /// Why nothing at all could be read from the file.
+    unreadable: Option<Problem>,
+    is_empty: bool,
+    has_keys: bool,
+    mistakes: Vec<Mistake>,
+    unusable_folders: Vec<Problem>,
+}
+
+impl Config {
+    pub fn load(overrides: &Overrides) -> anyhow::Result<Self> {
+        let (config, mistakes) = Self::inspect(overrides)?;
+        mistakes
+            .into_iter()
+            .next()
+            .map_or(Ok(config), |first| Err(first.into()))
+    }
+
+    /// Goes on past the mistakes that keep a server from starting, and returns them too.
+    /// What they leave in doubt is off, since the defaults may allow more than the operator meant to.
+    pub fn inspect(overrides: &Overrides) -> anyhow::Result<(Self, Vec<Problem>)> {
+        let mut reading = Self::read(overrides)?;
+        reading.turn_off_what_is_in_doubt();
+        let in_file = |mistake: Mistake| mistake.flaw.in_file(&reading.config.file);
+        let mistakes = (reading.unreadable.into_iter())
+            .chain(reading.mistakes.into_iter().map(in_file))
+            .chain(reading.unusable_folders)
+            .collect();
+        Ok((reading.config, mistakes))
+    }
+
+    fn read(overrides: &Overrides) -> anyhow::Result<Reading> {
+        let (places, uses_home) = (Places::find()?, overrides.embedded.is_none());
+        let chosen_file = overrides
+            .file
+            .clone()
+            .or_else(|| paths::from_env("ZMCP_CONFIG").filter(|_| uses_home));
+        let file = match &chosen_file {
+            Some(file) => paths::absolute(file)?,
+            None => places.default_config(),
+        };
+        // A broken link or a closed folder is an error: the defaults may allow more than the file does.
+        let is_absent = file.symlink_metadata().is_err_and(|error| {
+            matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            )
+        });
+        let has_file = chosen_file.is_some() || uses_home && !is_absent;
+        let resolvers = overrides
+            .embedded
+            .as_ref()
+            .map_or(&[][..], |embedded| &embedded.resolvers);
+        let (parsed, unreadable) = match has_file.then(|| file::read(&file, resolvers)) {
+            Some(Ok(parsed)) => (parsed, None),
+            Some(Err(flaw)) => (Default::default(), Some(flaw.in_file(&file))),
+            None => (Default::default(), None),
+        };
+        let mut written = parsed.file;
+        if let Some(Embedded { name, version, .. }) = overrides.embedded.clone() {
+            (written.server.name, written.server.version) = (name, version);
+        }
+        written.server.listen = choose_address(overrides.transport, written.server.listen)?;
+        let guessable = guessable_secrets(&written).map(|key| {
+            Problem::new(
+                &file,
+                format!("{key} is short enough to guess; use 32 random characters"),
+            )
+        });
+        let problems = (parsed.problems.into_iter())
+            .map(|flaw| flaw.in_file(&file))
+            .chain(guessable)
+            .collect();
+        let (home, mut unusable_folders) = (uses_home.then_some(&*places.home), Vec::new());
+        let mut choose = |name, flags, listed| {
+            folders::choose(name, flags, listed, &file, home).report_to(&mut unusable_folders)
+        };
+        let (flags, listed) = (&overrides.folders, std::mem::take(&mut written.folders));
+        let folders = Folders {
+            plugins: choose("plugins", &flags.plugins, listed.plugins),
+            prompts: choose("prompts", &flags.prompts, listed.prompts),
+            resources: choose("resources", &flags.resources, listed.resources),
+        };
+        let config = Self {
+            secrets: SecretValues::of(&written, &parsed.variables),
+            awaits_folder: !unusable_folders.is_empty(),
+            audit_file: written.audit.file.map(|audit| paths::beside(&file, &audit)),
+            upstreams: written.upstreams,
+            tools: written.tools,
+            suspended_tools: Vec::new(),
+            auth: written.auth,
+            places,
+            file,
+            has_file,
+            server: written.server,
+            folders,
+            plugins: written.plugins,
+            suspended_plugins: BTreeSet::new(),
+            only: overrides.only.clone(),
+            limits: written.limits,
+            variables: parsed
+                .variables
+                .into_iter()
+                .map(|variable| variable.name)
+                .collect(),
+            problems,
+        };
+        Ok(Reading {
+            config,
+            unreadable,
+            is_empty: parsed.is_empty,
+            has_keys: parsed.has_keys,
+            mistakes: parsed.mistakes,
+            unusable_folders,
+        })
+    }
+
+    /// The defaults, where the file has no table for it.
+    pub fn plugin(&self, name: &str) -> &PluginConfig {
+        self.plugins.get(name).unwrap_or(PluginConfig::defaults())
+    }
+
+    pub fn serves_plugin(&self, name: &str) -> bool {
+        self.plugin(name).enabled
+            && !self.suspended_plugins.contains(name)
+            && (self.only.is_empty() || self.only.iter().any(|only| only == name))
+    }
+
+    /// `sandbox = false` does not count for a plugin that is off, whose spec may still be read.
+    pub fn sandboxes_plugin(&self, name: &str) -> bool {
+        self.plugin(name).sandbox || !self.serves_plugin(name)
+    }
+
+    /// Whether the config says anything about the plugin of this name.
+    pub fn mentions_plugin(&self, name: &str) -> bool {
+        self.plugins.contains_key(name) || self.restricts_plugin(name)
+    }
+
+    /// Whether it says something that a copy of the plugin under another name would go around.
+    pub fn restricts_plugin(&self, name: &str) -> bool {
+        (self.plugins.get(name)).is_some_and(|table| !table.only_renames())
+            || self.suspended_plugins.contains(name)
+            || self
+                .all_virtual_tools()
+                .any(|(_, tool)| tool.from.source == name)
+    }
+
+    /// Every virtual tool that hides its raw one, served or not.
+    pub fn all_virtual_tools(&self) -> impl Iterator<Item = (&String, &VirtualTool)> {
+        let suspended = self.suspended_tools.iter().map(|(name, tool)| (name, tool));
+        self.tools.iter().chain(suspended)
+    }
+
+    /// The scopes that the plugins' tables require, whether or not those plugins have tools.
+    pub fn scopes(&self) -> impl Iterator<Item = &String> {
+        self.plugins.values().flat_map(|plugin| &plugin.scopes)
+    }
+
+    /// The environment variables that it reads.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        let injections = self.tools.values().flat_map(|tool| tool.inject.values());
+        let injected = injections.filter_map(|injection| match injection {
+            Injection::Variable(name) => Some(name),
+            _ => None,
+        });
+        self.variables.iter().chain(injected)
+    }
+
+    pub fn data_dir(&self, plugin: &str) -> PathBuf {
+        self.places.data.join(plugin)
+    }
+
+    /// Files that may hold secrets, and so are never served: where each one's name really is, and
+    /// where it leads if it is a link.
+    pub fn private_files(&self) -> Vec<PathBuf> {
+        let real = |file: &PathBuf| {
+            let named = file
+                .parent()
+                .zip(file.file_name())
+                .map(|(folder, name)| os::real_path(folder).join(name));
+            named.into_iter().chain([os::real_path(file)])
+        };
+        [self.file.clone(), self.places.default_config()]
+            .iter()
+            .chain(&self.audit_file)
+            .flat_map(real)
+            .collect()
+    }
+
+    /// Whether an environment variable with this value would give one of zmcp's own secrets away.
+    pub fn is_secret(&self, value: &OsStr) -> bool {
+        let mut keys = self
+            .server
+            .signing_key
+            .iter()
+            .map(|key| &key.0)
+            .chain(self.auth.static_tokens().iter().map(|each| &each.token));
+        let value = value.to_string_lossy();
+        keys.any(|key| key.trim() == value.trim())
+    }
+
+    /// Resolves a path that is written in the config file.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        paths::beside(&self.file, path)
+    }
+}
+
+fn guessable_secrets(file: &file::File) -> impl Iterator<Item = String> {
+    const SHORTEST: usize = 16;
+    let is_reachable = file
+        .server
+        .listen
+        .is_some_and(|address| !address.is_loopback());
+    let key = file
+        .server
+        .signing_key
+        .iter()
+        .filter(|key| key.0.len() < SHORTEST);
+    let tokens = file
+        .auth
+        .static_tokens()
+        .iter()
+        .filter(move |each| is_reachable && each.token.len() < SHORTEST);
+    key.map(|_| "`server.signing_key`".to_owned())
+        .chain(tokens.map(|each| format!("the token of `{}`", each.identity.id)))
+}
+
+fn choose_address(
+    flag: Option<Transport>,
+    written: Option<Address>,
+) -> anyhow::Result<Option<Address>> {
+    let configured = || match env::var("ZMCP_LISTEN")
+        .ok()
+        .filter(|address| !address.is_empty())
+    {
+        Some(address) => address
+            .parse()
+            .map(Some)
+            .map_err(|reason| anyhow!("ZMCP_LISTEN: {reason}")),
+        None => Ok(written),
+    };
+    match flag {
+        Some(Transport::Stdio) => Ok(None),
+        Some(Transport::Http(Some(address))) => Ok(Some(address)),
+        Some(Transport::Http(None)) => Ok(Some(configured()?.unwrap_or_default())),
+        None => configured(),
+    }
+}

@@ -1,0 +1,82 @@
+//! The `[limits]` table.
+
+use serde::{Deserialize, Deserializer, de::Error};
+use zmcp_common::units::{Count, Size, Timeout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "message_size")]
+    pub message_size: Size,
+    #[serde(deserialize_with = "buffered_size")]
+    pub buffered_size: Size,
+    pub resource_size: Size,
+    pub prompt_size: Size,
+    pub call_timeout: Timeout,
+    pub calls_in_flight: Count,
+    /// Without it, only callers with a token are limited.
+    pub requests_per_minute: Option<Count>,
+    pub input_timeout: Timeout,
+    pub open_streams: Count,
+    pub shutdown_timeout: Timeout,
+    pub connections: Count,
+    pub request_timeout: Timeout,
+    pub unsent_size: Size,
+    pub sessions: Count,
+    pub session_lifetime: Timeout,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_size: Size::mebibytes(16),
+            buffered_size: Size::mebibytes(256),
+            resource_size: Size::mebibytes(10),
+            prompt_size: Size::mebibytes(1),
+            call_timeout: Timeout::seconds(60),
+            calls_in_flight: Count(1024),
+            requests_per_minute: None,
+            input_timeout: Timeout::seconds(15 * 60),
+            open_streams: Count(2048),
+            shutdown_timeout: Timeout::seconds(10),
+            connections: Count(4096),
+            request_timeout: Timeout::seconds(30),
+            unsent_size: Size::mebibytes(256),
+            sessions: Count(10_000),
+            session_lifetime: Timeout::seconds(24 * 60 * 60),
+        }
+    }
+}
+
+impl Limits {
+    /// Gives each limit that can change while the server runs the lower of its two values.
+    pub(super) fn raise_none_above(&mut self, other: &Self) {
+        self.resource_size.0 = self.resource_size.0.min(other.resource_size.0);
+        self.prompt_size.0 = self.prompt_size.0.min(other.prompt_size.0);
+        self.call_timeout.0 = self.call_timeout.0.min(other.call_timeout.0);
+        self.input_timeout.0 = self.input_timeout.0.min(other.input_timeout.0);
+        self.requests_per_minute = [self.requests_per_minute, other.requests_per_minute]
+            .into_iter()
+            .flatten()
+            .min_by_key(|count| count.0);
+    }
+}
+
+/// An error that names the limit must fit, and so must a worker frame's 32-bit length.
+fn message_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+    let size =
+        Some(Size::deserialize(deserializer)?).filter(|size| (1000..=1 << 30).contains(&size.0));
+    size.ok_or_else(|| D::Error::custom("write a size from \"1KB\" to \"1GiB\""))
+}
+
+/// With less, the server could not parse an ordinary request.
+fn buffered_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+    let size = Some(Size::deserialize(deserializer)?).filter(|size| size.0 >= 1_000_000);
+    size.ok_or_else(|| D::Error::custom("write a size of at least \"1MB\""))
+}
+
+/// A worker needs some before the plugin takes any.
+pub fn memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+    let size = Some(Size::deserialize(deserializer)?).filter(|size| size.0 >= 16_000_000);
+    size.ok_or_else(|| D::Error::custom("write a size of at least \"16MB\""))
+}

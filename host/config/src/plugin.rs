@@ -1,0 +1,73 @@
+//! A `[plugins.NAME]` table.
+
+use std::{path::PathBuf, sync::LazyLock};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use zmcp_common::units::{Size, Timeout};
+
+use super::{limits, values};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table such as [plugins.hello]"
+)]
+pub struct PluginConfig {
+    pub enabled: bool,
+    pub timeout: Option<Timeout>,
+    #[serde(deserialize_with = "limits::memory")]
+    pub memory: Size,
+    pub sandbox: bool,
+    /// Each of these five replaces what the plugin asks for.
+    #[serde(deserialize_with = "values::paths")]
+    pub read: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
+    pub write: Option<Vec<PathBuf>>,
+    pub network: Option<bool>,
+    pub env: Option<Vec<String>>,
+    pub programs: Option<bool>,
+    #[serde(deserialize_with = "values::prefix")]
+    pub prefix: Option<String>,
+    #[serde(deserialize_with = "values::scopes")]
+    pub scopes: Vec<String>,
+    #[serde(deserialize_with = "values::table_as_json")]
+    pub settings: Map<String, Value>,
+}
+
+impl Default for PluginConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            timeout: None,
+            memory: Size::mebibytes(2048),
+            sandbox: true,
+            read: None,
+            write: None,
+            network: None,
+            env: None,
+            programs: None,
+            prefix: None,
+            scopes: Vec::new(),
+            settings: Map::new(),
+        }
+    }
+}
+
+impl PluginConfig {
+    pub fn defaults() -> &'static Self {
+        static DEFAULTS: LazyLock<PluginConfig> = LazyLock::new(PluginConfig::default);
+        &DEFAULTS
+    }
+
+    /// Whether it has a `prefix` and nothing else. That only tells two plugins' tools apart, so
+    /// there is nothing in it that a copy of the plugin could go around.
+    pub fn only_renames(&self) -> bool {
+        let rest = Self {
+            prefix: None,
+            ..self.clone()
+        };
+        self.prefix.is_some() && rest == *Self::defaults()
+    }
+}

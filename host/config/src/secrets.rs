@@ -1,0 +1,59 @@
+//! Collects the secrets that the config holds or names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use zmcp_common::secrets::rule;
+
+use super::{file::File, variables::Variable};
+
+/// The secrets, by the plugin or upstream that is given them. zmcp's own are under the empty name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SecretValues(BTreeMap<String, BTreeSet<String>>);
+
+impl SecretValues {
+    pub(super) fn of(file: &File, variables: &[Variable]) -> Self {
+        let mut all = Self::default();
+        let tokens = file.auth.static_tokens().iter().map(|each| &each.token);
+        let signing_key = file.server.signing_key.iter().map(|key| &key.0);
+        all.add("", tokens.chain(signing_key).cloned());
+        for (name, plugin) in &file.plugins {
+            all.add(name, rule::in_members(&plugin.settings));
+        }
+        for (name, upstream) in &file.upstreams {
+            all.add(name, upstream.secrets());
+        }
+        for tool in file.tools.values() {
+            all.add(&tool.from.source, tool.secrets());
+        }
+        // The variable's name may say what the key does not, as in `X-Shop = "${SHOP_TOKEN}"`.
+        for Variable { name, value, keys } in variables {
+            let source = match &keys[..] {
+                [section, tool, ..] if section == "tools" => {
+                    file.tools.get(tool).map_or("", |tool| &tool.from.source)
+                }
+                [section, source, ..] if section == "plugins" || section == "upstreams" => source,
+                _ => continue,
+            };
+            all.add(source, rule::in_value(name, value));
+        }
+        all
+    }
+
+    pub fn given_to(&self, source: &str) -> impl Iterator<Item = &String> {
+        self.0.get(source).into_iter().flatten()
+    }
+
+    pub fn by_source(&self) -> impl Iterator<Item = (&str, &BTreeSet<String>)> {
+        (self.0.iter()).map(|(source, secrets)| (source.as_str(), secrets))
+    }
+
+    pub(super) fn add_all(&mut self, other: &Self) {
+        for (source, secrets) in other.by_source() {
+            self.add(source, secrets.iter().cloned());
+        }
+    }
+
+    fn add(&mut self, source: &str, secrets: impl IntoIterator<Item = String>) {
+        self.0.entry(source.to_owned()).or_default().extend(secrets);
+    }
+}

@@ -1,0 +1,213 @@
+//! What every kind of backend implements.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, ready},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, value::RawValue};
+use zmcp_common::{
+    limits::Pool,
+    problem::Problem,
+    secrets::{Mask, Secrets},
+};
+use zmcp_config::Limits;
+use zmcp_plugin_api::{
+    Capabilities,
+    wire::{CompletionRequest, Event, Input, InputRequest},
+};
+use zmcp_protocol::{CallError, Output, PromptSpec, ResourceSpec, TemplateSpec, ToolSpec};
+
+use crate::{Call, Identity};
+
+/// Something that offers tools, prompts or resources, and answers requests for them.
+///
+/// A backend checks no scopes, sets no deadline, hides no secrets and writes no audit log. The
+/// pipeline does all of that, and only the pipeline can make a [`Request`].
+pub trait Backend: Send + Sync {
+    /// The facts that stay the same for this backend's life. A change of config makes a new backend.
+    fn profile(&self) -> &Profile;
+
+    /// What it offers now. Return the same `Arc` until that changes, and nothing is compiled again.
+    fn offer(&self) -> Arc<Offer>;
+
+    /// Answers one round of a call. It must not block, and must never repeat a call that may have
+    /// started. The pipeline drops the future to cancel the call.
+    fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Response, CallError>>;
+
+    /// Lists up to `count` of the resources under [`Offer::scheme`], in the order of their URIs,
+    /// starting after the URI `after`.
+    fn list_resources<'a>(
+        &'a self,
+        _after: Option<&'a str>,
+        _count: usize,
+    ) -> BoxFuture<'a, Vec<ResourceSpec>> {
+        ready(Vec::new()).boxed()
+    }
+
+    /// For a backend that may quote its credentials in an error, also cut short or in another case.
+    /// With a mask, only the text of a tool's error is passed on.
+    fn error_mask(&self) -> Option<Mask> {
+        None
+    }
+
+    /// A sentence to add to the error for a call that has timed out, if the backend knows a cause.
+    fn explain_timeout(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+#[derive(Default)]
+pub struct Profile {
+    /// A word for messages, such as `plugin`. The backend's table in the config is `[{kind}s.{name}]`.
+    pub kind: &'static str,
+    /// What a virtual tool's `from` and the audit log call it. Empty for files.
+    pub name: String,
+    /// The file that a problem with this backend names.
+    pub file: PathBuf,
+    pub prefix: Option<String>,
+    /// A caller needs all of these to see or use anything that it offers.
+    pub scopes: Vec<String>,
+    /// If set, only these tools are served. Virtual tools can still wrap the others.
+    pub expose: Option<Vec<String>>,
+    pub deadline: Deadline,
+    /// If set, this limits how many calls run at once. Callers share it fairly.
+    pub turns: Option<Arc<Pool>>,
+    /// The secrets that it is given, apart from those that the config file holds.
+    pub secrets: Arc<Secrets>,
+    /// Whether its schemas may be in another dialect of regular expressions, which it checks itself.
+    pub checks_own_patterns: bool,
+}
+
+/// How long one round of a call may take.
+#[derive(Clone, Copy, Default)]
+pub enum Deadline {
+    /// `limits.call_timeout`.
+    #[default]
+    Default,
+    /// The `timeout` in the backend's own table.
+    Own(Duration),
+    /// For a backend that waits for nothing but the client, which may read its replies slowly.
+    None,
+}
+
+/// What a backend offers at one moment.
+#[derive(Default)]
+pub struct Offer {
+    pub tools: Vec<Result<ToolSpec, Rejected>>,
+    pub prompts: Vec<Result<PromptSpec, Rejected>>,
+    pub resources: Vec<Result<ResourceSpec, Rejected>>,
+    pub templates: Vec<Result<TemplateSpec, Rejected>>,
+    /// A URI scheme, such as `file`, for which this backend is asked before any other. It is for
+    /// resources that are too many, or too slow to find, to be in `resources`.
+    pub scheme: Option<&'static str>,
+    /// Whether the backend has not been reached yet, so that a missing tool is no mistake.
+    pub is_pending: bool,
+    pub problems: Vec<Problem>,
+}
+
+/// An entry of an offer that cannot be served. The others still are.
+#[derive(Clone)]
+pub struct Rejected {
+    pub name: String,
+    pub reason: String,
+}
+
+impl Offer {
+    /// Reads one entry of a list, from the JSON in which MCP lists it.
+    pub fn parse<T: DeserializeOwned>(json: &Value) -> Result<T, Rejected> {
+        serde_path_to_error::deserialize(json).map_err(|error| Rejected {
+            name: json["name"].as_str().unwrap_or_default().to_owned(),
+            reason: error.to_string(),
+        })
+    }
+}
+
+/// The values of a prompt's arguments or of a URI template's variables, by name.
+pub type Values = BTreeMap<String, String>;
+
+/// Receives a call's progress and log messages. It must not block.
+pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// One round of a call that has passed all of the pipeline's checks.
+///
+/// Its private field is what makes the pipeline impossible to bypass:
+///
+/// ```compile_fail,E0451
+/// fn forge(real: zmcp_pipeline::Request<'_>) -> zmcp_pipeline::Request<'_> {
+///     zmcp_pipeline::Request { caller: None, ..real }
+/// }
+/// ```
+pub struct Request<'a> {
+    pub operation: Operation<'a>,
+    pub caller: Option<&'a Identity>,
+    /// Which kinds of question the client can answer.
+    pub capabilities: &'a Capabilities,
+    /// The client's answers to the last round's questions.
+    pub input: Option<Input>,
+    pub observer: Option<Observer>,
+    pub limits: &'a Limits,
+    pub(crate) call: &'a Call,
+}
+
+/// Each name is the one in the backend's own offer, without a prefix.
+#[derive(Clone, Copy)]
+pub enum Operation<'a> {
+    CallTool {
+        name: &'a str,
+        /// Valid against the tool's schema in `offer`, which may no longer be the latest offer.
+        arguments: &'a RawValue,
+        offer: &'a Arc<Offer>,
+    },
+    GetPrompt {
+        name: &'a str,
+        arguments: &'a Values,
+    },
+    ReadResource {
+        uri: &'a str,
+        /// The offered URI or template that `uri` has matched.
+        matched: &'a str,
+        variables: &'a Values,
+        mime_type: Option<&'a str>,
+    },
+    CompletePrompt {
+        name: &'a str,
+        request: &'a CompletionRequest,
+    },
+    CompleteResource {
+        template: &'a str,
+        request: &'a CompletionRequest,
+    },
+}
+
+/// How a round ended, if it did not fail.
+pub enum Response {
+    Done(Output),
+    /// The backend is called again with the client's answers and this state.
+    NeedsInput {
+        requests: BTreeMap<String, InputRequest>,
+        state: Value,
+    },
+}
+
+impl Request<'_> {
+    /// Hides more secrets in all that is sent for this request, such as cookies that it has received.
+    pub fn hide(&self, secrets: impl IntoIterator<Item = String>) {
+        self.call.hide(secrets);
+    }
+
+    /// Waits until there is memory for making a reply. A backend that knows how much it needs calls
+    /// this first. One that reads its replies from a pipe uses `Buffers::pace` instead.
+    pub async fn reserve_memory(&self, bytes: usize) {
+        self.call.reserve_memory(bytes).await;
+    }
+}
+
+impl Profile {
+    /// The full name of a key in this backend's table, such as `plugins.hello.timeout`.
+    pub(crate) fn setting(&self, key: &str) -> String {
+        format!("{}s.{}.{key}", self.kind, self.name)
+    }
+}

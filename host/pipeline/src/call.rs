@@ -1,0 +1,677 @@
+//! The call pipeline: every check and record between a client's request and a backend.
+//!
+//! In order: rate limit, lookup, scopes; then for each round: coercion and validation, injection,
+//! policy, the deadline, the result check; and last redaction, the size limit, audit and metrics.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
+use tokio::time::timeout;
+use zmcp_common::{
+    limits::{Buffered, Buffers, Lease, SMALL_MESSAGE},
+    secrets::{Mask, Placeholders, Redactor},
+};
+use zmcp_plugin_api::{
+    Capabilities,
+    wire::{CompletionRequest, Event, Input, InputRequest},
+};
+use zmcp_protocol::{
+    CallError, ErrorKind, Output, ParseCost, RequestId, Revision, ToolResult, older,
+    outgoing::{self, Implementation, ResultKind, Stamped},
+};
+
+use crate::{
+    Backend, Caller, Catalog, Deadline, Hooks, Observer, Operation, RawCall, Request, Response,
+    Values,
+    audit::{Audit, PendingRecord},
+    caller::RateLimiter,
+    catalog::{Lists, Tool},
+};
+
+/// Stops a backend that keeps asking an older client questions. A newer client decides that itself.
+const MAX_ROUNDS: usize = 32;
+
+/// The state that lasts from one call to the next.
+pub struct Pipeline {
+    catalog: ArcSwap<Catalog>,
+    pub audit: Arc<Audit>,
+    pub buffers: Arc<Buffers>,
+    pub(crate) hooks: Hooks,
+    rate_limiter: RateLimiter,
+    placeholders: Arc<Placeholders>,
+}
+
+/// One request, from its arrival to its reply.
+pub struct Call {
+    pub id: RequestId,
+    pub revision: Revision,
+    pub caller: Caller,
+    /// The snapshot that this request sees from start to end.
+    pub catalog: Arc<Catalog>,
+    pub(crate) pipeline: Arc<Pipeline>,
+    /// Every result, error, report and question of this request passes through it.
+    redactor: Redactor,
+    /// What the backend has reserved for making its reply.
+    reserved: Mutex<Option<Lease>>,
+}
+
+/// The client's side of a call. The server implements it, for every revision and transport.
+pub trait Client: Sync {
+    fn capabilities(&self) -> &Capabilities;
+
+    /// Returns `None` if the client wants neither progress nor log messages.
+    fn observer(&self) -> Option<Observer>;
+
+    /// The answers that this request carries, if it continues an earlier one.
+    fn carried_input(&self) -> Result<Option<Input>, CallError>;
+
+    fn ask(
+        &self,
+        requests: BTreeMap<String, InputRequest>,
+        state: Value,
+    ) -> impl Future<Output = Result<Asked, CallError>> + Send;
+}
+
+pub enum Asked {
+    Answered(Input),
+    /// The request ends with this result, and the client sends its answers in a new request.
+    Deferred(Value),
+}
+
+/// What `completion/complete` is about.
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+pub enum Reference {
+    #[serde(rename = "ref/prompt")]
+    Prompt { name: String },
+    #[serde(rename = "ref/resource")]
+    Resource { uri: String },
+}
+
+/// A finished JSON-RPC response.
+pub struct Reply {
+    pub json: Buffered,
+    pub error: Option<ErrorKind>,
+}
+
+/// A reply that is no JSON-RPC error, with what the audit log says about it.
+pub(crate) enum Ending {
+    Succeeded,
+    /// The tool ran, and its result has `isError`.
+    ToolError,
+    InputRequired,
+}
+
+impl Pipeline {
+    pub fn new(
+        catalog: Catalog,
+        audit: Arc<Audit>,
+        buffers: Arc<Buffers>,
+        hooks: Hooks,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            buffers,
+            catalog: ArcSwap::from_pointee(catalog),
+            audit,
+            hooks,
+            rate_limiter: RateLimiter::default(),
+            placeholders: Arc::default(),
+        })
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.load_full()
+    }
+
+    /// Requests in flight finish on the old snapshot. Returns the lists that differ.
+    pub fn replace_catalog(&self, catalog: Catalog) -> Lists {
+        self.audit.configure(&catalog.config);
+        let catalog = Arc::new(catalog);
+        catalog.lists_changed_since(&self.catalog.swap(catalog.clone()))
+    }
+
+    pub fn begin(self: &Arc<Self>, id: RequestId, revision: Revision, caller: Caller) -> Call {
+        let (catalog, redactor) = (self.catalog(), Redactor::new(self.placeholders.clone()));
+        catalog
+            .secrets
+            .everywhere
+            .iter()
+            .for_each(|secrets| redactor.add(secrets));
+        Call {
+            id,
+            revision,
+            caller,
+            catalog,
+            pipeline: self.clone(),
+            redactor,
+            reserved: Mutex::default(),
+        }
+    }
+
+    /// Audits a tool call that a transport has refused before it could begin.
+    pub async fn record_refusal(&self, caller: &Caller, name: &str, error: &CallError) {
+        let catalog = self.catalog();
+        let tool = catalog.tools.get(name).map(Arc::as_ref);
+        PendingRecord::new(&self.audit, caller, name, tool)
+            .finish(Err(error))
+            .await;
+    }
+}
+
+impl Call {
+    pub async fn call_tool(
+        &self,
+        name: Option<&str>,
+        arguments: &RawValue,
+        client: &impl Client,
+    ) -> Reply {
+        let tool = name
+            .and_then(|name| self.catalog.tools.get(name))
+            .map(Arc::as_ref);
+        let record = PendingRecord::new(
+            &self.pipeline.audit,
+            &self.caller,
+            name.unwrap_or_default(),
+            tool,
+        );
+        let calling = async {
+            self.check_caller()?;
+            let name = name.ok_or_else(|| {
+                CallError::invalid_params("Invalid params: `name` must be a string")
+            })?;
+            let tool = tool
+                .ok_or_else(|| ErrorKind::UnknownTool.refused(format!("Unknown tool: {name}")))?;
+            self.caller.require_scopes(&tool.scopes)?;
+            if !arguments.get().starts_with('{') {
+                return Err(CallError::invalid_params(
+                    "Invalid params: `arguments` must be an object",
+                ));
+            }
+            self.run_rounds(client, |round| {
+                self.tool_round(tool, arguments, &record, round)
+            })
+            .await
+        };
+        let ended = calling.await;
+        record
+            .finish(ended.as_ref().map(|(_, ending)| ending))
+            .await;
+        let reply = ended.map(|(reply, _)| reply).or_else(|error| {
+            if !error.kind.is_shown_to_model() {
+                return Err(error);
+            }
+            self.reply(
+                &ToolResult::failure(self.redacted(error).short_message()),
+                ResultKind::Complete,
+            )
+        });
+        reply.unwrap_or_else(|error| self.fail(error))
+    }
+
+    /// An argument that the prompt does not declare is left out.
+    pub async fn get_prompt(
+        &self,
+        name: &str,
+        mut arguments: Values,
+        client: &impl Client,
+    ) -> Result<Reply, CallError> {
+        self.check_caller()?;
+        let prompt = self.catalog.prompt(name)?;
+        let declared = &prompt.spec.arguments;
+        arguments.retain(|given, _| declared.iter().any(|argument| argument.name == *given));
+        let operation = Operation::GetPrompt {
+            name,
+            arguments: &arguments,
+        };
+        let round = async |round| {
+            if let Some(missing) = declared
+                .iter()
+                .find(|each| each.required && !arguments.contains_key(&each.name))
+            {
+                return Err(CallError::invalid_params(format!(
+                    "The prompt `{name}` requires the argument `{}`",
+                    missing.name
+                )));
+            }
+            let mut response = self.dispatch(&*prompt.backend, operation, round).await?;
+            if let Response::Done(Output::Prompt { description, .. }) = &mut response {
+                description.clone_from(&prompt.spec.description);
+            }
+            Ok(response)
+        };
+        self.caller
+            .require_scopes(&prompt.backend.profile().scopes)?;
+        Ok(self.run_rounds(client, |next| round(next)).await?.0)
+    }
+
+    pub async fn read_resource(&self, uri: &str, client: &impl Client) -> Result<Reply, CallError> {
+        self.check_caller()?;
+        for provider in self.catalog.providers_of(uri) {
+            let provider = provider?;
+            self.caller
+                .require_scopes(&provider.backend.profile().scopes)?;
+            let operation = Operation::ReadResource {
+                uri,
+                matched: provider.matched,
+                variables: &provider.variables,
+                mime_type: provider.mime_type,
+            };
+            match self
+                .run_rounds(client, |round| {
+                    self.dispatch(provider.backend, operation, round)
+                })
+                .await
+            {
+                Err(CallError {
+                    kind: ErrorKind::ResourceNotFound(_),
+                    ..
+                }) => {}
+                ended => return Ok(ended?.0),
+            }
+        }
+        Err(CallError::resource_not_found(uri))
+    }
+
+    pub async fn complete(
+        &self,
+        reference: &Reference,
+        request: &CompletionRequest,
+        client: &impl Client,
+    ) -> Result<Reply, CallError> {
+        self.check_caller()?;
+        let (backend, operation) = match reference {
+            Reference::Prompt { name } => (
+                &self.catalog.prompt(name)?.backend,
+                Operation::CompletePrompt { name, request },
+            ),
+            Reference::Resource { uri } => {
+                let template = self
+                    .catalog
+                    .templates
+                    .get(uri)
+                    .map(|template| &template.backend);
+                // A resource that is not a template has no arguments.
+                if template.is_none() && self.catalog.resources.contains_key(uri) {
+                    return self.reply(&Output::suggestions(&[]), ResultKind::Complete);
+                }
+                let backend = template.or_else(|| self.catalog.owners_of_scheme(uri).next());
+                let unknown =
+                    || CallError::invalid_params(format!("Unknown resource template: {uri}"));
+                (
+                    backend.ok_or_else(unknown)?,
+                    Operation::CompleteResource {
+                        template: uri,
+                        request,
+                    },
+                )
+            }
+        };
+        self.caller.require_scopes(&backend.profile().scopes)?;
+        let round = Round {
+            capabilities: client.capabilities(),
+            input: None,
+            observer: None,
+        };
+        match self.dispatch(&**backend, operation, round).await? {
+            Response::Done(output) => self.reply(&output, ResultKind::Complete),
+            Response::NeedsInput { .. } => {
+                Err(ErrorKind::InvalidResult.failed("A completion cannot ask for input."))
+            }
+        }
+    }
+
+    /// Counts this request towards its caller's rate limit. The four methods above do that themselves.
+    pub fn check_rate(&self) -> Result<(), CallError> {
+        self.pipeline
+            .rate_limiter
+            .take(&self.caller, self.catalog.config.limits.requests_per_minute)
+    }
+
+    fn check_caller(&self) -> Result<(), CallError> {
+        if self.catalog.config.auth.is_local_suspended && matches!(self.caller, Caller::Local(_)) {
+            return Err(ErrorKind::Unauthorized.refused(
+                "The request did not run, because `[auth.local]` in zmcp.toml has a mistake. The server's log names it.",
+            ));
+        }
+        self.check_rate()
+    }
+
+    /// Calls a backend again with the client's answers, for as long as it asks questions.
+    async fn run_rounds<'a, F: Future<Output = Result<Response, CallError>>>(
+        &self,
+        client: &'a impl Client,
+        run: impl Fn(Round<'a>) -> F,
+    ) -> Result<(Reply, Ending), CallError> {
+        let mut input = client.carried_input()?;
+        let observer = client.observer().map(|observer| self.redacting(observer));
+        for _ in 0..MAX_ROUNDS {
+            let round = Round {
+                capabilities: client.capabilities(),
+                input,
+                observer: observer.clone(),
+            };
+            let (mut requests, state) = match run(round).await? {
+                Response::Done(output) => return self.deliver(output),
+                Response::NeedsInput { requests, state } => (requests, state),
+            };
+            let params = requests
+                .values_mut()
+                .flat_map(|request| request.params.values_mut());
+            params.for_each(|value| self.redactor.value(value));
+            // Boxed, so that this rare step does not add its size to the future of every call.
+            match Box::pin(client.ask(requests, state)).await? {
+                Asked::Answered(answers) => input = Some(answers),
+                Asked::Deferred(result) => {
+                    return Ok((
+                        self.reply(&result, ResultKind::InputRequired)?,
+                        Ending::InputRequired,
+                    ));
+                }
+            }
+        }
+        Err(ErrorKind::InputFailed.failed(format!(
+            "The server asked for input {MAX_ROUNDS} times without finishing."
+        )))
+    }
+
+    async fn tool_round(
+        &self,
+        tool: &Tool,
+        arguments: &RawValue,
+        record: &PendingRecord<'_>,
+        mut round: Round<'_>,
+    ) -> Result<Response, CallError> {
+        let (raw, injection) = match &tool.wraps {
+            Some(wrapped) => (
+                &*wrapped.raw,
+                Some(Box::pin(wrapped.inject(tool, arguments, self)).await?),
+            ),
+            None => (tool, None),
+        };
+        // A mask costs time to build, so that is done only if there is an error or a report to mask.
+        let mask = || {
+            let of_backend = tool.backend.error_mask();
+            let mask = match &injection {
+                Some(injection) => Some(injection.mask(of_backend.unwrap_or_default())),
+                None => of_backend,
+            };
+            mask.map(|mask| mask.quoting(arguments))
+        };
+        round.observer = round.observer.map(|observer| match mask() {
+            Some(mask) => masking(observer, mask),
+            None => observer,
+        });
+        let raw_arguments = injection
+            .as_ref()
+            .map_or(arguments, |injection| &injection.arguments);
+        match self
+            .call_raw_tool(tool, raw, raw_arguments, record, round)
+            .await
+        {
+            Ok(Response::Done(Output::Tool(result))) if result.is_error => {
+                let masked = mask()
+                    .map(|mask| ToolResult::failure(mask.text(&result.error_text()).into_owned()));
+                Ok(Response::Done(Output::Tool(masked.unwrap_or(result))))
+            }
+            Err(mut error) => {
+                mask().inspect(|mask| mask.apply(&mut error.message));
+                Err(error)
+            }
+            response => response,
+        }
+    }
+
+    /// `raw` is the backend's own tool. It is `tool` itself, unless that is a virtual one.
+    async fn call_raw_tool(
+        &self,
+        tool: &Tool,
+        raw: &Tool,
+        arguments: &RawValue,
+        record: &PendingRecord<'_>,
+        round: Round<'_>,
+    ) -> Result<Response, CallError> {
+        let (name, limits) = (&tool.spec.name, &self.catalog.config.limits);
+        let invalid =
+            |reason: &str| ErrorKind::InvalidArguments.refused(tool.invalid_arguments(reason));
+        let arguments = raw
+            .input
+            .accept(arguments)
+            .map_err(|reason| invalid(&reason))?;
+        if self.pipeline.placeholders.occur_in(&arguments) && tool.spec.may_overwrite() {
+            return Err(invalid(
+                "they have a `[hidden]` that stands for a secret in an earlier result, and saving it would destroy that secret; change the rest without writing that part again, or ask the user to",
+            ));
+        }
+        if !self.pipeline.hooks.policies.is_empty() {
+            let raw_call = RawCall {
+                caller: self.caller.identity().map(|identity| (**identity).clone()),
+                tool: name.clone(),
+                source: raw.backend.profile().name.clone(),
+                raw_tool: raw.raw_name.clone(),
+                arguments: json!(arguments),
+            };
+            let permitted =
+                Box::pin(self.pipeline.hooks.permit(raw_call, limits.call_timeout.0)).await;
+            permitted.map_err(|reason| {
+                ErrorKind::DeniedByPolicy.refused(format!("`{name}` is refused: {reason}"))
+            })?;
+        }
+        record.start().await?;
+        let operation = Operation::CallTool {
+            name: &raw.raw_name,
+            arguments: &arguments,
+            offer: &raw.offer,
+        };
+        let response = self.dispatch(&*raw.backend, operation, round).await?;
+        if let (Response::Done(Output::Tool(result)), Some(schema)) = (&response, &raw.output)
+            && !result.is_error
+        {
+            let invalid = |reason: String| {
+                ErrorKind::InvalidResult.failed(format!("The result of `{name}` {reason}."))
+            };
+            let unfit = |reason: &str| invalid(format!("does not fit its output schema: {reason}"));
+            let data = (result.structured_content.as_deref())
+                .ok_or_else(|| unfit("it is not an object"))?;
+            ParseCost::of(data.get().as_bytes())
+                .fits(limits.buffered_size)
+                .map_err(invalid)?;
+            schema.check(data).map_err(|reason| unfit(&reason))?;
+        }
+        Ok(response)
+    }
+
+    /// The only place where a backend is called.
+    async fn dispatch(
+        &self,
+        backend: &dyn Backend,
+        operation: Operation<'_>,
+        round: Round<'_>,
+    ) -> Result<Response, CallError> {
+        let (profile, limits) = (backend.profile(), &self.catalog.config.limits);
+        if let Some(secrets) = self.catalog.secrets.only_for.get(&profile.name) {
+            self.redactor.add(secrets);
+        }
+        let request = Request {
+            operation,
+            caller: self.caller.identity().map(Arc::as_ref),
+            capabilities: round.capabilities,
+            input: round.input,
+            observer: round.observer,
+            limits,
+            call: self,
+        };
+        let calling = async {
+            let _turn = match &profile.turns {
+                Some(turns) => Some(Box::pin(turns.take(&self.caller.holder(), 1)).await),
+                None => None,
+            };
+            backend.call(request).await
+        };
+        let deadline = match profile.deadline {
+            Deadline::Default => limits.call_timeout.0,
+            Deadline::Own(deadline) => deadline,
+            Deadline::None => return calling.await,
+        };
+        timeout(deadline, calling).await.unwrap_or_else(|_| {
+            let key = match profile.deadline {
+                Deadline::Own(_) => profile.setting("timeout"),
+                _ => "limits.call_timeout".to_owned(),
+            };
+            let cause = backend
+                .explain_timeout()
+                .map(|cause| format!(" {cause}"))
+                .unwrap_or_default();
+            Err(ErrorKind::Timeout.failed(format!(
+                "The call timed out after {deadline:?} (`{key}` in zmcp.toml).{cause}"
+            )))
+        })
+    }
+
+    /// Turns a backend's output into the reply.
+    fn deliver(&self, mut output: Output) -> Result<(Reply, Ending), CallError> {
+        older::output(&mut output, self.revision);
+        let (kind, ending) = match &output {
+            Output::Tool(result) if result.is_error => (ResultKind::Complete, Ending::ToolError),
+            Output::Resource { .. } => (ResultKind::CacheableByCaller, Ending::Succeeded),
+            _ => (ResultKind::Complete, Ending::Succeeded),
+        };
+        let (json, buffers) = (self.encode(&output, kind)?, &self.pipeline.buffers);
+        let (reserved, holder) = (self.reserved.lock().take(), self.caller.holder());
+        if json.len() > SMALL_MESSAGE && reserved.is_none() && buffers.is_crowding_out(&holder) {
+            return Err(ErrorKind::InvalidResult.failed(format!(
+                "The call ran, but its result was dropped, because you have not read your earlier results. {}",
+                buffers.exhausted()
+            )));
+        }
+        Ok((
+            Reply {
+                json: buffers.hold(&holder, json),
+                error: None,
+            },
+            ending,
+        ))
+    }
+
+    /// A reply with this result. It fails only if that is larger than `limits.message_size`.
+    pub fn reply(&self, result: &impl Serialize, kind: ResultKind) -> Result<Reply, CallError> {
+        let json = self
+            .pipeline
+            .buffers
+            .hold(&self.caller.holder(), self.encode(result, kind)?);
+        Ok(Reply { json, error: None })
+    }
+
+    /// A reply with this error.
+    pub fn fail(&self, error: CallError) -> Reply {
+        let error = self.redacted(error);
+        let mut json = error.to_rpc(self.revision);
+        json.get_mut("data")
+            .into_iter()
+            .for_each(|data| self.redactor.value(data));
+        Reply {
+            json: outgoing::error(Some(&self.id), &json, self.revision).into(),
+            error: Some(error.kind),
+        }
+    }
+
+    /// Returns the JSON-RPC response for a result, with its secrets hidden.
+    pub fn encode(
+        &self,
+        result: &impl Serialize,
+        mut kind: ResultKind,
+    ) -> Result<String, CallError> {
+        let config = &self.catalog.config;
+        let json = if self.revision.has_handshake() {
+            self.encode_redacted(result)
+        } else {
+            // What a caller sees depends on their scopes.
+            if kind == ResultKind::CacheableByAll && self.caller.identity().is_some() {
+                kind = ResultKind::CacheableByCaller;
+            }
+            let server = Implementation {
+                name: &config.server.name,
+                version: &config.server.version,
+            };
+            self.encode_redacted(&Stamped::new(result, kind, server))
+        };
+        if json.len() > config.limits.message_size.bytes() {
+            return Err(CallError::too_large(config.limits.message_size));
+        }
+        Ok(json)
+    }
+
+    fn encode_redacted(&self, result: &impl Serialize) -> String {
+        match self.redactor.json(result) {
+            Some(redacted) => outgoing::result(&self.id, &redacted),
+            None => outgoing::result(&self.id, result),
+        }
+    }
+
+    fn redacted(&self, error: CallError) -> CallError {
+        error.reworded(|message| self.redactor.text(message).into_owned())
+    }
+
+    fn redacting(&self, observer: Observer) -> Observer {
+        let redactor = self.redactor.clone();
+        Arc::new(move |mut event| {
+            match &mut event {
+                Event::Progress {
+                    message: Some(message),
+                    ..
+                } => *message = redactor.text(message).into_owned(),
+                Event::Log { data, .. } => redactor.value(data),
+                _ => {}
+            }
+            observer(event);
+        })
+    }
+
+    pub(crate) fn hide(&self, secrets: impl IntoIterator<Item = String>) {
+        self.redactor.add(&Arc::new(secrets.into_iter().collect()));
+    }
+
+    pub(crate) async fn reserve_memory(&self, bytes: usize) {
+        // Two calls that each kept their first reservation could wait for each other forever.
+        self.reserved.lock().take();
+        let lease = self
+            .pipeline
+            .buffers
+            .reserve_reply(&self.caller.holder(), bytes)
+            .await;
+        *self.reserved.lock() = Some(lease);
+    }
+}
+
+/// What the client contributes to one round of a call.
+struct Round<'a> {
+    capabilities: &'a Capabilities,
+    input: Option<Input>,
+    observer: Option<Observer>,
+}
+
+fn masking(observer: Observer, mask: Mask) -> Observer {
+    Arc::new(move |mut event| {
+        match &mut event {
+            Event::Progress {
+                message: Some(message),
+                ..
+            } => mask.apply(message),
+            Event::Log { data, .. } => *data = mask.json(data.take()),
+            _ => {}
+        }
+        observer(event);
+    })
+}
+
+impl Reply {
+    /// For an error that arises before a [`Call`] has begun, and so quotes no backend.
+    pub fn error(id: Option<&RequestId>, error: &CallError, revision: Revision) -> Self {
+        Self {
+            json: outgoing::error(id, &error.to_rpc(revision), revision).into(),
+            error: Some(error.kind.clone()),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A tool whose spec has been checked and whose schemas are compiled.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::Value;
+use zmcp_common::problem::Problem;
+use zmcp_protocol::{
+    Mirror, ToolSpec,
+    schema::{self, Schema, portable},
+};
+
+use crate::{Backend, Offer, Profile, virtual_tool::Wrapped};
+
+pub struct Tool {
+    /// As clients see it.
+    pub spec: ToolSpec,
+    pub mirrors: Vec<Mirror>,
+    /// A caller needs all of them.
+    pub scopes: Vec<String>,
+    pub(crate) input: Schema,
+    pub(crate) output: Option<Schema>,
+    pub(crate) backend: Arc<dyn Backend>,
+    /// The offer that it comes from, and its name there.
+    pub(crate) offer: Arc<Offer>,
+    pub(crate) raw_name: String,
+    /// Set for a virtual tool.
+    pub(crate) wraps: Option<Wrapped>,
+    /// The file that a problem with it names.
+    pub(crate) file: PathBuf,
+}
+
+impl Tool {
+    /// A tool as a backend offers it. The error says why it cannot be served.
+    pub(super) fn offered(
+        spec: ToolSpec,
+        backend: &Arc<dyn Backend>,
+        offer: &Arc<Offer>,
+    ) -> Result<Self, String> {
+        let profile = backend.profile();
+        let mut tool = Self::compile(spec, backend, offer, &profile.file)?;
+        if let Some(prefix) = &profile.prefix {
+            tool.spec.name = format!("{prefix}_{}", tool.raw_name);
+        }
+        Ok(tool)
+    }
+
+    pub(crate) fn compile(
+        mut spec: ToolSpec,
+        backend: &Arc<dyn Backend>,
+        offer: &Arc<Offer>,
+        file: &Path,
+    ) -> Result<Self, String> {
+        if spec.name.is_empty() {
+            return Err("its name is empty".to_owned());
+        }
+        let compile = |key: &str, schema: &mut Value| {
+            // MCP requires `type`, and a schema that only branches often leaves it out.
+            schema
+                .as_object_mut()
+                .map(|keywords| keywords.entry("type").or_insert("object".into()));
+            schema::spell_out_boolean_properties(schema);
+            let compiled = if backend.profile().checks_own_patterns {
+                Schema::compile_foreign(schema)
+            } else {
+                Schema::compile(schema)
+            };
+            compiled.map_err(|reason| format!("its `{key}` {reason}"))
+        };
+        let input = compile("inputSchema", &mut spec.input_schema)?;
+        let output = spec
+            .output_schema
+            .as_mut()
+            .map(|schema| compile("outputSchema", schema))
+            .transpose()?;
+        spec.input_schema = portable::input(&spec.input_schema);
+        spec.output_schema = spec.output_schema.as_ref().map(portable::output);
+        Ok(Self {
+            mirrors: Mirror::find_all(&spec.input_schema)?,
+            raw_name: spec.name.clone(),
+            spec,
+            scopes: backend.profile().scopes.clone(),
+            input,
+            output,
+            backend: backend.clone(),
+            offer: offer.clone(),
+            wraps: None,
+            file: file.to_owned(),
+        })
+    }
+
+    /// The profile of the backend that runs it.
+    pub fn profile(&self) -> &Profile {
+        self.backend.profile()
+    }
+
+    /// The names of the arguments that zmcp supplies.
+    pub(crate) fn injected(&self) -> impl Iterator<Item = &String> {
+        self.wraps
+            .iter()
+            .flat_map(|wrapped| wrapped.config.inject.keys())
+    }
+
+    pub(crate) fn invalid_arguments(&self, reason: &str) -> String {
+        format!("Invalid arguments for `{}`: {reason}.", self.spec.name)
+    }
+
+    /// What would keep a client from showing this tool, and cannot be mended by listing it otherwise.
+    pub fn client_objections(&self) -> impl Iterator<Item = Problem> {
+        // Claude Code has the longest prefix.
+        const LONGEST_NAME: usize = 64 - "mcp__zmcp__".len();
+        let name = &self.spec.name;
+        let has_odd_name = name
+            .chars()
+            .any(|c| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+        let objections = [
+            has_odd_name.then(|| "Claude Desktop, Claude Code and VS Code refuse its name; keep to A-Z, a-z, 0-9, `_` and `-`".to_owned()),
+            (name.len() > LONGEST_NAME).then(|| format!("Claude Code refuses its name, which is over 64 characters with a prefix; shorten it to {LONGEST_NAME}")),
+            portable::root_branching(&self.spec.input_schema).map(|keyword| {
+                format!("Claude Code drops it under MCP 2026-07-28, where the `{keyword}` at the root of its schema is listed as written; move that into an argument")
+            }),
+        ];
+        objections.into_iter().flatten().map(move |objection| {
+            Problem::new(&self.file, format!("the tool `{name}`: {objection}"))
+        })
+    }
+}

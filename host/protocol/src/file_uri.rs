@@ -1,0 +1,57 @@
+//! Turns paths into `file://` URIs and back.
+
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use url::Url;
+
+/// The URL standard leaves `[`, `|` and others as they are, which RFC 3986 does not allow.
+const STILL_UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b'/')
+    .remove(b':')
+    .remove(b'%');
+
+pub fn of_file(path: &Path) -> Option<String> {
+    Some(utf8_percent_encode(Url::from_file_path(path).ok()?.as_str(), STILL_UNSAFE).to_string())
+}
+
+/// With a slash at the end.
+pub fn of_folder(path: &Path) -> Option<String> {
+    of_file(path).map(|uri| if uri.ends_with('/') { uri } else { uri + "/" })
+}
+
+/// A file's URI as the list spells it. Any other URI stays as it is.
+pub fn as_listed(uri: &str) -> String {
+    to_path(uri)
+        .and_then(|path| of_file(&path))
+        .unwrap_or_else(|| uri.to_owned())
+}
+
+pub fn to_path(uri: &str) -> Option<PathBuf> {
+    let url = Url::parse(uri).ok()?;
+    let is_plain_file = url.scheme() == "file" && url.query().is_none() && url.fragment().is_none();
+    is_plain_file.then(|| url.to_file_path().ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(zmcp_common::seeded())]
+
+        #[test]
+        fn a_name_survives_being_listed_and_read(name in r"a(%2e|%2F|\.\.|[%#?\[|\\ +\n]|[^/\x00])*") {
+            let path = Path::new("/folder").join(name);
+            let uri = of_file(&path).unwrap();
+            prop_assert!(uri.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._~/:%".contains(&b)));
+            prop_assert_eq!(to_path(&uri), Some(path));
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! What the server sends. Each function here returns one line of JSON.
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde_json::{Value, json, value::RawValue};
+use zmcp_plugin_api::wire::{Block, InputRequest, PromptMessage, ResourceContents};
+
+use super::{RequestId, Revision};
+
+/// MCP's limit on the suggestions in one answer.
+const MAX_SUGGESTIONS: usize = 100;
+
+/// The result of a request that a backend answers, in the shape that MCP gives it.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Output {
+    Tool(ToolResult),
+    Prompt {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        description: Option<String>,
+        messages: Vec<PromptMessage>,
+    },
+    Resource {
+        contents: [ResourceContents; 1],
+    },
+    Completion {
+        completion: Value,
+    },
+}
+
+impl Output {
+    pub fn suggestions(values: &[String]) -> Self {
+        let shown = &values[..values.len().min(MAX_SUGGESTIONS)];
+        Self::Completion {
+            completion: json!({ "values": shown, "total": values.len(), "hasMore": shown.len() < values.len() }),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResult {
+    pub content: Vec<Content>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Box<RawValue>>,
+    pub is_error: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Content {
+    Block(Block),
+    /// Its `type` is `text`.
+    Text {
+        r#type: &'static str,
+        text: JsonText,
+    },
+    /// An upstream's, which may have keys that a plugin's cannot.
+    Foreign(Value),
+}
+
+impl ToolResult {
+    pub fn blocks(content: Vec<Block>) -> Self {
+        Self {
+            content: content.into_iter().map(Content::Block).collect(),
+            structured_content: None,
+            is_error: false,
+        }
+    }
+
+    pub fn text(text: String) -> Self {
+        Self::blocks(vec![Block::Text { text }])
+    }
+
+    pub fn json_text(text: JsonText) -> Self {
+        Self {
+            content: vec![Content::Text {
+                r#type: "text",
+                text,
+            }],
+            structured_content: None,
+            is_error: false,
+        }
+    }
+
+    /// The text blocks of a failed result, joined. Only text can be masked, so the others are left out.
+    pub fn error_text(&self) -> String {
+        let blocks: Vec<Value> = self.content.iter().map(|block| json!(block)).collect();
+        let texts: Vec<&str> = blocks
+            .iter()
+            .filter_map(|block| block["text"].as_str())
+            .collect();
+        if texts.is_empty() {
+            "The tool failed, and gave no reason.".to_owned()
+        } else {
+            texts.join("\n")
+        }
+    }
+
+    pub fn failure(message: String) -> Self {
+        Self {
+            is_error: true,
+            ..Self::text(message)
+        }
+    }
+}
+
+/// A string that is kept as JSON spells it, so that a plugin's text reaches the client without being
+/// decoded and encoded again.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct JsonText(Box<RawValue>);
+
+impl JsonText {
+    /// `None` where it escapes half a character.
+    pub fn decode(&self) -> Option<String> {
+        serde_json::from_str(self.0.get()).ok()
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Self(Box::deserialize(deserializer)?);
+        let json = text.0.get();
+        let is_text = json.starts_with('"') && (!json.contains(r"\u") || text.decode().is_some());
+        is_text
+            .then_some(text)
+            .ok_or_else(|| D::Error::custom("expected a string"))
+    }
+}
+
+/// How a result may be used, which 2026-07-28 states in each result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ResultKind {
+    Complete,
+    /// Complete, and the same for every caller.
+    CacheableByAll,
+    CacheableByCaller,
+    InputRequired,
+}
+
+/// A server's name and version.
+#[derive(Serialize)]
+pub struct Implementation<'a> {
+    pub name: &'a str,
+    pub version: &'a str,
+}
+
+/// A result with the keys that 2026-07-28 adds to each one.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamped<'a, T> {
+    result_type: &'static str,
+    #[serde(flatten)]
+    result: &'a T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ttl_ms: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_scope: Option<&'static str>,
+    #[serde(rename = "_meta")]
+    meta: ResultMeta<'a>,
+}
+
+#[derive(Serialize)]
+struct ResultMeta<'a> {
+    #[serde(rename = "io.modelcontextprotocol/serverInfo")]
+    server_info: Implementation<'a>,
+}
+
+impl<'a, T> Stamped<'a, T> {
+    pub fn new(result: &'a T, kind: ResultKind, server_info: Implementation<'a>) -> Self {
+        let (result_type, cache_scope) = match kind {
+            ResultKind::Complete => ("complete", None),
+            ResultKind::CacheableByAll => ("complete", Some("public")),
+            ResultKind::CacheableByCaller => ("complete", Some("private")),
+            ResultKind::InputRequired => ("input_required", None),
+        };
+        Self {
+            result_type,
+            result,
+            // A dropped-in file may change any result at any moment.
+            ttl_ms: cache_scope.map(|_| 0),
+            cache_scope,
+            meta: ResultMeta { server_info },
+        }
+    }
+}
+
+pub fn result(id: &RequestId, result: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Response<'a, T> {
+        jsonrpc: &'static str,
+        id: &'a RequestId,
+        result: &'a T,
+    }
+    serde_json::to_string(&Response {
+        jsonrpc: "2.0",
+        id,
+        result,
+    })
+    .expect("a result is plain JSON")
+}
+
+/// `error` comes from [`CallError::to_rpc`](crate::CallError::to_rpc).
+pub fn error(id: Option<&RequestId>, error: &Value, revision: Revision) -> String {
+    if id.is_none() && revision.has_errors_without_id() {
+        return format!(r#"{{"jsonrpc":"2.0","error":{error}}}"#);
+    }
+    // Not through `json!`, which cannot hold an id of more than 64 bits.
+    let id = serde_json::to_string(&id).expect("an id is plain JSON");
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
+}
+
+pub fn notification(method: &str, params: Value) -> String {
+    json!({ "jsonrpc": "2.0", "method": method, "params": params }).to_string()
+}
+
+pub fn request(id: &RequestId, question: &InputRequest) -> String {
+    json!({ "jsonrpc": "2.0", "id": id, "method": question.method, "params": question.params })
+        .to_string()
+}

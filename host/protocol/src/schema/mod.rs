@@ -1,0 +1,122 @@
+//! Tools' JSON Schemas: checking values against them, and reading them for people.
+
+mod explain;
+mod parameter;
+pub mod portable;
+mod repair;
+pub mod walk;
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json, value::RawValue};
+
+pub use parameter::{Parameter, check_exact, plain};
+
+/// More would bury the first, and a huge input can have millions.
+const MAX_VIOLATIONS: usize = 10;
+
+/// A compiled schema that describes an object.
+pub struct Schema {
+    validator: jsonschema::Validator,
+    source: Value,
+}
+
+impl Schema {
+    /// The error ends a sentence about the schema.
+    pub fn compile(schema: &Value) -> Result<Self, String> {
+        if schema["type"] != "object" {
+            return Err("must have \"type\": \"object\"".to_owned());
+        }
+        let validator = jsonschema::options().offline().build(schema);
+        validator
+            .map(|validator| Self {
+                validator,
+                source: schema.clone(),
+            })
+            .map_err(|error| match error.instance_path().as_str() {
+                "" => format!("is not a usable JSON Schema: {error}"),
+                place => format!("is not a usable JSON Schema at {place}: {error}"),
+            })
+    }
+
+    /// For another server's schema. Dialects differ on `\w`, `\d` and `\b`, so a pattern with one is
+    /// left for that server to check.
+    pub fn compile_foreign(schema: &Value) -> Result<Self, String> {
+        let is_ambiguous = |pattern: &str| {
+            [r"\w", r"\d", r"\b"]
+                .iter()
+                .any(|class| pattern.contains(class))
+        };
+        let mut lenient = schema.clone();
+        // Under these keywords, a subschema that allows more can make the whole schema refuse more.
+        walk::visit_all(&mut lenient, &["not", "if", "oneOf"], &mut |keywords| {
+            keywords.retain(|keyword, value| {
+                keyword != "pattern" || !value.as_str().is_some_and(is_ambiguous)
+            });
+        });
+        Ok(Self {
+            source: schema.clone(),
+            ..Self::compile(&lenient)?
+        })
+    }
+
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+
+    /// The error names each part of `json` that is wrong, and what was expected there.
+    pub fn check(&self, json: &RawValue) -> Result<(), String> {
+        let value = parse(json)?;
+        if self.validator.is_valid(&value) {
+            Ok(())
+        } else {
+            Err(self.explain(&value))
+        }
+    }
+
+    /// Like [`Schema::check`], for what a client sent. Returns it as the tool should get it.
+    pub fn accept<'a>(&self, json: &'a RawValue) -> Result<Cow<'a, RawValue>, String> {
+        // A mended string may itself hold more to mend.
+        const MAX_REPAIRS: usize = 5;
+        let (mut json, mut repairs) = (Cow::Borrowed(json), 0..MAX_REPAIRS);
+        loop {
+            let value = parse(&json)?;
+            if self.validator.is_valid(&value) {
+                return Ok(json);
+            }
+            let repaired = repairs
+                .next()
+                .and_then(|_| repair::repair(self, &json, &value));
+            json = Cow::Owned(repaired.ok_or_else(|| self.explain(&value))?);
+        }
+    }
+
+    fn explain(&self, value: &Value) -> String {
+        let violations = self.validator.iter_errors(value).take(MAX_VIOLATIONS);
+        violations
+            .map(|error| explain::violation(&error))
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+}
+
+fn parse(json: &RawValue) -> Result<Value, String> {
+    serde_json::from_str(json.get()).map_err(|error| zmcp_common::text::without_position(&error))
+}
+
+/// Spells out `true` and `false` as a property's schema, which MCP before 2026-07-28 does not allow.
+pub fn spell_out_boolean_properties(schema: &mut Value) {
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for property in properties
+        .into_iter()
+        .flat_map(|properties| properties.values_mut())
+    {
+        if let Value::Bool(allowed) = property {
+            *property = if *allowed {
+                json!({})
+            } else {
+                json!({ "not": {} })
+            };
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Matches URIs against the `{name}` and `{+name}` expressions of RFC 6570.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+
+#[derive(Debug)]
+pub struct UriTemplate {
+    pattern: Regex,
+    variables: Vec<String>,
+    /// Where two templates match, the one with more fixed text is meant.
+    pub fixed_length: usize,
+}
+
+impl UriTemplate {
+    pub fn parse(template: &str) -> Result<Self, String> {
+        let mut parts = template.split('{');
+        let start = parts.next().unwrap_or_default();
+        let (mut pattern, mut variables, mut fixed_length) =
+            (regex::escape(start), Vec::new(), start.len());
+        for part in parts {
+            let (expression, fixed) = part.split_once('}').ok_or("a `{` is never closed")?;
+            let (name, matches) = expression
+                .strip_prefix('+')
+                .map_or((expression, "([^/?#]+)"), |name| (name, "(.+)"));
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                return Err(format!(
+                    "`{{{expression}}}` is neither `{{name}}` nor `{{+name}}`"
+                ));
+            }
+            pattern = pattern + matches + &regex::escape(fixed);
+            variables.push(name.to_owned());
+            fixed_length += fixed.len();
+        }
+        let pattern = Regex::new(&format!("^{pattern}$")).map_err(|error| error.to_string())?;
+        Ok(Self {
+            pattern,
+            variables,
+            fixed_length,
+        })
+    }
+
+    /// The variables' values, each decoded once.
+    pub fn matches(&self, uri: &str) -> Option<BTreeMap<String, String>> {
+        let found = self.pattern.captures(uri)?;
+        let values = found
+            .iter()
+            .skip(1)
+            .map(|value| percent_decode_str(value?.as_str()).decode_utf8().ok());
+        self.variables
+            .iter()
+            .zip(values)
+            .map(|(name, value)| Some((name.clone(), value?.into_owned())))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(zmcp_common::seeded())]
+
+        #[test]
+        fn an_expanded_template_gives_its_values_back(id in "(%41|[/?#]|\\PC)+", path in "[a-z]+(/[a-z.]+)*") {
+            let template = UriTemplate::parse("a.b://{id}/x+/{+path}").unwrap();
+            let uri = format!("a.b://{}/x+/{path}", utf8_percent_encode(&id, NON_ALPHANUMERIC));
+            let expected = BTreeMap::from([("id".to_owned(), id), ("path".to_owned(), path)]);
+            prop_assert_eq!(template.matches(&uri), Some(expected));
+            prop_assert_eq!(template.matches(&uri.replacen('.', "-", 1)), None);
+        }
+    }
+}

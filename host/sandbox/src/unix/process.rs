@@ -1,0 +1,216 @@
+//! Starts and ends workers, and hears the request to stop.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    io,
+    os::{
+        fd::{AsRawFd, BorrowedFd},
+        unix::process::ExitStatusExt,
+    },
+    path::{Path, PathBuf},
+    process::ExitStatus,
+};
+
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    process::{self, Pid, Resource, Rlimit, Signal},
+};
+use tokio::{
+    process::Command,
+    signal::unix::{self, SignalKind},
+};
+
+use crate::Gap;
+
+/// What any program needs of its environment. None is a secret.
+pub const PLAIN_VARIABLES: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR", "TZ",
+];
+
+pub const TEMPORARY_VARIABLE: &str = "TMPDIR";
+
+/// All that a desktop client is sure to give a server.
+pub fn desktop_environment() -> Vec<(OsString, OsString)> {
+    [("PATH".into(), "/usr/bin:/bin".into())]
+        .into_iter()
+        .chain(env::var_os("HOME").map(|home| ("HOME".into(), home)))
+        .collect()
+}
+
+/// A command for a program that a user has named.
+pub fn user_command(program: &OsStr, _path: Option<&OsStr>) -> Command {
+    Command::new(program)
+}
+
+/// A command that runs this program again as the leader of a new process group, with `library`
+/// open and no environment. `library` must stay open until the command is spawned.
+pub fn worker_command(library: &File) -> io::Result<Command> {
+    // On Linux this is the running program even after an upgrade has replaced its file.
+    let program = if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        env::current_exe()?
+    };
+    let mut command = Command::new(program);
+    command.arg0("zmcp").process_group(0).env_clear();
+    let library = library.as_raw_fd();
+    // SAFETY: `fcntl` may be called between fork and exec, and the caller keeps `library` open.
+    unsafe {
+        command.pre_exec(move || {
+            Ok(fcntl_setfd(
+                BorrowedFd::borrow_raw(library),
+                FdFlags::empty(),
+            )?)
+        });
+    }
+    Ok(command)
+}
+
+/// Gives a child a process group of its own, so that Ctrl-C does not reach it and the group can be
+/// ended whole. On Linux it is also told when the calling thread dies.
+pub(crate) fn detach_from_terminal(command: &mut Command) {
+    command.process_group(0);
+    #[cfg(target_os = "linux")]
+    // SAFETY: `prctl` may be called between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            Ok(process::set_parent_process_death_signal(Some(
+                Signal::TERM,
+            ))?)
+        });
+    }
+}
+
+/// Kills a process that leads a group, and those that are still in the group.
+pub fn kill_group(leader: u32) {
+    signal_group(leader, Signal::KILL);
+}
+
+pub fn ask_group_to_stop(leader: u32) {
+    signal_group(leader, Signal::TERM);
+}
+
+fn signal_group(leader: u32, signal: Signal) {
+    if let Some(leader) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
+        // It fails only where they are all gone.
+        let _ = process::kill_process_group(leader, signal);
+    }
+}
+
+/// Readies a new worker. It closes what the server's own parent left open, which no sandbox would
+/// take away, and turns off core dumps, which would hold the calls' arguments.
+pub fn prepare_worker(library: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if fs::read_dir("/proc/self/task")?.count() > 1 {
+        return Err(io::Error::other(
+            "a thread was started before `serve_as_worker_if_asked`",
+        ));
+    }
+    // It was started as `/proc/self/exe`, and would be listed as `exe`.
+    crate::name_this_thread(c"zmcp-worker");
+    let open: Vec<PathBuf> = fs::read_dir(super::DESCRIPTORS)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path != library)
+        .collect();
+    for descriptor in open
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str()?.parse::<i32>().ok())
+        .filter(|&fd| fd > 2)
+    {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(process::setrlimit(
+        Resource::Core,
+        Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        },
+    )?)
+}
+
+/// Limits the private memory that this process may take. The limit can later be raised again up
+/// to `ceiling`.
+pub fn limit_memory(bytes: u64, ceiling: u64) -> Result<(), Gap> {
+    // Elsewhere the limit is accepted, and does not apply to `mmap`.
+    if !cfg!(target_os = "linux") {
+        return Err(Gap::Memory);
+    }
+    // Unlike `RLIMIT_AS`, it leaves out address space that is only reserved.
+    let ceiling = process::getrlimit(Resource::Data)
+        .maximum
+        .map_or(ceiling, |inherited| inherited.min(ceiling));
+    process::setrlimit(
+        Resource::Data,
+        Rlimit {
+            current: Some(bytes.min(ceiling)),
+            maximum: Some(ceiling),
+        },
+    )
+    .map_err(|_| Gap::Memory)
+}
+
+/// Ends this worker at once, running none of the plugin's destructors, which might hang.
+pub fn end_this_worker() -> ! {
+    // SAFETY: it touches no memory.
+    unsafe { libc::_exit(1) }
+}
+
+/// Ends a sentence about how a process ended.
+pub fn describe_exit(status: ExitStatus) -> String {
+    match (status.signal(), status.code()) {
+        (Some(libc::SIGSEGV), _) => "crashed with a segmentation fault (SIGSEGV)".to_owned(),
+        (Some(libc::SIGABRT), _) => "aborted (SIGABRT)".to_owned(),
+        (Some(libc::SIGKILL), _) => "was killed (SIGKILL)".to_owned(),
+        (_, Some(code)) => format!("exited with status {code}"),
+        _ => format!("was ended by {status}"),
+    }
+}
+
+/// Requests to stop, which are caught from the moment that this is made.
+pub struct StopSignals([unix::Signal; 2]);
+
+impl StopSignals {
+    pub fn terminate_or_ctrl_c() -> io::Result<Self> {
+        Self::with(SignalKind::interrupt())
+    }
+
+    /// For a program that has a use of its own for Ctrl-C.
+    pub fn terminate_or_hang_up() -> io::Result<Self> {
+        Self::with(SignalKind::hangup())
+    }
+
+    fn with(other: SignalKind) -> io::Result<Self> {
+        Ok(Self([
+            unix::signal(SignalKind::terminate())?,
+            unix::signal(other)?,
+        ]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, other] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = other.recv() => {}
+        }
+    }
+}
+
+/// Where a worker finds a library that the host holds open.
+#[cfg(target_os = "linux")]
+pub fn library_path(file: &File) -> io::Result<PathBuf> {
+    Ok(Path::new(super::DESCRIPTORS).join(std::os::fd::AsRawFd::as_raw_fd(file).to_string()))
+}
+
+#[cfg(target_os = "macos")]
+pub fn library_path(file: &File) -> io::Result<PathBuf> {
+    Ok(
+        <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(
+            rustix::fs::getpath(file)?.into_bytes(),
+        )
+        .into(),
+    )
+}

@@ -1,0 +1,13 @@
+//! Windows.
+
+mod process;
+
+pub use process::*;
+
+fn check(succeeded: windows_sys::core::BOOL) -> std::io::Result<()> {
+    if succeeded == 0 {
+        Err(std::io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! Starts and ends workers, and hears the request to stop.
+//!
+//! A job object does the keeper's work: once the one process that holds it has gone, the system ends
+//! all that this process started.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::File,
+    io,
+    os::windows::{
+        ffi::OsStringExt,
+        io::{AsRawHandle, HandleOrNull, OwnedHandle},
+    },
+    path::{Path, PathBuf},
+    process::ExitStatus,
+    ptr,
+    sync::LazyLock,
+};
+
+use tokio::{
+    process::Command,
+    signal::windows::{self, CtrlBreak, CtrlC, CtrlClose},
+};
+use windows_sys::Win32::{
+    Foundation::{STATUS_ACCESS_VIOLATION, STATUS_STACK_BUFFER_OVERRUN, STATUS_STACK_OVERFLOW},
+    Storage::FileSystem::GetFinalPathNameByHandleW,
+    System::{
+        Diagnostics::Debug::{SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode},
+        JobObjects::*,
+        Threading::{
+            CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetCurrentProcess, OpenProcess,
+            PROCESS_TERMINATE, TerminateProcess,
+        },
+    },
+};
+
+use super::check;
+use crate::Gap;
+
+/// What any program needs of its environment. None is a secret.
+pub const PLAIN_VARIABLES: &[&str] = &[
+    "PATH",
+    "PATHEXT",
+    "SystemRoot",
+    "SystemDrive",
+    "ComSpec",
+    "TEMP",
+    "TMP",
+    "USERNAME",
+    "USERPROFILE",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "ProgramFiles",
+];
+pub const TEMPORARY_VARIABLE: &str = "TMP";
+
+/// It holds this process, and so all that this process starts.
+static JOB: LazyLock<Option<OwnedHandle>> = LazyLock::new(|| {
+    // SAFETY: both arguments may be null, and the new handle is owned by nothing else.
+    let job = OwnedHandle::try_from(unsafe {
+        HandleOrNull::from_raw_handle(CreateJobObjectW(ptr::null(), ptr::null()))
+    })
+    .ok()?;
+    set_limits(&job, None).ok()?;
+    // SAFETY: both handles are open.
+    check(unsafe { AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) }).ok()?;
+    Some(job)
+});
+
+fn set_limits(job: &OwnedHandle, memory: Option<u64>) -> io::Result<()> {
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION {
+        JobMemoryLimit: memory.unwrap_or(0) as usize,
+        ..Default::default()
+    };
+    limits.BasicLimitInformation.LimitFlags =
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | memory.map_or(0, |_| JOB_OBJECT_LIMIT_JOB_MEMORY);
+    // SAFETY: the pointer and the size are those of the structure that the class names.
+    check(unsafe {
+        SetInformationJobObject(
+            job.as_raw_handle(),
+            JobObjectExtendedLimitInformation,
+            (&raw const limits).cast(),
+            size_of_val(&limits) as u32,
+        )
+    })
+}
+
+/// All that a desktop client is sure to give a server.
+pub fn desktop_environment() -> Vec<(OsString, OsString)> {
+    PLAIN_VARIABLES
+        .iter()
+        .filter_map(|name| Some((name.into(), env::var_os(name)?)))
+        .collect()
+}
+
+/// A command for a program that a user has named. The system alone would not find `npx.cmd`.
+pub fn user_command(program: &OsStr, path: Option<&OsStr>) -> Command {
+    Command::new(which::which_in(program, path, ".").unwrap_or_else(|_| program.into()))
+}
+
+/// A command that runs this program again, with only the variable that Windows itself needs.
+pub fn worker_command(_library: &File) -> io::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command
+        .env_clear()
+        .envs(env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+    detach_from_terminal(&mut command);
+    Ok(command)
+}
+
+/// Keeps Ctrl-C from a child, and has it end with this process.
+pub(crate) fn detach_from_terminal(command: &mut Command) {
+    LazyLock::force(&JOB);
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+}
+
+/// The caller must still hold the child, so that its id is not another's by now.
+pub fn kill_group(leader: u32) {
+    // SAFETY: the handle is new, and is used only while it is owned.
+    unsafe {
+        if let Ok(process) = OwnedHandle::try_from(HandleOrNull::from_raw_handle(OpenProcess(
+            PROCESS_TERMINATE,
+            0,
+            leader,
+        ))) {
+            TerminateProcess(process.as_raw_handle(), 1);
+        }
+    }
+}
+
+/// A program with no console cannot be asked.
+pub fn ask_group_to_stop(leader: u32) {
+    kill_group(leader);
+}
+
+/// A crash would otherwise wait for someone to close a dialog.
+pub fn prepare_worker(_library: &Path) -> io::Result<()> {
+    // SAFETY: it only sets a flag of this process.
+    unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
+    Ok(())
+}
+
+pub fn start_keeper(_total_memory: Option<usize>) -> io::Result<()> {
+    JOB.as_ref()
+        .map(drop)
+        .ok_or_else(|| io::Error::other("cannot create a job object"))
+}
+
+/// For this process and all that it starts, together.
+pub fn limit_memory(bytes: u64, _ceiling: u64) -> Result<(), Gap> {
+    set_limits(JOB.as_ref().ok_or(Gap::Memory)?, Some(bytes)).map_err(|_| Gap::Memory)
+}
+
+/// Ends this worker at once, running none of the plugin's destructors, which might hang.
+pub fn end_this_worker() -> ! {
+    // SAFETY: it touches no memory.
+    unsafe { TerminateProcess(GetCurrentProcess(), 1) };
+    std::process::abort()
+}
+
+/// Ends a sentence about how a process ended.
+pub fn describe_exit(status: ExitStatus) -> String {
+    match status.code().unwrap_or_default() {
+        STATUS_ACCESS_VIOLATION => "crashed with an access violation".to_owned(),
+        STATUS_STACK_OVERFLOW => "crashed with a stack overflow".to_owned(),
+        STATUS_STACK_BUFFER_OVERRUN => "aborted".to_owned(),
+        code => format!("exited with status {code}"),
+    }
+}
+
+/// Requests to stop, which are caught from the moment that this is made.
+pub struct StopSignals(CtrlBreak, CtrlClose, Option<CtrlC>);
+
+impl StopSignals {
+    pub fn terminate_or_ctrl_c() -> io::Result<Self> {
+        Ok(Self(
+            windows::ctrl_break()?,
+            windows::ctrl_close()?,
+            Some(windows::ctrl_c()?),
+        ))
+    }
+
+    /// For a program that has a use of its own for Ctrl-C.
+    pub fn terminate_or_hang_up() -> io::Result<Self> {
+        Ok(Self(windows::ctrl_break()?, windows::ctrl_close()?, None))
+    }
+
+    pub async fn next(&mut self) {
+        let Self(ctrl_break, close, ctrl_c) = self;
+        tokio::select! {
+            _ = ctrl_break.recv() => {}
+            _ = close.recv() => {}
+            Some(()) = async { ctrl_c.as_mut()?.recv().await } => {}
+        }
+    }
+}
+
+/// Where a worker finds a library that the host holds open.
+pub fn library_path(file: &File) -> io::Result<PathBuf> {
+    let mut path = vec![0; 1 << 15];
+    // SAFETY: the handle is open, and the buffer is as long as it is said to be.
+    let length = unsafe {
+        GetFinalPathNameByHandleW(
+            file.as_raw_handle(),
+            path.as_mut_ptr(),
+            path.len() as u32,
+            0,
+        )
+    };
+    let path = path.get(..length as usize).filter(|path| !path.is_empty());
+    Ok(OsString::from_wide(path.ok_or_else(io::Error::last_os_error)?).into())
+}

@@ -1,0 +1,86 @@
+//! Checks a JWT as an OAuth resource server does.
+
+mod keys;
+mod signatures;
+
+use jsonwebtoken::{AlgorithmFamily, Validation, errors::ErrorKind};
+pub use keys::Keys;
+use serde_json::{Map, Value};
+use zmcp_config::JwtConfig;
+use zmcp_pipeline::Identity;
+use zmcp_protocol::schema::walk::one_or_many;
+
+use super::{Denial, LEEWAY_SECONDS};
+
+pub async fn verify(token: &str, config: &JwtConfig, keys: &Keys) -> Result<Identity, Denial> {
+    let header = jsonwebtoken::decode_header(token)
+        .map_err(|_| Denial::Invalid("the token is not known, and is not a signed JWT"))?;
+    // Anyone could sign with a public key as the shared secret.
+    if header.alg.family() == AlgorithmFamily::Hmac {
+        return Err(Denial::Invalid("the token's algorithm is not accepted"));
+    }
+    signatures::install();
+    let mut validation = Validation::new(header.alg);
+    validation.set_issuer(&[&config.issuer]);
+    validation.set_audience(&[&config.audience]);
+    validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+    (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
+    let mut reason = UNSIGNED;
+    // A second look, at fresh keys, in case they have been rotated.
+    for must_be_fresh in [false, true] {
+        for key in keys
+            .get(&config.jwks_url, must_be_fresh)
+            .await
+            .ok_or(Denial::NoKeys)?
+            .iter()
+            .filter(|key| key.fits(&header))
+        {
+            match jsonwebtoken::decode(token, &key.decoding, &validation) {
+                Ok(verified) => return identity(verified.claims, config),
+                Err(error) if reason == UNSIGNED => reason = describe(error.kind()),
+                Err(_) => {}
+            }
+        }
+        if reason != UNSIGNED {
+            break;
+        }
+    }
+    Err(Denial::Invalid(reason))
+}
+
+const UNSIGNED: &str = "the token is not signed with a key of the issuer";
+
+fn describe(error: &ErrorKind) -> &'static str {
+    match error {
+        ErrorKind::ExpiredSignature => "the token has expired",
+        ErrorKind::ImmatureSignature => "the token is not valid yet",
+        ErrorKind::InvalidIssuer => "the token is of another issuer",
+        ErrorKind::InvalidAudience => "the token is for another audience",
+        ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
+            "the token lacks a valid exp, iss or aud"
+        }
+        _ => UNSIGNED,
+    }
+}
+
+fn identity(claims: Map<String, Value>, config: &JwtConfig) -> Result<Identity, Denial> {
+    let name = |claim: &String| match claims.get(claim)? {
+        Value::String(text) if !text.trim().is_empty() => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    };
+    let id = name(&config.id_claim).ok_or(Denial::Invalid("the token names no subject"))?;
+    let mut identity = Identity::new(id, config.tenant_claim.as_ref().and_then(name));
+    // Issuers differ in the claim's name, and in whether it is a list.
+    let scopes = ["scope", "scp"]
+        .into_iter()
+        .filter_map(|claim| claims.get(claim));
+    identity.scopes = scopes
+        .flat_map(one_or_many)
+        .filter_map(Value::as_str)
+        .flat_map(str::split_whitespace)
+        .map(str::to_owned)
+        .collect();
+    identity.claims = claims;
+    Ok(identity)
+}

@@ -1,0 +1,279 @@
+//! Turns an answer into an HTTP response: plain JSON, unless there is something to stream.
+
+use std::{convert::Infallible, pin::Pin};
+
+use axum::{
+    body::{Body, Bytes},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{
+        IntoResponse, Response, Sse,
+        sse::{Event, KeepAlive},
+    },
+};
+use futures_util::{FutureExt, Stream, StreamExt, future::maybe_done, stream};
+use tokio_util::task::AbortOnDropHandle;
+use zmcp_common::limits::Buffered;
+use zmcp_pipeline::{Caller, Reply};
+use zmcp_protocol::{CallError, ErrorKind, Incoming, Rejection, RequestId, Revision};
+
+use super::headers::media_types;
+use crate::{
+    Server,
+    outbox::{Answer, Drain, Outbox},
+};
+
+/// What a client's `Accept` header allows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Accepts {
+    Json,
+    /// It named neither, so it gets a stream only where nothing else would do.
+    Anything,
+    Both,
+    Stream,
+}
+
+/// A request that is turned away before the server sees it.
+pub struct Refusal {
+    status: StatusCode,
+    id: Option<RequestId>,
+    error: CallError,
+}
+
+impl Accepts {
+    pub fn of(headers: &HeaderMap) -> Self {
+        let has = |wanted: &str| {
+            media_types(headers, header::ACCEPT).any(|kind| kind.eq_ignore_ascii_case(wanted))
+        };
+        let has_wildcard = has("*/*") || !headers.contains_key(header::ACCEPT);
+        match (has("text/event-stream"), has_wildcard) {
+            (true, _) if has_wildcard || has("application/json") => Self::Both,
+            (true, _) => Self::Stream,
+            (false, true) => Self::Anything,
+            (false, false) => Self::Json,
+        }
+    }
+
+    pub fn require_stream(self) -> Result<(), Refusal> {
+        let refusal = || {
+            Refusal::new(
+                StatusCode::NOT_ACCEPTABLE,
+                "The answer is a stream, so Accept must allow text/event-stream",
+            )
+        };
+        if self == Self::Json {
+            Err(refusal())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// There is no drain where nothing can be streamed.
+    pub fn outbox(self, server: &Server, caller: &Caller) -> (Outbox, Option<Drain>) {
+        let (outbox, drain) = Outbox::new(&server.pipeline.buffers, caller.holder());
+        match self {
+            Self::Json => (outbox.without_reports(), None),
+            Self::Anything => (outbox.without_reports(), Some(drain)),
+            Self::Both | Self::Stream => (outbox, Some(drain)),
+        }
+    }
+}
+
+/// Dropping the future or the response drops the answer.
+pub async fn answer(
+    server: &Server,
+    mut answer: Answer,
+    drain: Option<Drain>,
+    accepts: Accepts,
+    is_stateless: bool,
+) -> Response {
+    let Some(mut drain) = drain else {
+        return plain(answer.await, is_stateless);
+    };
+    let first = tokio::select! {
+        biased;
+        Some(message) = drain.next() => {
+            // A stream is not polled while its client is not reading, and the call's deadline must run on.
+            answer = AbortOnDropHandle::new(tokio::spawn(answer)).map(|joined| joined.ok().flatten()).boxed();
+            Some(message)
+        }
+        reply = &mut answer => {
+            let is_fine = reply.as_ref().is_some_and(|reply| status_of(reply.error.as_ref(), is_stateless).is_success());
+            if drain.is_empty() && !(accepts == Accepts::Stream && is_fine) {
+                return plain(reply, is_stateless);
+            }
+            answer = std::future::ready(reply).boxed();
+            None
+        }
+    };
+    events(
+        server,
+        stream::iter(first)
+            .chain(messages(drain, answer))
+            .flat_map(message),
+    )
+}
+
+/// What is put in the outbox while `work` runs, and then its reply.
+pub fn messages(drain: Drain, work: Answer) -> impl Stream<Item = Buffered> {
+    stream::unfold(Some((drain, maybe_done(work))), async |state| {
+        let (mut drain, mut work) = state?;
+        // The outbox ends once the work has let go of it, so the reply comes last.
+        match tokio::select! { message = drain.next() => message, () = &mut work => drain.next().await }
+        {
+            Some(message) => Some((message, Some((drain, work)))),
+            None => {
+                (&mut work).await;
+                Some((Pin::new(&mut work).take_output()??.json, None))
+            }
+        }
+    })
+}
+
+/// One event. Its memory stays counted until the connection asks for the next, having written it.
+pub fn message(mut json: Buffered) -> impl Stream<Item = Event> {
+    let event = Event::default()
+        .event("message")
+        .data(std::mem::take(&mut json.text));
+    stream::iter([event]).map(move |event| {
+        let _counted = &json;
+        event
+    })
+}
+
+pub fn events(server: &Server, events: impl Stream<Item = Event> + Send + 'static) -> Response {
+    let keep_alive = KeepAlive::new().interval(server.catalog().config.server.keep_alive.0);
+    // nginx would otherwise hold events back.
+    (
+        [("x-accel-buffering", "no")],
+        Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(keep_alive),
+    )
+        .into_response()
+}
+
+fn plain(reply: Option<Reply>, is_stateless: bool) -> Response {
+    match reply {
+        Some(Reply { json: body, error }) => with_advice(
+            json(status_of(error.as_ref(), is_stateless), body),
+            error.as_ref(),
+        ),
+        None => StatusCode::ACCEPTED.into_response(),
+    }
+}
+
+pub fn json(status: StatusCode, body: Buffered) -> Response {
+    (
+        status,
+        [(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("application/json"),
+        )],
+        // hyper drops the bytes once it has written them, which frees their place in the buffers.
+        Body::from(Bytes::from_owner(body)),
+    )
+        .into_response()
+}
+
+/// Adds the header that tells a client how to do better.
+fn with_advice(mut response: Response, error: Option<&ErrorKind>) -> Response {
+    let challenge =
+        |parameters: String| Some((header::WWW_AUTHENTICATE, format!("Bearer {parameters}")));
+    let advice = error.and_then(|kind| match kind {
+        ErrorKind::Busy => Some((header::RETRY_AFTER, "1".to_owned())),
+        ErrorKind::RateLimited {
+            retry_after_seconds,
+        } => Some((header::RETRY_AFTER, retry_after_seconds.to_string())),
+        ErrorKind::Unauthorized => challenge("error=\"invalid_token\"".to_owned()),
+        ErrorKind::InsufficientScope(scopes) => challenge(format!(
+            "error=\"insufficient_scope\", scope=\"{}\"",
+            scopes.join(" ")
+        )),
+        _ => None,
+    });
+    if let Some((name, Ok(value))) =
+        advice.map(|(name, value)| (name, HeaderValue::try_from(value)))
+    {
+        response.headers_mut().insert(name, value);
+    }
+    response
+}
+
+fn status_of(error: Option<&ErrorKind>, is_stateless: bool) -> StatusCode {
+    match error {
+        Some(ErrorKind::Busy) => StatusCode::SERVICE_UNAVAILABLE,
+        Some(ErrorKind::RateLimited { .. }) => StatusCode::TOO_MANY_REQUESTS,
+        Some(ErrorKind::Unauthorized) => StatusCode::UNAUTHORIZED,
+        Some(ErrorKind::InsufficientScope(_)) => StatusCode::FORBIDDEN,
+        // To an older client, 404 would mean that its session is gone.
+        Some(ErrorKind::MethodNotFound) if is_stateless => StatusCode::NOT_FOUND,
+        Some(ErrorKind::MissingCapability(_)) if is_stateless => StatusCode::BAD_REQUEST,
+        Some(
+            ErrorKind::ParseError
+            | ErrorKind::InvalidRequest
+            | ErrorKind::InvalidMeta
+            | ErrorKind::HeaderMismatch
+            | ErrorKind::UnsupportedRevision(_),
+        ) => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            id: None,
+            error: CallError::invalid_request(message),
+        }
+    }
+
+    /// Gives it the id of the request that it answers, and audits it.
+    pub async fn of(self, incoming: &Incoming, caller: &Caller, server: &Server) -> Self {
+        for request in incoming
+            .requests()
+            .filter(|request| request.method == "tools/call")
+        {
+            let name = request.params.text("name").unwrap_or_default();
+            server
+                .pipeline
+                .record_refusal(caller, &name, &self.error)
+                .await;
+        }
+        Self {
+            id: incoming.id(),
+            ..self
+        }
+    }
+}
+
+impl From<CallError> for Refusal {
+    fn from(error: CallError) -> Self {
+        let status = match error.kind {
+            ErrorKind::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self {
+            status,
+            id: None,
+            error,
+        }
+    }
+}
+
+impl From<Rejection> for Refusal {
+    fn from(Rejection { id, error }: Rejection) -> Self {
+        Self { id, ..error.into() }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        with_advice(
+            json(
+                self.status,
+                Reply::error(self.id.as_ref(), &self.error, Revision::LATEST).json,
+            ),
+            Some(&self.error.kind),
+        )
+    }
+}

@@ -1,0 +1,30 @@
+//! The MCP server: its methods in every revision, the stdio and HTTP transports, and authentication.
+//! It reaches backends only through the pipeline, and does not know which kinds exist.
+
+// A module imports only from the groups below it. First come the transports.
+pub mod http;
+pub mod stdio;
+
+mod auth;
+mod methods;
+
+mod batch;
+mod lifecycle;
+mod lists;
+mod subscriptions;
+
+mod exchange;
+
+mod reports;
+mod rounds;
+
+mod server;
+mod session;
+
+mod listener;
+mod questions;
+
+mod outbox;
+mod seal;
+
+pub use server::Server;

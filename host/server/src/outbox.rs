@@ -1,0 +1,148 @@
+//! The queue of messages on their way to one client.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::{Notify, mpsc};
+use zmcp_common::limits::{Buffered, Buffers, Holder};
+use zmcp_pipeline::Reply;
+
+/// Past this many bytes the client is behind, and no more work is started for it.
+const CAPACITY: usize = 4 << 20;
+
+/// The reply to a message, or `None` if it gets none. Dropping the future cancels the work.
+pub type Answer = BoxFuture<'static, Option<Reply>>;
+
+/// The sending end. A reply that is owed always fits; the bound comes from waiting for
+/// [`Outbox::room`] before taking on work.
+#[derive(Clone)]
+pub struct Outbox {
+    takes_reports: bool,
+    messages: mpsc::UnboundedSender<Buffered>,
+    level: Arc<Level>,
+}
+
+/// The transport's end.
+pub struct Drain {
+    messages: mpsc::UnboundedReceiver<Buffered>,
+    level: Arc<Level>,
+}
+
+struct Level {
+    buffers: Arc<Buffers>,
+    holder: Holder,
+    bytes: AtomicUsize,
+    fell: Notify,
+}
+
+impl Outbox {
+    pub fn new(buffers: &Arc<Buffers>, holder: Holder) -> (Self, Drain) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let level = Arc::new(Level {
+            buffers: buffers.clone(),
+            holder,
+            bytes: AtomicUsize::new(0),
+            fell: Notify::new(),
+        });
+        (
+            Self {
+                takes_reports: true,
+                messages: sender,
+                level: level.clone(),
+            },
+            Drain {
+                messages: receiver,
+                level,
+            },
+        )
+    }
+
+    /// Does nothing where the client has gone.
+    pub fn push(&self, message: String) {
+        self.push_buffered(self.level.buffers.hold(&self.level.holder, message));
+    }
+
+    pub fn push_buffered(&self, message: Buffered) {
+        self.level.bytes.fetch_add(message.text.len(), SeqCst);
+        let _ = self.messages.send(message);
+    }
+
+    /// Runs `answer` in the background, and pushes its reply.
+    pub fn push_when_ready(&self, answer: Answer) {
+        let outbox = self.clone();
+        tokio::spawn(async move {
+            if let Some(reply) = answer.await {
+                outbox.push_buffered(reply.json);
+            }
+        });
+    }
+
+    /// For a client that would rather have its reply alone.
+    pub fn without_reports(self) -> Self {
+        Self {
+            takes_reports: false,
+            ..self
+        }
+    }
+
+    /// For a message that may be left out: it is dropped where the client is behind.
+    pub fn offer(&self, report: String) {
+        if self.takes_reports
+            && self.has_room()
+            && let Some(report) = self.level.buffers.try_hold(&self.level.holder, report)
+        {
+            self.push_buffered(report);
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.messages.is_closed()
+    }
+
+    pub async fn closed(&self) {
+        self.messages.closed().await;
+    }
+
+    /// The bytes that the client has yet to take.
+    pub fn backlog(&self) -> usize {
+        self.level.bytes.load(SeqCst)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.backlog() < CAPACITY || self.is_closed()
+    }
+
+    pub async fn room(&self) {
+        while !self.has_room() {
+            let fell = self.level.fell.notified();
+            if !self.has_room() {
+                fell.await;
+            }
+        }
+    }
+}
+
+impl Drain {
+    /// `None` once every [`Outbox`] is gone and the queue is empty.
+    pub async fn next(&mut self) -> Option<Buffered> {
+        let message = self.messages.recv().await?;
+        if self.level.bytes.fetch_sub(message.text.len(), SeqCst) >= CAPACITY {
+            self.level.fell.notify_waiters();
+        }
+        Some(message)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+}
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        self.messages.close();
+        self.level.fell.notify_waiters();
+    }
+}

@@ -1,0 +1,138 @@
+//! The state that all requests share, and their admission under the limits.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use zmcp_common::limits::{Lease, Pool};
+use zmcp_config::{AuthConfig, Limits};
+use zmcp_pipeline::{Caller, Catalog, Pipeline, catalog::Lists};
+use zmcp_protocol::{CallError, ErrorKind, Incoming, Request};
+
+use crate::{listener::Listeners, seal::Sealer};
+
+pub struct Server {
+    pub pipeline: Arc<Pipeline>,
+    /// The limits as they were at start-up. A snapshot has those that can change since.
+    pub limits: Limits,
+    /// Cancelled once the server is to take no more requests.
+    pub closing: CancellationToken,
+    /// The latest snapshot's `[auth]`, for requests that must end when it changes.
+    pub(crate) auth: watch::Sender<Arc<AuthConfig>>,
+    pub(crate) sealer: Sealer,
+    pub(crate) calls: Arc<Pool>,
+    streams: Arc<Pool>,
+    pub(crate) listeners: Listeners,
+    pub(crate) exchanges: TaskTracker,
+}
+
+/// Room for the requests of one message or batch, under `limits.calls_in_flight` and
+/// `limits.buffered_size`.
+pub(crate) struct Admission {
+    pub calls: Lease,
+    pub memory: Lease,
+}
+
+impl Server {
+    pub fn new(pipeline: Arc<Pipeline>) -> Arc<Self> {
+        let config = pipeline.catalog().config.clone();
+        Arc::new(Self {
+            pipeline,
+            limits: config.limits,
+            closing: CancellationToken::new(),
+            auth: watch::Sender::new(Arc::new(config.auth.clone())),
+            sealer: Sealer::new(config.server.signing_key.as_ref()),
+            calls: Pool::new(config.limits.calls_in_flight.get()),
+            streams: Pool::new(config.limits.open_streams.get()),
+            listeners: Listeners::default(),
+            exchanges: TaskTracker::new(),
+        })
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.pipeline.catalog()
+    }
+
+    /// Serves a new snapshot, and tells the clients which lists have changed.
+    pub fn replace_catalog(&self, catalog: Catalog) {
+        if **self.auth.borrow() != catalog.config.auth {
+            self.auth
+                .send_replace(Arc::new(catalog.config.auth.clone()));
+        }
+        self.announce(self.pipeline.replace_catalog(catalog), &[]);
+    }
+
+    /// Notifies each client that has asked to hear of these changes.
+    pub fn announce(&self, lists: Lists, updated_uris: &[String]) {
+        if lists != Lists::default() || !updated_uris.is_empty() {
+            self.listeners.tell(lists, updated_uris);
+        }
+    }
+
+    /// Returns once no request is being answered. Use it after `closing` is cancelled.
+    pub async fn finished(&self) {
+        self.exchanges.close();
+        self.exchanges.wait().await;
+    }
+
+    pub(crate) async fn admit(&self, incoming: &Incoming, caller: &Caller) -> Admission {
+        let holder = caller.holder();
+        Admission {
+            memory: self
+                .pipeline
+                .buffers
+                .reserve_request(&holder, incoming.memory())
+                .await,
+            calls: self.calls.take(&holder, incoming.requests().count()).await,
+        }
+    }
+
+    /// `reserved` is the memory that was set aside for reading the message, if any.
+    pub(crate) fn try_admit(
+        &self,
+        incoming: &Incoming,
+        caller: &Caller,
+        reserved: Option<Lease>,
+    ) -> Result<Admission, CallError> {
+        let (holder, buffers) = (caller.holder(), &self.pipeline.buffers);
+        let calls = self.calls.try_take(&holder, incoming.requests().count());
+        let memory = match reserved {
+            Some(reserved) => buffers.try_resize_request(reserved, incoming.memory()),
+            None => buffers.try_reserve_request(&holder, incoming.memory()),
+        };
+        Ok(Admission {
+            calls: calls.ok_or_else(|| {
+                busy(
+                    self.limits.calls_in_flight.reached("calls_in_flight"),
+                    caller,
+                )
+            })?,
+            memory: memory.ok_or_else(|| ErrorKind::Busy.refused(buffers.exhausted()))?,
+        })
+    }
+
+    /// Room for something that may stay open for hours, and so must not count as a call.
+    pub(crate) fn open_stream(&self, caller: &Caller) -> Result<Lease, CallError> {
+        let stream = self.streams.try_take(&caller.holder(), 1);
+        stream.ok_or_else(|| busy(self.limits.open_streams.reached("open_streams"), caller))
+    }
+}
+
+impl Admission {
+    /// Takes one request's part out of a batch's admission.
+    pub fn split(&mut self, request: &Request) -> Self {
+        Self {
+            calls: self.calls.split(1),
+            memory: self.memory.split(request.memory),
+        }
+    }
+}
+
+fn busy(limit_reached: String, caller: &Caller) -> CallError {
+    ErrorKind::Busy.refused(match caller {
+        Caller::Authenticated(_) => {
+            format!("{limit_reached} Or you are at your share of it, which is at most half.")
+        }
+        _ => limit_reached,
+    })
+}

@@ -1,0 +1,160 @@
+//! What the server remembers about one client. For a stateless request over HTTP, it lasts as
+//! long as that request.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use futures_util::{
+    FutureExt,
+    future::{AbortHandle, Abortable},
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+use zmcp_pipeline::Reply;
+use zmcp_plugin_api::{Capabilities, LogLevel};
+use zmcp_protocol::{Notification, Rejection, RequestId, Revision};
+
+use crate::{
+    listener::{Listener, Listeners},
+    questions::Questions,
+};
+
+pub struct Session {
+    handshake: Mutex<Option<Handshake>>,
+    pub log_level: Mutex<LogLevel>,
+    in_flight: Mutex<Requests>,
+    pub questions: Questions,
+    listener: OnceLock<Arc<Listener>>,
+    closed: CancellationToken,
+}
+
+/// By a number of the server's own, since a client may use one id for several.
+#[derive(Default)]
+struct Requests {
+    last_number: u64,
+    running: HashMap<u64, (RequestId, AbortHandle)>,
+}
+
+/// What `initialize` agreed on.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Handshake {
+    pub revision: Revision,
+    pub capabilities: Arc<Capabilities>,
+}
+
+impl Session {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            handshake: Mutex::default(),
+            log_level: Mutex::new(LogLevel::Info),
+            in_flight: Mutex::default(),
+            questions: Questions::default(),
+            listener: OnceLock::new(),
+            closed: CancellationToken::new(),
+        })
+    }
+
+    pub fn handshake(&self) -> Option<Handshake> {
+        self.handshake.lock().clone()
+    }
+
+    pub fn revision(&self) -> Option<Revision> {
+        self.handshake
+            .lock()
+            .as_ref()
+            .map(|handshake| handshake.revision)
+    }
+
+    /// A client with a handshake hears of every change to a list without asking.
+    pub fn agree_on(&self, handshake: Handshake, listeners: &Listeners) {
+        *self.handshake.lock() = Some(handshake);
+        self.listener(listeners).follow_all_lists();
+    }
+
+    pub fn listener(&self, listeners: &Listeners) -> &Arc<Listener> {
+        self.listener.get_or_init(|| listeners.add())
+    }
+
+    /// The client will send no more. Its calls run on, but nothing waits for it any longer.
+    pub fn close(&self) {
+        self.closed.cancel();
+    }
+
+    /// The client is gone, so its calls are cancelled too.
+    pub fn end(&self) {
+        self.cancel(|_| true);
+        self.close();
+    }
+
+    /// Runs `work` until it is done, or until this session or the server closes.
+    pub async fn while_open<T>(
+        &self,
+        server_closing: &CancellationToken,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        self.closed
+            .run_until_cancelled(server_closing.run_until_cancelled(work))
+            .await
+            .flatten()
+    }
+
+    pub fn requests_in_flight(&self) -> usize {
+        self.in_flight.lock().running.len()
+    }
+
+    pub fn refuse(&self, rejection: &Rejection) -> Reply {
+        Reply::error(
+            rejection.id.as_ref(),
+            &rejection.error,
+            self.revision().unwrap_or(Revision::LATEST),
+        )
+    }
+
+    /// A notification gets no reply, so one that is unknown or malformed is passed over.
+    pub fn take_notification(&self, notification: &Notification) {
+        if let Some(cancelled) = notification.cancelled_request() {
+            self.cancel(|id| *id == cancelled);
+        }
+    }
+
+    fn cancel(&self, is_meant: impl Fn(&RequestId) -> bool) {
+        let requests = self.in_flight.lock();
+        let meant = requests.running.values().filter(|(id, _)| is_meant(id));
+        meant.for_each(|(_, handle)| handle.abort());
+    }
+
+    /// Runs `work` unless the client cancels `id` first, which it can from this call on.
+    pub fn cancellable<F: Future>(
+        self: &Arc<Self>,
+        id: RequestId,
+        work: F,
+    ) -> impl Future<Output = Option<F::Output>> + use<F> {
+        let (handle, registration) = AbortHandle::new_pair();
+        let mut requests = self.in_flight.lock();
+        requests.last_number += 1;
+        let entry = InFlight {
+            session: self.clone(),
+            number: requests.last_number,
+        };
+        requests.running.insert(entry.number, (id, handle));
+        // Not an `async` block, which would hold `work` twice.
+        Abortable::new(work, registration).map(move |done| {
+            drop(entry);
+            done.ok()
+        })
+    }
+}
+
+struct InFlight {
+    session: Arc<Session>,
+    number: u64,
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.session.in_flight.lock().running.remove(&self.number);
+    }
+}

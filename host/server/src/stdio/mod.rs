@@ -1,0 +1,175 @@
+//! The stdio transport: one JSON-RPC message a line.
+
+mod waiting;
+
+use std::{io, pin::pin, sync::Arc, thread};
+
+use futures_util::{FutureExt, StreamExt, stream};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter},
+    sync::oneshot,
+};
+use zmcp_common::{
+    limits::Holder,
+    lines::{Line, Lines},
+    os,
+};
+use zmcp_pipeline::Caller;
+use zmcp_protocol::{ErrorKind, Incoming, Message, Rejection};
+
+use self::waiting::Waiting;
+use crate::{
+    Server,
+    outbox::{Drain, Outbox},
+    session::Session,
+};
+
+const BUFFER_SIZE: usize = 64 << 10;
+/// Workers can start on these while the next are parsed.
+const LINES_A_TURN: u32 = 16;
+
+/// Returns once stdin or the server has closed and every request is answered, or as soon as the
+/// client is gone.
+pub async fn serve(server: &Arc<Server>) -> io::Result<()> {
+    let mut streams = os::ServerStreams::default();
+    let (stdin, stdout) = (streams.input()?, streams.output()?);
+    let (session, (outbox, drain)) = (
+        Session::new(),
+        Outbox::new(&server.pipeline.buffers, Holder(None)),
+    );
+    let notifying = server.notify(&session, outbox.clone()).map(Ok);
+    let reading = async {
+        let mut waiting = Waiting::new(server.limits.buffered_size);
+        let read = server
+            .closing
+            .run_until_cancelled(read(stdin, server, &session, &outbox, &mut waiting))
+            .await;
+        refuse_all(waiting, &session, outbox);
+        session.close();
+        read.unwrap_or(Ok(()))
+    };
+    let served = tokio::select! {
+        served = async { tokio::try_join!(reading, notifying, write(stdout, drain)) } => served.map(drop),
+        Ok(()) = client_gone() => Ok(()),
+    };
+    match served {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+            ) =>
+        {
+            Ok(())
+        }
+        served => served,
+    }
+}
+
+async fn read(
+    stdin: impl AsyncRead + Unpin,
+    server: &Arc<Server>,
+    session: &Arc<Session>,
+    outbox: &Outbox,
+    waiting: &mut Waiting,
+) -> io::Result<()> {
+    let limit = server.limits.message_size;
+    let lines = Lines::new(BufReader::with_capacity(BUFFER_SIZE, stdin), limit.bytes());
+    // As a stream, a line that is half read survives the `select!` below.
+    let lines = stream::try_unfold((lines, 0), |(mut lines, mut unyielded)| async move {
+        unyielded = if lines.has_more() { unyielded + 1 } else { 0 };
+        if unyielded == LINES_A_TURN {
+            unyielded = 0;
+            tokio::task::yield_now().await;
+        }
+        io::Result::Ok(lines.next().await?.map(|line| (line, (lines, unyielded))))
+    });
+    let mut lines = pin!(lines.fuse());
+    let caller = || Caller::Local(server.auth.borrow().local.clone());
+    let accept = |incoming, admission| {
+        outbox.push_when_ready(server.accept(session, &caller(), incoming, outbox, admission));
+    };
+    loop {
+        let admitted = async {
+            let first = waiting.first()?;
+            outbox.room().await;
+            Some(server.admit(first, &caller()).await)
+        };
+        let line = tokio::select! {
+            biased;
+            Some(admission) = admitted => {
+                accept(waiting.pop().expect("the first was admitted"), admission);
+                continue;
+            }
+            Some(line) = lines.next(), if waiting.has_room() => line?,
+            else => return Ok(()),
+        };
+        let (incoming, length) = match line {
+            Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
+            Line::Whole(bytes) => (server.parse(&bytes), bytes.len()),
+            Line::TooLong { head, tail } => (Incoming::too_large(&head, &tail, limit), 0),
+        };
+        if waiting.is_empty()
+            && outbox.has_room()
+            && let Ok(admission) = server.try_admit(&incoming, &caller(), None)
+        {
+            accept(incoming, admission);
+            continue;
+        }
+        let mut needs_reply = false;
+        for message in incoming.messages() {
+            match message {
+                Message::Notification(notification) => {
+                    if let Some(id) = notification.cancelled_request() {
+                        waiting.cancel(id);
+                    }
+                }
+                Message::Response(_) => {}
+                Message::Request(_) | Message::Invalid(_) => needs_reply = true,
+            }
+        }
+        // A revision without batches answers any batch with an error.
+        if needs_reply || matches!(incoming, Incoming::Batch(_)) && !outbox.has_room() {
+            waiting.push(incoming, length);
+        } else {
+            let admission = server.admit(&incoming, &caller()).await;
+            accept(incoming, admission);
+        }
+    }
+}
+
+/// For the requests that are still waiting when the server is told to stop.
+fn refuse_all(mut waiting: Waiting, session: &Session, outbox: Outbox) {
+    while let Some(incoming) = waiting.pop() {
+        for request in incoming.requests() {
+            let error =
+                ErrorKind::Busy.refused("The server is stopping, so the request did not run.");
+            outbox.push_buffered(
+                session
+                    .refuse(&Rejection {
+                        id: Some(request.id.clone()),
+                        error,
+                    })
+                    .json,
+            );
+        }
+    }
+}
+
+async fn write(stdout: impl AsyncWrite + Unpin, mut drain: Drain) -> io::Result<()> {
+    let mut stdout = BufWriter::with_capacity(BUFFER_SIZE, stdout);
+    while let Some(message) = drain.next().await {
+        stdout.write_all(message.as_ref()).await?;
+        stdout.write_all(b"\n").await?;
+        if drain.is_empty() {
+            stdout.flush().await?;
+        }
+    }
+    Ok(())
+}
+
+/// A closed stdin alone does not tell a killed client from one that is waiting for its answers.
+fn client_gone() -> oneshot::Receiver<()> {
+    let (gone, receiver) = oneshot::channel();
+    thread::spawn(move || os::wait_until_stdout_is_abandoned().map(|()| gone.send(())));
+    receiver
+}

@@ -1,0 +1,84 @@
+//! Follows the resource folders.
+
+use std::sync::Arc;
+
+use futures_util::{FutureExt, future::BoxFuture};
+use zmcp_backends::resource_files::{self, ResourceFiles};
+use zmcp_common::os;
+use zmcp_config::Config;
+use zmcp_pipeline::catalog::Lists;
+use zmcp_plugin_api::files;
+
+use crate::app::{
+    live::{Live, ProblemLog},
+    watch::{Changes, Watch},
+};
+
+pub struct Resources {
+    pub backend: Arc<ResourceFiles>,
+    watch: Watch,
+    first_scan: BoxFuture<'static, resource_files::Changes>,
+    log: ProblemLog,
+}
+
+impl Resources {
+    /// Starts the first scan, and does not wait for it.
+    pub fn start(watch: Watch, config: Arc<Config>, log: ProblemLog) -> Self {
+        let backend = Arc::<ResourceFiles>::default();
+        Self {
+            first_scan: scan(&watch, &backend, config).boxed(),
+            backend,
+            watch,
+            log,
+        }
+    }
+
+    pub async fn follow(mut self, live: Arc<Live>) {
+        self.first_scan.await;
+        loop {
+            self.log.update(&self.backend.index().problems);
+            let updated = match self.watch.changed().await {
+                Changes::Entries(paths) => {
+                    let (backend, config) = (self.backend.clone(), live.config());
+                    os::blocking(move || backend.update(paths.iter(), &config)).await
+                }
+                Changes::Unknown => None,
+            };
+            let changes = match updated {
+                Some(changes) => changes,
+                None => scan(&self.watch, &self.backend, live.config()).await,
+            };
+            let lists = Lists {
+                resources: changes.is_list_changed,
+                ..Lists::default()
+            };
+            live.server.announce(lists, &changes.updated_uris);
+        }
+    }
+}
+
+/// Whether an edit of the config needs a new scan.
+pub fn is_affected(earlier: &Config, edited: &Config) -> bool {
+    earlier.folders.resources != edited.folders.resources
+        || earlier.audit_file != edited.audit_file
+        // A folder that is mounted again causes no event.
+        || earlier.awaits_folder
+}
+
+/// Starts at once, whether or not the future is awaited.
+fn scan(
+    watch: &Watch,
+    backend: &Arc<ResourceFiles>,
+    config: Arc<Config>,
+) -> impl Future<Output = resource_files::Changes> + use<> {
+    let backend = backend.clone();
+    watch.scan(move |watch| {
+        for folder in &config.folders.resources {
+            watch.place(folder);
+            for ignore_file in files::enclosing_ignore_files(&os::real_path(folder)) {
+                watch.place(&ignore_file);
+            }
+        }
+        backend.scan(&config, &|folder| watch.folder(folder))
+    })
+}
