@@ -184,12 +184,9 @@ impl Writer {
 
     pub fn add(&mut self, path: &str, stamp: Stamp, text: Result<Text, String>) -> Result<()> {
         self.remove(path);
-        let (sections, problem) = match text {
-            Ok(Text { sections, damage }) => (
-                sections,
-                damage.map(|damage| format!("only partly read, as {}", budget::line(&damage, 60))),
-            ),
-            Err(reason) => (Vec::new(), Some(reason)),
+        let (problem, sections) = match text {
+            Ok(text) => (text.damage_notice(), text.sections),
+            Err(reason) => (Some(reason), Vec::new()),
         };
         let name = Path::new(path).file_stem().and_then(|stem| stem.to_str());
         for section in &sections {

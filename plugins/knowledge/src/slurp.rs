@@ -9,7 +9,7 @@ use zmcp_plugin_api::{Context, json};
 use crate::{
     Config, budget,
     documents::{Documents, Stamp, digest},
-    extract::{self, EXTENSIONS, Place, Text},
+    extract::{self, EXTENSIONS, Place},
 };
 
 /// For the line with the cursor.
@@ -133,8 +133,8 @@ fn text_of(path: &str, stamp: Stamp, config: &Config, context: &Context) -> Arc<
     {
         return text.clone();
     }
-    let Text { sections, damage } = match extract::read(path, stamp, config, context) {
-        Ok(text) => text,
+    let (notice, sections) = match extract::read(path, stamp, config, context) {
+        Ok(text) => (text.damage_notice(), text.sections),
         Err(reason) => return format!("[Skipped: {reason}]").into(),
     };
     let mut text = String::new();
@@ -147,9 +147,10 @@ fn text_of(path: &str, stamp: Stamp, config: &Config, context: &Context) -> Arc<
         }
         text = text + section.text.trim_matches('\n').trim_end() + "\n\n";
     }
-    text.extend(
-        damage.map(|damage| format!("[Only partly read, as {}]", budget::line(&damage, 60))),
-    );
+    if let Some(mut notice) = notice {
+        notice[..1].make_ascii_uppercase();
+        text += &format!("[{notice}]");
+    }
     LAST.lock()
         .insert((path.to_owned(), stamp, text.trim_end().into()))
         .2

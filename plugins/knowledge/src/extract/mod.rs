@@ -127,6 +127,14 @@ fn parse(path: &Path) -> Result<Text> {
     Ok(text)
 }
 
+impl Text {
+    /// Returns the notice to show if part of the document could not be read.
+    pub fn damage_notice(&self) -> Option<String> {
+        let reason = budget::line(self.damage.as_ref()?, 60);
+        Some(format!("only partly read, as {reason}"))
+    }
+}
+
 impl Place {
     pub fn words(&self) -> Option<&str> {
         if let Self::Sheet(words) | Self::Heading(words) = self {
