@@ -53,6 +53,7 @@ pub struct Indexed {
 }
 
 /// The index as one commit left it.
+#[derive(Clone)]
 pub struct Snapshot {
     pub manifest: Manifest,
     searcher: Searcher,
@@ -153,16 +154,14 @@ impl Writer {
         let open = || {
             fs::create_dir_all(folder)?;
             let index = tantivy::Index::open_or_create(MmapDirectory::open(folder)?, schema())?;
-            Snapshot::open(folder, None)?;
+            // Opening a snapshot also checks that the index can be read.
+            let manifest = Arc::unwrap_or_clone(Snapshot::open(folder, None)?).manifest;
             STEMMED.iter().for_each(|&(name, language)| {
                 index
                     .tokenizers()
                     .register(name, Words::OfDocument.stemmed(language))
             });
-            anyhow::Ok((
-                manifest_of(&index)?,
-                index.writer_with_num_threads(1, WRITER_MEMORY)?,
-            ))
+            anyhow::Ok((manifest, index.writer_with_num_threads(1, WRITER_MEMORY)?))
         };
         let (manifest, writer) = open().or_else(|_| {
             fs::remove_dir_all(folder)?;
