@@ -1,7 +1,8 @@
-//! Runs `async` functions, where the `tokio` feature is on.
+//! Runs `async` functions, if the `tokio` feature is enabled.
 
-/// Blocks the call's thread on `future`. One runtime lasts as long as the plugin, so connection
-/// pools and spawned tasks outlive a call. The future is dropped once the call is cancelled.
+/// Blocks the call's thread until `future` completes. All calls share one runtime that lives as
+/// long as the plugin, so connection pools and spawned tasks outlive a call. If the call is
+/// cancelled, the future is dropped.
 #[cfg(feature = "tokio")]
 pub fn block_on<F: Future>(future: F, context: &crate::Context) -> Result<F::Output, String> {
     use std::{pin::pin, sync::LazyLock, time::Duration};

@@ -1,4 +1,4 @@
-//! The blocks that a result is made of.
+//! The content blocks that make up a result: text, images, audio and resources.
 
 use crate::wire::{Block, Body, ResourceContents, base64};
 
@@ -7,12 +7,12 @@ use crate::wire::{Block, Body, ResourceContents, base64};
 pub struct Content(pub(crate) Block);
 
 impl Content {
-    /// Text for the model to read.
+    /// Creates a block of text for the model to read.
     pub fn text(text: impl Into<String>) -> Self {
         Self(Block::Text { text: text.into() })
     }
 
-    /// An image, from the bytes of its file and a type such as `image/png`.
+    /// Creates an image block from the bytes of an image file and a MIME type such as `image/png`.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
         Self(Block::Image {
             data: base64(bytes.as_ref()),
@@ -20,7 +20,7 @@ impl Content {
         })
     }
 
-    /// A sound, from the bytes of its file and a type such as `audio/wav`.
+    /// Creates an audio block from the bytes of an audio file and a MIME type such as `audio/wav`.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
         Self(Block::Audio {
             data: base64(bytes.as_ref()),
@@ -28,7 +28,7 @@ impl Content {
         })
     }
 
-    /// A text resource, embedded whole.
+    /// Creates a block that embeds the full contents of a text resource.
     pub fn text_resource(
         uri: impl Into<String>,
         mime_type: impl Into<String>,
@@ -37,7 +37,7 @@ impl Content {
         Self::resource(uri.into(), mime_type.into(), Body::Text(text.into()))
     }
 
-    /// A binary resource, embedded whole.
+    /// Creates a block that embeds the full contents of a binary resource.
     pub fn blob_resource(
         uri: impl Into<String>,
         mime_type: impl Into<String>,
@@ -50,7 +50,7 @@ impl Content {
         )
     }
 
-    /// A link to a resource, which the client may read later.
+    /// Creates a link to a resource, which the client may read later.
     pub fn link(uri: impl Into<String>, name: impl Into<String>) -> Self {
         Self(Block::ResourceLink {
             uri: uri.into(),

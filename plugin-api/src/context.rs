@@ -1,4 +1,4 @@
-//! What a running call can learn from the host, and tell it.
+//! Lets a running call query the host and send events to it.
 
 use std::{
     path::PathBuf,
@@ -14,17 +14,17 @@ use crate::{
     wire::{Caller, Capabilities, Event, HostRequest, Input, LogLevel},
 };
 
-/// The call that is running. A function gets it by taking a `&Context` parameter.
+/// A handle to the running call. A function receives it by declaring a `&Context` parameter.
 ///
-/// A clone may move to another thread, and may outlive the call. Progress and log messages are
-/// then dropped, while announcements still reach every client.
+/// A clone may move to another thread, and may outlive the call. After the call has ended, progress
+/// and log messages are dropped, but the `announce_*` methods still notify clients.
 #[derive(Clone)]
 pub struct Context {
     host: Host,
-    call: Arc<Call>,
+    call: Arc<CallState>,
 }
 
-struct Call {
+struct CallState {
     capabilities: Capabilities,
     caller: Option<Caller>,
     round: Mutex<Round>,
@@ -39,7 +39,7 @@ impl Context {
     ) -> Self {
         Self {
             host,
-            call: Arc::new(Call {
+            call: Arc::new(CallState {
                 capabilities,
                 caller,
                 round: Mutex::new(Round::new(input)),
@@ -47,12 +47,14 @@ impl Context {
         }
     }
 
-    /// Whether the client has stopped waiting, or the call's time is up. Check it in long loops.
+    /// Returns whether the client has stopped waiting or the call has timed out. Check this in long
+    /// loops.
     pub fn is_cancelled(&self) -> bool {
         self.request(&HostRequest::IsCancelled).unwrap_or(false)
     }
 
-    /// The table `[plugins.NAME.settings]` of `zmcp.toml`, which is empty where there is none.
+    /// Deserializes the table `[plugins.NAME.settings]` of `zmcp.toml`. A missing table is treated
+    /// as an empty one.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         serde_path_to_error::deserialize(self.request::<Value>(&HostRequest::Settings)?).map_err(
             |error| {
@@ -63,49 +65,51 @@ impl Context {
         )
     }
 
-    /// A folder of this plugin's own, which lasts between runs.
+    /// Returns this plugin's private data folder, which persists across restarts.
     pub fn data_dir(&self) -> PathBuf {
         self.request(&HostRequest::DataDir)
             .expect("every host gives a data folder")
     }
 
-    /// Who made this call. `None` where the server has no authentication for it.
+    /// Returns the authenticated caller, or `None` if the server has no authentication for this
+    /// call.
     pub fn caller(&self) -> Option<&Caller> {
         self.call.caller.as_ref()
     }
 
-    /// What the client that made this call can do.
+    /// Returns the capabilities of the client that made this call.
     pub fn client(&self) -> &Capabilities {
         &self.call.capabilities
     }
 
-    /// Says how far the call has come, where the client wants to know. `done` must grow from one
-    /// report to the next, and `message` may be empty.
+    /// Reports the call's progress, if the client asked for progress notifications. `done` must
+    /// increase from one report to the next, and `message` may be empty.
     pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
         let message = (!message.is_empty()).then(|| message.to_owned());
-        self.tell(Event::Progress {
+        self.send_event(Event::Progress {
             progress: done,
             total,
             message,
         });
     }
 
-    /// Sends a text or any JSON to the client's log, where it wants that level.
+    /// Sends a string or any JSON value to the client's log, if the client has enabled that level.
     pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
-        self.tell(Event::Log {
+        self.send_event(Event::Log {
             level,
             data: data.into(),
         });
     }
 
-    /// Has the lists in `plugin!` evaluated again, and tells clients of any difference.
+    /// Makes the host evaluate the lists in `plugin!` again, and notify clients if they have
+    /// changed.
     pub fn announce_lists_changed(&self) {
-        self.tell(Event::ListsChanged);
+        self.send_event(Event::ListsChanged);
     }
 
     /// Tells the clients that subscribed to one of this plugin's resources to read it again.
     pub fn announce_resource_updated(&self, uri: impl Into<String>) {
-        self.tell(Event::ResourceUpdated { uri: uri.into() });
+        self.send_event(Event::ResourceUpdated { uri: uri.into() });
     }
 
     pub(crate) fn round(&self) -> MutexGuard<'_, Round> {
@@ -115,7 +119,7 @@ impl Context {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn tell(&self, event: Event) {
+    fn send_event(&self, event: Event) {
         let _: serde_json::Result<()> = self.request(&HostRequest::Event { event });
     }
 

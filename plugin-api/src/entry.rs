@@ -7,15 +7,17 @@ use crate::{Completion, Context, Map, output::Outcome, schema, wire::Reply};
 
 type Function = dyn Fn(&RawValue, &Context) -> Outcome + Send + Sync;
 
-/// The arguments that have a completion function of their own, with it.
+/// Pairs of an argument's name and its completion function, for the arguments that have one.
 pub type Completers = &'static [(&'static str, fn(&Completion) -> Vec<String>)];
 
+/// One tool, prompt or resource: its spec, and the function that handles its requests.
 pub struct Entry {
-    /// What the host calls it by: its name, URI or URI template.
+    /// The name, URI or URI template by which the host refers to this entry.
     pub key: String,
     pub spec: Value,
     pub function: Box<Function>,
-    /// The schemas of the arguments that arrive as strings.
+    /// The schema of each argument of a prompt or a resource, used to complete enums. It is `null`
+    /// for a tool.
     properties: Value,
     completers: Completers,
 }
@@ -42,7 +44,7 @@ impl Heading {
 }
 
 impl Entry {
-    /// For a tool, whose arguments are JSON.
+    /// Creates the entry for a tool, whose arguments arrive as JSON values.
     pub fn with_json_arguments<A: DeserializeOwned>(
         spec: Value,
         function: impl Fn(A, &Context) -> Outcome + Send + Sync + 'static,
@@ -64,7 +66,8 @@ impl Entry {
         }
     }
 
-    /// For a prompt or a resource, whose arguments are strings whatever the parameters' types.
+    /// Creates the entry for a prompt or a resource, whose arguments arrive as strings regardless
+    /// of the parameters' types.
     pub fn with_string_arguments<A: DeserializeOwned + 'static>(
         key: &str,
         spec: Map,
@@ -74,7 +77,8 @@ impl Entry {
     ) -> Self {
         let (properties, schema) = (schema["properties"].clone(), schema.clone());
         let function = move |arguments: &RawValue, context: &Context| {
-            let typed = parse(arguments).and_then(|strings| parse(&typed(strings, &schema)));
+            let typed = parse(arguments)
+                .and_then(|strings| parse(&convert_string_arguments(strings, &schema)));
             typed.map_or_else(Ok, |arguments| function(arguments, context))
         };
         Self {
@@ -86,7 +90,8 @@ impl Entry {
         }
     }
 
-    /// An enum suggests its variants, unless the argument has a function of its own.
+    /// Suggests values for an argument. This uses the argument's completion function if it has one,
+    /// and otherwise the variants of its enum type.
     pub fn complete(&self, arguments: &RawValue) -> Reply {
         let completion: Completion = match parse(arguments) {
             Ok(completion) => completion,
@@ -108,8 +113,9 @@ impl Entry {
     }
 }
 
-/// Reads `"3"` as a number where the parameter is one.
-fn typed(strings: Map, schema: &Value) -> Value {
+/// Parses string arguments into the JSON types that `schema` expects. For example, `"3"` becomes
+/// `3` if the parameter is a number.
+fn convert_string_arguments(strings: Map, schema: &Value) -> Value {
     // Clients send an empty string for a field that the user left blank.
     let given = strings
         .into_iter()
@@ -127,8 +133,9 @@ fn typed(strings: Map, schema: &Value) -> Value {
     Value::Object(typed.collect())
 }
 
-/// `5.0` is an integer to JSON Schema and to some clients, but not to serde. This works on the
-/// text, so that other numbers keep every digit.
+/// Rewrites numbers such as `5.0` as `5`. JSON Schema and some clients treat `5.0` as an integer,
+/// but serde does not. This edits the JSON text without parsing it, so that other numbers keep
+/// every digit.
 fn without_zero_fractions(json: &str) -> String {
     let (mut result, mut in_string, mut rest) = (String::new(), false, json.chars());
     while let Some(c) = rest.next() {
@@ -153,13 +160,14 @@ fn without_zero_fractions(json: &str) -> String {
 fn parse<'de, A: DeserializeOwned>(
     arguments: impl serde::Deserializer<'de> + Copy,
 ) -> Result<A, Reply> {
-    // Keeping track of the path is slow, so that is done only to explain a failure.
+    // Tracking the path to each field is slow, so do it only in a second pass, to explain a
+    // failure.
     if let Ok(typed) = A::deserialize(arguments) {
         return Ok(typed);
     }
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         let reason = error.inner().to_string();
-        // The position is within JSON that the caller never saw.
+        // Drop the line and column: they refer to JSON text that the caller never saw.
         let reason = reason
             .rsplit_once(" at line ")
             .map_or(&*reason, |(reason, _)| reason);

@@ -15,7 +15,7 @@ use crate::wire::HostRequest;
 
 type Handler = Arc<dyn Fn(HostRequest) -> Value + Send + Sync>;
 
-/// Answers the requests of one [`Host`] for as long as it is held.
+/// Handles the requests made through one [`Host`], until this value is dropped.
 pub struct InProcessHost(u64);
 
 impl InProcessHost {
@@ -27,13 +27,14 @@ impl InProcessHost {
     }
 
     pub fn host(&self) -> Host {
-        Host::new(self.0, answer)
+        Host::new(self.0, host_callback)
     }
 }
 
 impl Drop for InProcessHost {
     fn drop(&mut self) {
-        // Dropped once the lock is free, since a handler may own another host.
+        // Drop the handler only after the lock is released. It may own another `InProcessHost`,
+        // whose `drop` takes the same lock.
         let _handler = handlers().remove(&self.0);
     }
 }
@@ -43,7 +44,7 @@ fn handlers() -> MutexGuard<'static, BTreeMap<u64, Handler>> {
     HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-extern "C" fn answer(id: u64, request: RStr<'_>) -> RString {
+extern "C" fn host_callback(id: u64, request: RStr<'_>) -> RString {
     let handler = handlers().get(&id).cloned();
     let reply = match (handler, serde_json::from_str(&request)) {
         (Some(handler), Ok(request)) => handler(request),

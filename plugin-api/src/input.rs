@@ -1,7 +1,8 @@
 //! Asks the client for input in the middle of a call.
 //!
-//! A function that lacks an answer returns, and runs again from its start once the client has
-//! answered. Earlier answers travel in the request's state, so nothing waits in memory.
+//! A function that needs an answer returns early, and is run again from the start once the client
+//! has answered. Each such run is a *round*. Earlier answers travel in the request's state, so
+//! nothing is kept in memory between rounds.
 
 use std::fmt;
 
@@ -13,33 +14,37 @@ use crate::{
     wire::{Input, InputRequest, Reply},
 };
 
-/// The client has not answered yet. Return it, as any error, and the host asks.
+/// The error that means the client has not answered yet. Return it from the function, converted to
+/// any error type, and the host sends the question to the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InputRequired(());
 
-/// What one run of a function has asked and been told.
+/// The questions and answers of one run of a function.
 #[derive(Default)]
 pub(crate) struct Round {
-    /// The answers that came with this request. They may hold keys that nobody asked for.
-    given: Map,
-    carried: Carried,
-    open: Vec<(String, InputRequest)>,
+    /// The answers that came with this request. The client may include keys that were never asked
+    /// for.
+    responses: Map,
+    carried: CarriedState,
+    unanswered: Vec<(String, InputRequest)>,
 }
 
-/// What lasts from one round to the next.
+/// The state that is passed from one round to the next.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Carried {
+struct CarriedState {
     answers: Map,
+    /// The value that the plugin stored with [`Context::set_state`].
     own: Value,
 }
 
 impl Context {
-    /// The client's answer to `question`, or [`InputRequired`] where it has none yet that fits.
+    /// Returns the client's answer to `question`, or [`InputRequired`] if there is no valid answer
+    /// yet.
     ///
-    /// The function then runs again from its start, so ask before you change anything. `key` names
-    /// the question from one run to the next. To ask several at once, ask them all before the
-    /// first `?`.
+    /// After you return `InputRequired`, the function is run again from the start, so ask before
+    /// you cause any side effects. `key` identifies the question from one run to the next. To ask
+    /// several questions at once, call `ask` for all of them before the first `?`.
     ///
     /// ```
     /// use zmcp_plugin_api::{Context, Form, FormAnswer, InputRequired, tool};
@@ -64,7 +69,7 @@ impl Context {
             .carried
             .answers
             .get(key)
-            .or(round.given.get(key))
+            .or(round.responses.get(key))
             .cloned();
         match response.and_then(|response| Some((Q::read(&response)?, response))) {
             Some((answer, response)) => {
@@ -73,21 +78,23 @@ impl Context {
             }
             None => {
                 round.carried.answers.remove(key);
-                round.open.push((key.to_owned(), question.into_request()));
+                round
+                    .unanswered
+                    .push((key.to_owned(), question.into_request()));
                 Err(InputRequired(()))
             }
         }
     }
 
-    /// What [`Context::set_state`] kept in an earlier run of this call.
+    /// Returns the value that [`Context::set_state`] stored in an earlier run of this call.
     pub fn state<T: DeserializeOwned>(&self) -> Option<T> {
         Option::deserialize(&self.round().carried.own)
             .ok()
             .flatten()
     }
 
-    /// Keeps a value for the next run of this call. The client carries it, but can neither read nor
-    /// change it.
+    /// Stores a value for the next run of this call. The value travels through the client, which
+    /// can neither read nor change it.
     pub fn set_state(&self, state: impl Into<Value>) {
         self.round().carried.own = state.into();
     }
@@ -97,16 +104,16 @@ impl Round {
     pub(crate) fn new(input: Input) -> Self {
         let carried = serde_json::from_value(input.state).unwrap_or_default();
         Self {
-            given: input.responses,
+            responses: input.responses,
             carried,
-            open: Vec::new(),
+            unanswered: Vec::new(),
         }
     }
 
-    /// The reply that asks the open questions, if there are any.
+    /// Returns the reply that sends the unanswered questions to the client, if there are any.
     pub(crate) fn questions(&mut self) -> Option<Reply> {
-        (!self.open.is_empty()).then(|| Reply::InputRequired {
-            requests: self.open.drain(..).collect(),
+        (!self.unanswered.is_empty()).then(|| Reply::InputRequired {
+            requests: self.unanswered.drain(..).collect(),
             state: serde_json::json!(self.carried),
         })
     }

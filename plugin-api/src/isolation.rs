@@ -10,22 +10,23 @@ use crate::{
     wire::{HostRequest, Job, Reply},
 };
 
-/// Why [`Context::isolate`] has no result.
+/// The reason that [`Context::isolate`] failed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum IsolationError {
     /// The function returned an error, panicked, crashed or took too long.
     Failed(String),
-    /// It did not run, through no fault of its arguments.
+    /// The function could not be run, for a reason unrelated to its arguments.
     Unavailable(String),
 }
 
 impl Context {
-    /// Runs a `#[tool]` function from the list `isolated` in a second worker, and waits for it. A
-    /// crash, a hang or a memory blow-up there is only an error here, which suits a parser of
-    /// untrusted files.
+    /// Runs a `#[tool]` function from the list `isolated` in a second worker process, and waits for
+    /// the result. If the function crashes, hangs or runs out of memory, the caller only gets an
+    /// error, so this is a good way to run a parser on untrusted files.
     ///
-    /// That worker has the same grants, and runs one function at a time. The result may take 64 MiB.
+    /// The second worker has the same grants as this one, and runs one function at a time. The
+    /// result is limited to 64 MiB.
     pub fn isolate<T: DeserializeOwned>(
         &self,
         name: &str,

@@ -1,8 +1,10 @@
 //! Turns what a function returns into a reply.
 //!
-//! Which rule applies depends on the type, and the rules overlap: a `String` is also `Serialize`.
-//! So each pair of traits here shares a method name, one for `Probe` and one for `&Probe`. The
-//! macros call it on a `&Probe`, and method lookup takes the first where its bounds hold.
+//! The conversion depends on the return type, and the cases overlap: a `String` is sent as text,
+//! although it is also `Serialize`. This module chooses between them with autoref specialization.
+//! Each pair of traits shares a method name. The preferred trait is implemented for `Probe<T>` with
+//! bounds, and the fallback for `&Probe<T>`. The macros call the method on a `&Probe<T>`, and
+//! method lookup picks the preferred trait if its bounds hold.
 
 use std::{borrow::Cow, fmt::Display, marker::PhantomData};
 
@@ -12,10 +14,10 @@ use serde_json::Value;
 
 use crate::{Content, schema, wire::Reply};
 
-/// A reply, or the message of the call's failure.
+/// The result of running a plugin's function: a reply, or an error message.
 pub type Outcome = Result<Reply, String>;
 
-/// Stands for the type `T`.
+/// A zero-sized value that lets method lookup dispatch on the type `T`.
 pub struct Probe<T>(PhantomData<T>);
 
 impl<T> Probe<T> {
@@ -25,7 +27,9 @@ impl<T> Probe<T> {
     }
 }
 
+/// Converts a function's `Result<T, E>` into a `Result<T, String>`.
 pub struct ResultOpener<T, E>(PhantomData<(T, E)>);
+/// Wraps any other return value in `Ok`, with the same methods as [`ResultOpener`].
 pub struct ValueOpener<T>(PhantomData<T>);
 
 pub trait IsResult<T, E> {
@@ -47,7 +51,7 @@ impl<T, E> ResultOpener<T, E> {
     where
         E: Display,
     {
-        // The alternate form makes anyhow and its kin print their causes too.
+        // The alternate format makes anyhow and similar error types print their causes too.
         result.map_err(|error| format!("{error:#}"))
     }
 
@@ -66,7 +70,7 @@ impl<T> ValueOpener<T> {
     }
 }
 
-/// A type with a reply of its own kind.
+/// A return type that has its own conversion to a reply, and is not serialized as JSON data.
 pub trait Output {
     fn into_reply(self) -> Reply;
 }

@@ -12,10 +12,12 @@ use crate::{
 pub type Map = serde_json::Map<String, Value>;
 
 impl Tool {
-    /// A tool from its spec, as MCP lists it, and a function from its arguments to its result.
+    /// Creates a tool from its spec, in the format of MCP's `tools/list`, and a function that maps
+    /// the arguments to a result.
     ///
-    /// A returned map with no keys but a string `content` and `error` is a text result, which has
-    /// failed where `error` is true, `"true"` or a message. Any other map is data.
+    /// If the returned map has no keys other than `content` (a string) and `error`, it is a text
+    /// result. That result is a failure if `error` is `true`, `"true"` or an error message. Any
+    /// other map is returned as structured data.
     ///
     /// ```
     /// use zmcp_plugin_api::{Map, Tool, Value, json, plugin};
@@ -50,12 +52,12 @@ impl Tool {
         function: impl Fn(Map, &Context) -> Map + Send + Sync + 'static,
     ) -> Self {
         Self::new(spec, move |arguments, context| {
-            interpret(function(arguments, context))
+            map_to_outcome(function(arguments, context))
         })
     }
 }
 
-fn interpret(map: Map) -> Outcome {
+fn map_to_outcome(map: Map) -> Outcome {
     as_text_result(&map).unwrap_or_else(|| DataConverter.convert(map))
 }
 

@@ -20,7 +20,7 @@ pub struct Prompt(pub(crate) Entry);
 pub struct Message(pub(crate) PromptMessage);
 
 impl Message {
-    /// `content` is a string or any [`Content`].
+    /// Creates a message from the user. `content` is a string or any [`Content`].
     pub fn user(content: impl Into<Content>) -> Self {
         Self(PromptMessage {
             role: Role::User,
@@ -28,7 +28,7 @@ impl Message {
         })
     }
 
-    /// `content` is a string or any [`Content`].
+    /// Creates a message from the assistant. `content` is a string or any [`Content`].
     pub fn assistant(content: impl Into<Content>) -> Self {
         Self(PromptMessage {
             role: Role::Assistant,

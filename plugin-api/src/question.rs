@@ -1,4 +1,4 @@
-//! What a plugin can ask the client, and the answers.
+//! The questions that a plugin can ask the client, and their answers.
 
 use std::marker::PhantomData;
 
@@ -11,15 +11,15 @@ use crate::{
     wire::{InputMethod, InputRequest},
 };
 
-/// Something to pass to [`Context::ask`](crate::Context::ask): a [`Form`], a [`Visit`], a
-/// [`Sample`] or [`Roots`].
+/// A question for [`Context::ask`](crate::Context::ask): a [`Form`], a [`Visit`], a [`Sample`] or
+/// [`Roots`].
 pub trait Question {
     type Answer;
 
     #[doc(hidden)]
     fn into_request(self) -> InputRequest;
 
-    /// `None` has the question asked again.
+    /// Parses the client's response. If this returns `None`, the question is asked again.
     #[doc(hidden)]
     fn read(response: &Value) -> Option<Self::Answer>;
 }
@@ -36,12 +36,13 @@ pub enum FormAnswer<T> {
     Accepted(T),
     /// The user said no.
     Declined,
-    /// The user closed it without choosing.
+    /// The user dismissed the request without accepting or declining it.
     Cancelled,
 }
 
 impl<T: JsonSchema> Form<T> {
-    /// `T` is a flat struct of strings, numbers, booleans, plain enums and lists of those enums.
+    /// Creates a form with the fields of `T`, which must be a flat struct of strings, numbers,
+    /// booleans, fieldless enums and lists of such enums.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
@@ -52,7 +53,8 @@ impl<T: JsonSchema> Form<T> {
 }
 
 impl Form<Map> {
-    /// A form with a hand-written `requestedSchema`. The answer is not checked against it.
+    /// Creates a form with a hand-written `requestedSchema`. The answer is not validated against
+    /// the schema.
     pub fn with_schema(message: impl Into<String>, schema: Value) -> Self {
         Self {
             message: message.into(),
@@ -79,7 +81,8 @@ impl<T: DeserializeOwned> Question for Form<T> {
     }
 }
 
-/// Asks the user to open a web page (URL elicitation). Accepting means only that they agreed to go.
+/// Asks the user to open a web page (URL elicitation). An accepted answer means only that the user
+/// agreed to open the page.
 pub struct Visit {
     message: String,
     url: String,
@@ -118,7 +121,7 @@ pub struct Sampled {
     /// The text blocks of the answer, joined.
     pub text: String,
     pub model: String,
-    /// The answer's content, as MCP has it.
+    /// The answer's content, in MCP's JSON format.
     pub content: Value,
 }
 
@@ -127,7 +130,7 @@ impl Sample {
         Self::conversation([Message::user(prompt.into())], max_tokens)
     }
 
-    /// The messages may hold text, images and sounds.
+    /// Creates a request from several messages, which may contain text, images and audio.
     pub fn conversation(messages: impl IntoIterator<Item = Message>, max_tokens: u32) -> Self {
         let messages: Vec<_> = messages.into_iter().map(|message| message.0).collect();
         Self(json!({ "messages": messages, "maxTokens": max_tokens }))

@@ -1,4 +1,4 @@
-//! Answers the two functions of the ABI from what `plugin!` lists.
+//! Implements the ABI's `describe` and `call` for the items listed in `plugin!`.
 
 use std::{
     borrow::Cow,
@@ -16,7 +16,7 @@ use crate::{
     wire::{Description, Method, Reply, Request, Spec},
 };
 
-/// What a plugin provides.
+/// The tools, prompts and resources that a plugin provides, with its needs and settings.
 #[derive(Default)]
 pub struct Registry {
     pub tools: Vec<Tool>,
@@ -61,18 +61,19 @@ impl Runtime {
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
-        // The ABI promises a `describe` first, and an empty registry fails the call if not.
+        // The ABI guarantees that `describe` is called first. If it was not, the registry is empty
+        // and the call fails.
         to_json(&registry.unwrap_or_default().call(request, host))
     }
 }
 
 impl Registry {
     pub fn call(&self, request: &str, host: Host) -> Reply {
-        panics::catch(|| self.answer(request, host).unwrap_or_else(Reply::Failed))
+        panics::catch(|| self.dispatch(request, host).unwrap_or_else(Reply::Failed))
             .unwrap_or_else(Reply::Panicked)
     }
 
-    fn answer(&self, request: &str, host: Host) -> Outcome {
+    fn dispatch(&self, request: &str, host: Host) -> Outcome {
         let request: Request = serde_json::from_str(request)
             .map_err(|error| format!("The plugin cannot read the request: {error}"))?;
         let entry = self.find(request.method, &request.name);
@@ -86,7 +87,9 @@ impl Registry {
             request.caller.map(Cow::into_owned),
             request.input.unwrap_or_default(),
         );
-        // The error may be of any type by now, so the open questions tell what it meant.
+        // The function may have converted `InputRequired` to any error type, so the error itself
+        // cannot be inspected. If a call fails with unanswered questions, treat it as needing
+        // input.
         (entry.function)(request.arguments, &context)
             .or_else(|message| context.round().questions().ok_or(message))
     }
@@ -130,7 +133,8 @@ impl Registry {
     }
 }
 
-/// Implemented by the type that an attribute declares beside its function.
+/// Builds a tool, a prompt or a resource. The attribute macros implement this trait for the marker
+/// type that they declare next to the annotated function.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a `{Item}`",
     note = "put #[tool] on the function `{Self}` (or #[prompt] or #[resource], as its list says), and bring it into this module with `use`"

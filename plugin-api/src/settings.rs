@@ -8,8 +8,9 @@ use crate::{
     wire::{Access, Folder, SettingRule, SettingsSpec},
 };
 
-/// The shape of `[plugins.NAME.settings]` in `zmcp.toml`. The host resolves and checks the settings
-/// before the plugin starts, and [`Context::settings`](crate::Context::settings) reads them.
+/// The schema of `[plugins.NAME.settings]` in `zmcp.toml`. The host resolves and validates the
+/// settings before the plugin starts, and [`Context::settings`](crate::Context::settings) reads
+/// them.
 ///
 /// ```
 /// use std::path::PathBuf;
@@ -34,14 +35,15 @@ use crate::{
 /// ```
 pub struct Settings(pub(crate) SettingsSpec);
 
-/// More about one setting than its type says.
+/// Rules for one setting that its type cannot express, such as an environment variable that
+/// overrides it.
 pub struct Setting {
     name: String,
     rule: SettingRule,
 }
 
 impl Settings {
-    /// A setting that `T` does not have is an error.
+    /// Derives the schema from `T`. The host rejects any setting that is not a field of `T`.
     pub fn of<T: JsonSchema>() -> Self {
         Self::with_schema(schema::closed(schema::of_arguments::<T>()))
     }
@@ -67,31 +69,33 @@ impl Setting {
         }
     }
 
-    /// It holds a path or a list of paths, which the plugin needs to read. They arrive absolute.
+    /// Declares that the setting is a path or a list of paths that the plugin needs to read. The
+    /// plugin receives them as absolute paths.
     pub fn readable(mut self) -> Self {
         self.rule.access = Some(Access::Read);
         self
     }
 
-    /// Like [`Setting::readable`], and to change too.
+    /// Like [`Setting::readable`], but the plugin also needs to write to the paths.
     pub fn writable(mut self) -> Self {
         self.rule.access = Some(Access::Write);
         self
     }
 
-    /// An environment variable that beats the file. It separates a list's items with `;`.
+    /// Names an environment variable that overrides the value in `zmcp.toml`. In the variable, the
+    /// items of a list are separated by `;`.
     pub fn env(mut self, variable: impl Into<String>) -> Self {
         self.rule.env = Some(variable.into());
         self
     }
 
-    /// Where it is not set, it is the server's resource folders.
+    /// Makes the setting default to the server's resource folders.
     pub fn or_resources(mut self) -> Self {
         self.rule.default = Some(Folder::Resources);
         self
     }
 
-    /// Where it is not set, it is the plugin's data folder.
+    /// Makes the setting default to the plugin's data folder.
     pub fn or_data_dir(mut self) -> Self {
         self.rule.default = Some(Folder::Data);
         self

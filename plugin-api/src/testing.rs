@@ -20,10 +20,11 @@ use crate::{
     wire::{Caller, Description, HostRequest, Reply},
 };
 
-/// The plugin that this crate's `plugin!` exports.
+/// A test harness for the plugin that your crate's `plugin!` exports.
 ///
-/// It runs in the test's own process, with no sandbox. Arguments are deserialized, but are not
-/// checked against the schema as the server checks them. An isolated function runs on a thread.
+/// The plugin runs in the test's own process, with no sandbox. Arguments are deserialized, but are
+/// not validated against the schema as they are in the server. An isolated function runs on a
+/// thread instead of in another process.
 ///
 /// ```standalone_crate
 /// use zmcp_plugin_api::{TestPlugin, json, plugin, tool};
@@ -53,7 +54,7 @@ pub struct TestPlugin {
 }
 
 impl TestPlugin {
-    /// Fails to link in a crate that has no `plugin!`.
+    /// Loads the plugin. A crate that calls this but has no `plugin!` fails to link.
     // Inline, so that only a crate that calls it needs the symbol.
     #[inline]
     pub fn load() -> Self {
@@ -87,25 +88,26 @@ impl TestPlugin {
         plugin
     }
 
-    /// What `context.settings()` gives, exactly as it is.
+    /// Sets the value that `context.settings()` reads. It is passed unchanged, without the
+    /// resolving and validation that the server does.
     pub fn with_settings(mut self, settings: Value) -> Self {
         self.settings = settings;
         self
     }
 
-    /// What `context.caller()` gives.
+    /// Sets the caller that `context.caller()` returns.
     pub fn with_caller(mut self, caller: Caller) -> Self {
         self.caller = Some(caller);
         self
     }
 
-    /// The client's answer to the question of this key, as MCP has it.
+    /// Sets the client's answer, in MCP's JSON format, to the question with this key.
     pub fn with_answer(mut self, key: &str, answer: Value) -> Self {
         self.answers.insert(key.to_owned(), answer);
         self
     }
 
-    /// The tools' specs, as MCP lists them.
+    /// Returns the tools' specs, in the format of MCP's `tools/list`.
     pub fn tools(&self) -> Vec<Value> {
         match serde_json::from_str(&self.module.describe()()) {
             Ok(Description::Spec(spec)) => spec.tools,
@@ -113,12 +115,12 @@ impl TestPlugin {
         }
     }
 
-    /// A text as a JSON string, data as it is, and content as a list of blocks. The error is the
-    /// text that a model would be given.
+    /// Calls a tool. A text result is returned as a JSON string, structured data unchanged, and
+    /// content as an array of blocks. The error is the message that a model would see.
     pub fn call(&self, tool: &str, arguments: Value) -> Result<Value, String> {
         let host = self.host(true);
         let handle = host.host();
-        // A clone of the context may outlive its call.
+        // Keep the host alive, because a clone of the context may outlive its call.
         self.hosts
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -146,7 +148,7 @@ impl TestPlugin {
             self.data_dir.clone(),
             self.events.clone(),
         );
-        let for_jobs = can_isolate.then(|| self.host(false));
+        let isolated_host = can_isolate.then(|| self.host(false));
         InProcessHost::new(move |request| match request {
             HostRequest::IsCancelled => json!(false),
             HostRequest::Settings => settings.clone(),
@@ -158,7 +160,7 @@ impl TestPlugin {
                     .push(json!(event))
             ),
             HostRequest::Isolate { job } => {
-                let Some(host) = for_jobs.as_ref().map(InProcessHost::host) else {
+                let Some(host) = isolated_host.as_ref().map(InProcessHost::host) else {
                     return Value::Null;
                 };
                 let (request, (sender, reply)) = (job.request(), mpsc::channel());
@@ -172,12 +174,14 @@ impl TestPlugin {
         })
     }
 
-    /// A new, empty folder, which is removed when this is dropped.
+    /// Returns the plugin's data folder. It starts empty, and is removed when the `TestPlugin` is
+    /// dropped.
     pub fn data_dir(&self) -> &Path {
         &self.data_dir
     }
 
-    /// The progress, log messages and announcements so far.
+    /// Returns the progress reports, log messages and announcements that the plugin has sent so
+    /// far.
     pub fn events(&self) -> Vec<Value> {
         self.events
             .lock()

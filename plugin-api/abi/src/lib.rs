@@ -1,8 +1,9 @@
 //! The frozen binary interface between zmcp and its plugins. Plugin authors use
 //! `zmcp-plugin-api`, which is built on it.
 //!
-//! **Nothing here may change.** abi_stable refuses every existing plugin once a name, a field or a
-//! version differs. JSON crosses the boundary so that the API can grow without touching it.
+//! **Nothing here may change.** abi_stable refuses to load every existing plugin if a name, a field
+//! or a version differs. Requests and replies cross the boundary as JSON, so that the API can grow
+//! without changing this interface.
 
 #[doc(hidden)]
 pub use abi_stable;
@@ -12,19 +13,21 @@ use abi_stable::{
     sabi_types::VersionStrings,
 };
 
-/// The one thing that a plugin exports. No function may unwind.
+/// The table of functions that is a plugin's only export. None of the functions may unwind.
 #[repr(C)]
 #[derive(StableAbi)]
 #[sabi(kind(Prefix(prefix_ref = PluginModuleRef)))]
 pub struct PluginModule {
     /// Returns the plugin's spec as JSON.
     ///
-    /// Called before the first `call`, and again at any time, on any thread, while calls run.
+    /// The host calls this before the first `call`. It may call it again at any time and on any
+    /// thread, even while calls are running.
     pub describe: extern "C" fn() -> RString,
 
-    /// Answers one JSON request, which names its method, with a JSON reply.
+    /// Handles one JSON request, which names its method, and returns a JSON reply.
     ///
-    /// May block, and may run on several threads at once. `request` lives only until it returns.
+    /// This function may block, and may run on several threads at once. `request` is valid only
+    /// until the function returns.
     #[sabi(last_prefix_field)]
     pub call: extern "C" fn(request: RStr<'_>, host: Host) -> RString,
 }
@@ -36,9 +39,9 @@ impl RootModule for PluginModuleRef {
     const VERSION_STRINGS: VersionStrings = package_version_strings!();
 }
 
-/// A plugin's way back to the host: one JSON request in, one JSON reply out.
+/// The handle through which a plugin calls back into the host. Each request and each reply is JSON.
 ///
-/// It may be cloned, sent to other threads, and used after its call has ended.
+/// The handle may be cloned, sent to other threads, and used after its call has ended.
 #[repr(C)]
 #[derive(StableAbi, Clone)]
 pub struct Host {
@@ -47,12 +50,14 @@ pub struct Host {
 }
 
 impl Host {
-    /// `callback` gets `call_id` back with each request, on any thread and at any time.
+    /// Creates a handle that passes `call_id` to `callback` with each request. The callback may be
+    /// invoked on any thread and at any time.
     pub fn new(call_id: u64, callback: extern "C" fn(u64, RStr<'_>) -> RString) -> Self {
         Self { call_id, callback }
     }
 
-    /// Blocks until the host has replied. A request that it does not know gets `null`.
+    /// Sends a request, and blocks until the host replies. The reply to an unknown request is
+    /// `null`.
     pub fn request(&self, request: &str) -> RString {
         (self.callback)(self.call_id, request.into())
     }
@@ -60,8 +65,8 @@ impl Host {
 
 /// Exports a [`PluginModule`] from a `cdylib`.
 ///
-/// It stands in for abi_stable's `#[export_root_module]`, which only works in a crate that names
-/// abi_stable among its own dependencies.
+/// This macro replaces abi_stable's `#[export_root_module]`, which only works in a crate that
+/// depends on abi_stable directly.
 #[macro_export]
 macro_rules! export_plugin_module {
     ($module:expr) => {

@@ -18,8 +18,9 @@ pub struct Function {
     is_async: bool,
 }
 
-/// Keeps the function, and adds a type of the same name through which `plugin!` finds it.
-/// `define` returns that type's trait implementation.
+/// Expands an attribute macro. The output is the function itself, and a marker type of the same
+/// name through which `plugin!` finds the function. `define` returns the marker type's
+/// implementation of `Define`.
 pub fn expand(
     item: TokenStream,
     attribute: &str,
@@ -46,7 +47,7 @@ pub fn expand(
     match definition.map_err(Error::into_compile_error) {
         Ok(definition) => quote!(#item_fn #marker #definition),
         Err(error) if is_method => quote!(#item_fn #error),
-        // The stand-in keeps `plugin!` from adding an error that misleads.
+        // Emit a placeholder implementation, or `plugin!` would add a second, misleading error.
         Err(error) => quote! {
             #item_fn #marker #error
             impl<Item> ::zmcp_plugin_api::__private::Define<Item> for #ident {
@@ -104,7 +105,8 @@ impl Function {
         self.parameters.iter().filter_map(Parameter::argument)
     }
 
-    /// A slice of each argument's name and completion function, for those that have one.
+    /// Generates a slice of `(name, completion function)` pairs, one for each argument that has a
+    /// completion function.
     pub fn completers(&self) -> TokenStream {
         let completers = self.arguments().filter_map(|argument| {
             let (name, function) = (argument.name(), argument.completer()?);
@@ -138,8 +140,8 @@ impl Function {
         }
     }
 
-    /// A closure that calls the function, and passes its value through `convert`. A `Result` is
-    /// opened first, so that its error becomes the call's.
+    /// Generates a closure that calls the function and passes the return value to `convert`. If the
+    /// function returns a `Result`, only the `Ok` value is converted, and an `Err` fails the call.
     pub fn caller(&self, convert: TokenStream) -> TokenStream {
         let ident = &self.ident;
         let values = self.parameters.iter().map(|parameter| match parameter {
@@ -163,14 +165,16 @@ impl Function {
         }
     }
 
-    /// An expression whose type depends on whether the function returns a `Result`.
+    /// Generates an expression of type `ResultOpener` if the function returns a `Result`, and of
+    /// type `ValueOpener` otherwise. Either one's `open` turns the return value into a
+    /// `Result<T, String>`.
     pub fn opener(&self) -> TokenStream {
         let output = &self.output;
         quote!((&__private::Probe::<#output>::new()).opener())
     }
 }
 
-/// Joins the lines of a doc comment, less the space that follows each `///`.
+/// Joins the lines of a doc comment, without the space that follows each `///`.
 fn doc_comment(attributes: &[Attribute]) -> String {
     let lines = attributes
         .iter()

@@ -13,7 +13,8 @@ pub struct Heading {
 }
 
 impl Heading {
-    /// Fails with `usage` where the option is neither of these.
+    /// Parses a `name` or `title` option. Any other option is an error whose message starts with
+    /// `usage`.
     pub fn read(&mut self, option: &ParseNestedMeta, usage: &str) -> Result<()> {
         if option.path.is_ident("name") {
             self.name = Some(option.value()?.parse()?);

@@ -37,7 +37,7 @@ pub fn resource(options: TokenStream, item: TokenStream) -> TokenStream {
     .into()
 }
 
-/// Lists tools for a server that links them in.
+/// Builds a list of tools for a server that links them in statically.
 #[proc_macro]
 pub fn tools(input: TokenStream) -> TokenStream {
     plugin::expand_tools(input.into())

@@ -32,7 +32,7 @@ impl Parameter {
         };
         match &*input.ty {
             Type::Reference(reference) if is_context(&reference.elem) => return Ok(Self::Context),
-            ty if borrows(ty.to_token_stream()) => {
+            ty if contains_reference(ty.to_token_stream()) => {
                 let message =
                     "an argument must be owned: use `String` for `&str`, `Vec<T>` for `&[T]`";
                 return Err(Error::new_spanned(&input.ty, message));
@@ -102,7 +102,7 @@ impl Argument {
         &self.ident
     }
 
-    /// As clients see it.
+    /// Returns the argument's name as clients see it.
     pub fn name(&self) -> String {
         self.rename
             .as_ref()
@@ -113,7 +113,7 @@ impl Argument {
         self.complete.as_ref()
     }
 
-    /// This argument as a field of the generated struct.
+    /// Generates this argument's field in the `__Arguments` struct.
     pub fn field(&self) -> TokenStream {
         let Self {
             ident,
@@ -132,11 +132,13 @@ impl Argument {
         quote!(#(#forwarded)* #rename #default #ident: #ty)
     }
 
-    /// The items that its field needs beside the struct.
+    /// Generates the items that accompany this argument's field: the function that returns its
+    /// default value, if it has one, and a compile-time check of its type.
     pub fn support(&self) -> TokenStream {
         let (ty, function) = (&self.ty, self.default_function());
         let default = self.default.as_ref().map(|value| match value {
-            // Lets `default = "text"` stand for a `String` or a `PathBuf`.
+            // Convert string literals, so that `default = "text"` works for a `String` or a
+            // `PathBuf`.
             Expr::Lit(ExprLit {
                 lit: Lit::Str(_), ..
             }) => {
@@ -153,7 +155,8 @@ impl Argument {
     }
 }
 
-/// Removes what the compiler does not allow on a parameter.
+/// Removes the attributes that only these macros understand. The compiler rejects them on a
+/// parameter.
 pub fn strip_attributes(input: &mut FnArg) {
     if let FnArg::Typed(input) = input {
         input
@@ -170,7 +173,7 @@ fn is_context(ty: &Type) -> bool {
     matches!(ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == "Context"))
 }
 
-fn borrows(ty: TokenStream) -> bool {
+fn contains_reference(ty: TokenStream) -> bool {
     ty.into_iter()
         .any(|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'))
 }

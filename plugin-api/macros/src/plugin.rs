@@ -16,7 +16,9 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let mut steps = Vec::new();
     syn::meta::parser(|key| {
         match key.path.get_ident().map(ToString::to_string).as_deref() {
-            Some("tools" | "isolated" | "prompts" | "resources") => steps.extend(list(&key)?),
+            Some("tools" | "isolated" | "prompts" | "resources") => {
+                steps.extend(expand_list(&key)?)
+            }
             Some("needs") => {
                 let needs: Expr = key.value()?.parse()?;
                 steps.push(quote!(__plugin.needs = #needs;));
@@ -57,7 +59,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
 
 pub fn expand_tools(entries: TokenStream) -> Result<TokenStream> {
     let mut steps = Vec::new();
-    syn::meta::parser(|key| list(&key).map(|list| steps = list))
+    syn::meta::parser(|key| expand_list(&key).map(|list| steps = list))
         .parse2(quote!(tools = [#entries]))?;
     Ok(quote! {{
         use ::zmcp_plugin_api::__private;
@@ -67,13 +69,13 @@ pub fn expand_tools(entries: TokenStream) -> Result<TokenStream> {
     }})
 }
 
-/// `value`, or `value if condition`.
-struct Entry {
+/// One item of a list such as `tools = [...]`, written `value` or `value if condition`.
+struct ListItem {
     value: Expr,
     condition: Option<Expr>,
 }
 
-impl Entry {
+impl ListItem {
     fn parse(input: ParseStream) -> Result<Self> {
         let value = input.parse()?;
         let condition = input
@@ -84,8 +86,8 @@ impl Entry {
     }
 }
 
-/// The statements that add each entry of `key = [...]` to that field of `__plugin`.
-fn list(key: &ParseNestedMeta) -> Result<Vec<TokenStream>> {
+/// Generates the statements that add each item of `key = [...]` to the field `key` of `__plugin`.
+fn expand_list(key: &ParseNestedMeta) -> Result<Vec<TokenStream>> {
     let field = &key.path;
     let value = key
         .value()
@@ -94,16 +96,17 @@ fn list(key: &ParseNestedMeta) -> Result<Vec<TokenStream>> {
         .ok_or_else(|| key.error(USAGE))?;
     let entries;
     bracketed!(entries in value);
-    let entries = entries.parse_terminated(Entry::parse, Token![,])?;
+    let entries = entries.parse_terminated(ListItem::parse, Token![,])?;
     let add = |entry: &Expr| match entry {
         Expr::Path(path) => {
-            // A function without its attribute has no marker type. This stand-in, which the real
-            // one shadows, turns "not a type" into a message that says what to do.
-            let stand_in = path.path.get_ident().map(|name| quote!(struct #name {}));
+            // A function that lacks its attribute has no marker type, so the compiler would only
+            // say "not a type". With this placeholder, the error says what to do. If the real
+            // marker type exists, it shadows the placeholder.
+            let placeholder = path.path.get_ident().map(|name| quote!(struct #name {}));
             let define = quote_spanned!(path.span()=> __private::define::<#path, _>());
             quote! {
                 #[allow(non_camel_case_types, dead_code, unused_imports)]
-                { #stand_in { use self::*; __plugin.#field.push(#define); } }
+                { #placeholder { use self::*; __plugin.#field.push(#define); } }
             }
         }
         Expr::Range(ExprRange {
@@ -113,7 +116,7 @@ fn list(key: &ParseNestedMeta) -> Result<Vec<TokenStream>> {
         }) => quote!(__plugin.#field.extend(#many);),
         one => quote!(__plugin.#field.push(#one);),
     };
-    let statement = |Entry { value, condition }: &Entry| {
+    let statement = |ListItem { value, condition }: &ListItem| {
         let add = add(value);
         condition
             .as_ref()

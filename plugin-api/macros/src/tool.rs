@@ -6,7 +6,7 @@ use syn::{Error, LitBool, Result, Token, meta::ParseNestedMeta, parse::Parser, s
 
 use crate::{function::Function, heading::Heading};
 
-/// Each option that sets a hint, with the hint's name in MCP.
+/// The options that set a tool hint, each paired with the hint's name in MCP.
 const HINTS: [(&str, &str); 4] = [
     ("read_only", "readOnlyHint"),
     ("destructive", "destructiveHint"),

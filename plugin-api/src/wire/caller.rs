@@ -1,18 +1,18 @@
-//! Who makes a call.
+//! The identity of a caller.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// Who makes a call, as the server has verified it. It never holds the caller's token.
+/// The identity of a caller, as verified by the server. It never contains the caller's token.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Caller {
-    /// Unique only together with `tenant`.
+    /// The caller's ID, which is unique only in combination with `tenant`.
     pub id: String,
     pub tenant: Option<String>,
     pub scopes: Vec<String>,
-    /// Those of a JWT, or those that the config gives.
+    /// The claims of the caller's JWT, or the claims that the config assigns to the caller.
     pub claims: Map<String, Value>,
 }
 

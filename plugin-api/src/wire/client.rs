@@ -1,46 +1,47 @@
-//! What passes between a running call and its client.
+//! The messages exchanged between a running call and its client.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// What a client says that it can do.
+/// The capabilities that a client declares.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Capabilities(Map<String, Value>);
 
 impl Capabilities {
-    /// Whether it can be asked a [`Form`](crate::Form).
+    /// Returns whether the client supports [`Form`](crate::Form) questions.
     pub fn has_forms(&self) -> bool {
-        // Forms came first, so a client that names no mode has them.
+        // Form mode predates URL mode, so a client that declares no mode supports forms.
         self.get("elicitation")
             .is_some_and(|modes| modes.get("form").is_some() || !self.has_visits())
     }
 
-    /// Whether it can be asked a [`Visit`](crate::Visit).
+    /// Returns whether the client supports [`Visit`](crate::Visit) questions.
     pub fn has_visits(&self) -> bool {
         self.get("elicitation")
             .is_some_and(|modes| modes.get("url").is_some())
     }
 
-    /// Whether it can be asked a [`Sample`](crate::Sample).
+    /// Returns whether the client supports [`Sample`](crate::Sample) questions.
     pub fn has_sampling(&self) -> bool {
         self.get("sampling").is_some()
     }
 
-    /// Whether it can be asked for [`Roots`](crate::Roots).
+    /// Returns whether the client supports [`Roots`](crate::Roots) questions.
     pub fn has_roots(&self) -> bool {
         self.get("roots").is_some()
     }
 
-    /// Any capability as MCP has it, such as `extensions`.
+    /// Returns a capability by its name in MCP, such as `extensions`, as the JSON that the client
+    /// sent.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name).filter(|capability| capability.is_object())
     }
 }
 
-/// How serious a log message is, from least to most.
+/// The severity of a log message, from lowest to highest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum LogLevel {
@@ -54,7 +55,7 @@ pub enum LogLevel {
     Emergency,
 }
 
-/// What a plugin reports without waiting for an answer.
+/// A notification from a plugin, which needs no answer.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Event {
@@ -73,7 +74,7 @@ pub enum Event {
     },
 }
 
-/// One question for the client, as MCP has it.
+/// One question for the client, in MCP's JSON format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InputRequest {
     pub method: InputMethod,
@@ -91,13 +92,14 @@ pub enum InputMethod {
     ListRoots,
 }
 
-/// What a later round of a call gets.
+/// The extra input that a call receives when it is run again after asking the client questions.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Input {
-    /// As the client sent them, by the questions' keys.
+    /// The client's responses, unmodified, indexed by each question's key.
     pub responses: Map<String, Value>,
-    /// What the plugin gave with its questions, or `null` where the client did not send it back.
+    /// The state that the plugin returned with its questions, or `null` if the client did not send
+    /// it back.
     pub state: Value,
 }
 
@@ -112,10 +114,10 @@ pub struct CompletionRequest {
 impl CompletionRequest {
     pub fn among(&self, candidates: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
         let typed = self.value.to_lowercase();
-        let fitting = candidates
+        let matching = candidates
             .into_iter()
             .filter(|candidate| candidate.as_ref().to_lowercase().starts_with(&typed));
-        fitting
+        matching
             .map(|candidate| candidate.as_ref().to_owned())
             .collect()
     }

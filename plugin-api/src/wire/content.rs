@@ -1,4 +1,4 @@
-//! Content, in MCP's shapes.
+//! Content blocks and prompt messages, in MCP's JSON format.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,7 @@ pub struct ResourceContents {
 #[serde(rename_all = "camelCase")]
 pub enum Body {
     Text(String),
-    /// In base64.
+    /// Binary data, encoded in base64.
     Blob(String),
 }
 

@@ -1,7 +1,7 @@
 //! The JSON that crosses the ABI, as types that the host and the SDK share.
 //!
-//! Compiled plugins depend on this JSON. It may gain optional keys, methods and kinds of reply;
-//! what is here keeps its name and its meaning.
+//! Plugins that are already compiled depend on this JSON. Optional keys, methods and kinds of reply
+//! may be added, but existing ones must keep their names and meanings.
 
 mod caller;
 mod client;
@@ -17,7 +17,7 @@ pub use needs::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-/// What `describe` returns.
+/// The value that the ABI's `describe` returns.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Description {
@@ -25,8 +25,9 @@ pub enum Description {
     Failed(String),
 }
 
-/// What a plugin provides, each entry as MCP lists it. They stay JSON here so that the host can
-/// refuse one and serve the others.
+/// Everything that a plugin provides, with each entry in the format of MCP's list results. The
+/// entries stay untyped JSON here, so that the host can reject an invalid one and still serve the
+/// others.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
@@ -34,19 +35,20 @@ pub struct Spec {
     pub prompts: Vec<Value>,
     pub resources: Vec<Value>,
     pub resource_templates: Vec<Value>,
-    /// These two count only as the first `describe` gives them.
+    /// The host takes `needs` and `settings` from the first `describe`, and ignores later changes.
     pub needs: Needs,
     pub settings: Option<SettingsSpec>,
 }
 
-/// What `call` takes.
+/// The request that the ABI's `call` takes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request<'a> {
     pub method: Method,
     /// A tool's or a prompt's name, or a resource's URI or URI template.
     #[serde(borrow)]
     pub name: Cow<'a, str>,
-    /// An object, as the client wrote it: no number has lost a digit.
+    /// The arguments object as the client wrote it. It is kept as text so that numbers lose no
+    /// precision.
     #[serde(borrow)]
     pub arguments: &'a RawValue,
     #[serde(default)]
@@ -73,7 +75,7 @@ pub enum Method {
     RunIsolated,
 }
 
-/// What `call` returns.
+/// The reply that the ABI's `call` returns.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Reply<Text = String> {
@@ -81,7 +83,7 @@ pub enum Reply<Text = String> {
     Data(Box<RawValue>),
     Content(Vec<Block>),
     Messages(Vec<PromptMessage>),
-    /// In base64.
+    /// Binary data, encoded in base64.
     Blob(String),
     NotFound,
     Suggestions(Vec<String>),
@@ -92,11 +94,11 @@ pub enum Reply<Text = String> {
     InvalidArguments(String),
     Failed(String),
     Panicked(String),
-    /// Only from the host, for a [`Job`] that did not run.
+    /// A [`Job`] could not be run. Only the host sends this reply.
     Unavailable(String),
 }
 
-/// What a plugin sends to the host's callback.
+/// A request that a plugin sends to the host's callback.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "method", rename_all = "camelCase")]
 pub enum HostRequest {
@@ -106,7 +108,7 @@ pub enum HostRequest {
     Event {
         event: Event,
     },
-    /// The answer is a [`Reply`].
+    /// Runs a job in another worker. The host responds with a [`Reply`].
     Isolate {
         job: Job,
     },

@@ -1,11 +1,12 @@
-//! What a plugin declares that it needs, and where its settings come from.
+//! The permissions that a plugin requests, and the rules for resolving its settings.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What a plugin needs beyond its own folders. It is refused everything else.
+/// The permissions that a plugin needs in addition to access to its own folders. Everything else is
+/// denied.
 ///
 /// ```
 /// use zmcp_plugin_api::{Needs, plugin, tool};
@@ -36,20 +37,22 @@ impl Needs {
         Self::default()
     }
 
-    /// A file, or a folder with all that is in it. The path is absolute, or starts with `~`.
+    /// Requests read access to a file, or to a folder and everything in it. The path must be
+    /// absolute or start with `~`.
     pub fn read(mut self, path: impl Into<String>) -> Self {
         self.read.push(path.into());
         self
     }
 
-    /// Like [`Needs::read`], and to change too. A path that does not exist is created as a folder,
-    /// unless it is named like a file. End it with a slash where a folder's name has a dot.
+    /// Like [`Needs::read`], but also requests write access. A path that does not exist is created
+    /// as a folder, unless its name looks like a file's. If a folder's name contains a dot, end the
+    /// path with a slash.
     pub fn write(mut self, path: impl Into<String>) -> Self {
         self.write.push(path.into());
         self
     }
 
-    /// TCP, UDP and Unix sockets, name lookup, and the system's certificates.
+    /// Requests TCP, UDP and Unix sockets, DNS lookups, and the system's certificates.
     pub fn network(self) -> Self {
         Self {
             network: true,
@@ -57,13 +60,14 @@ impl Needs {
         }
     }
 
-    /// One of the server's environment variables.
+    /// Requests one of the server's environment variables.
     pub fn env(mut self, name: impl Into<String>) -> Self {
         self.env.push(name.into());
         self
     }
 
-    /// To start the system's programs, which are confined as the plugin is.
+    /// Requests permission to start the system's programs. They run in the same sandbox as the
+    /// plugin.
     pub fn programs(self) -> Self {
         Self {
             programs: true,
@@ -71,10 +75,12 @@ impl Needs {
         }
     }
 
-    /// To run code that nobody has read, such as a model's. It implies [`Needs::programs`].
+    /// Declares that the plugin runs unreviewed code, such as code that a model wrote. This implies
+    /// [`Needs::programs`].
     ///
-    /// Each call gets a worker of its own and no data folder, and is answered once all that it
-    /// started has ended. Where the system cannot enforce the sandbox, calls are refused.
+    /// Each call gets its own worker and no data folder. The reply is sent only after every process
+    /// that the call started has exited. If the system cannot enforce the sandbox, calls are
+    /// refused.
     pub fn untrusted_code(self) -> Self {
         Self {
             untrusted_code: true,
@@ -86,7 +92,7 @@ impl Needs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SettingsSpec {
     pub schema: Value,
-    /// By the setting's name.
+    /// The rules for individual settings, indexed by the setting's name.
     #[serde(default)]
     pub rules: BTreeMap<String, SettingRule>,
 }
@@ -94,7 +100,7 @@ pub struct SettingsSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SettingRule {
-    /// Set where it holds a path, or a list of them.
+    /// The access that the plugin needs, if the setting is a path or a list of paths.
     pub access: Option<Access>,
     pub env: Option<String>,
     pub default: Option<Folder>,
