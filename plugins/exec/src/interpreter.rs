@@ -28,8 +28,9 @@ impl Language {
         }
     }
 
-    /// A shell takes a carriage return for part of a word.
-    pub fn source(self, code: String) -> String {
+    /// Converts CRLF to LF in shell code, because a shell treats a carriage return as part of a
+    /// word.
+    pub fn normalize_line_endings(self, code: String) -> String {
         if matches!(self, Self::Shell) {
             code.replace("\r\n", "\n")
         } else {
@@ -43,9 +44,10 @@ impl Language {
             Self::JavaScript => &["node", "nodejs"],
             Self::Shell => &["bash", "sh"],
         };
-        let given = env::var_os("PATH").unwrap_or_default();
-        // The sandbox closes those in the user's home, such as pyenv's and nvm's.
-        let path: Vec<PathBuf> = env::split_paths(&given)
+        let inherited_path = env::var_os("PATH").unwrap_or_default();
+        // Drop the folders that cannot be read. The sandbox blocks the ones in the user's home,
+        // such as pyenv's and nvm's.
+        let path: Vec<PathBuf> = env::split_paths(&inherited_path)
             .filter(|folder| folder.is_absolute() && fs::read_dir(folder).is_ok())
             .collect();
         let mut candidates = names.iter().flat_map(|name| {
@@ -62,7 +64,8 @@ impl Language {
             .env("HOME", folder)
             .env("TMPDIR", folder)
             .env("PYTHONPATH", folder);
-        // Node will not start where it is refused OpenSSL's own config.
+        // Node fails to start if it is denied access to OpenSSL's default config, so set
+        // `OPENSSL_CONF`.
         command.envs([
             ("LANG", "C.UTF-8"),
             ("PYTHONUTF8", "1"),
@@ -73,7 +76,7 @@ impl Language {
     }
 }
 
-pub fn shell_status(status: ExitStatus) -> i32 {
+pub fn shell_exit_code(status: ExitStatus) -> i32 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         return 128 + signal;

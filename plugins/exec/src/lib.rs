@@ -1,5 +1,5 @@
-//! Runs a model's code. The host gives each call a sandboxed worker of its own, bounds its memory,
-//! and ends all that it started.
+//! Runs code that a model wrote. The host gives each call its own sandboxed worker, limits its
+//! memory, and kills every process that the call started.
 
 mod interpreter;
 mod output;
@@ -36,14 +36,15 @@ impl Default for Config {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Ran {
+struct RunResult {
     stdout: String,
     stderr: String,
-    /// As a shell reports it: 128 and its number, where a signal ended the program.
+    /// The exit code, or 128 plus the signal's number if a signal ended the program.
     exit_status: i32,
 }
 
-// The host adds what the code can reach to this description, and corrects the hints to match.
+// The host extends this description with what the sandbox lets the code access, and adjusts the
+// tool's hints to match.
 /// Runs a program in a new, empty folder. That folder is removed after the call, so print what you
 /// need. File modes cannot be changed: use `sh script` and `shutil.copyfile`.
 #[tool(destructive = false, open_world = false)]
@@ -52,16 +53,16 @@ fn run_code(
     /// The whole program.
     code: String,
     context: &Context,
-) -> Result<Ran> {
+) -> Result<RunResult> {
     let timeout = Duration::from_secs(context.settings::<Config>()?.timeout_seconds);
     let folder = tempfile::tempdir()?;
-    let (script, workplace) = (
+    let (script, working_dir) = (
         folder.path().join(language.file_name()),
         folder.path().join("work"),
     );
-    fs::write(&script, language.source(code))?;
-    fs::create_dir(&workplace)?;
-    let mut command = language.command(&workplace)?;
+    fs::write(&script, language.normalize_line_endings(code))?;
+    fs::create_dir(&working_dir)?;
+    let mut command = language.command(&working_dir)?;
     let mut child = command
         .arg(script)
         .stdin(Stdio::null())
@@ -76,12 +77,12 @@ fn run_code(
     let started = Instant::now();
     let reason = loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Ran {
+            return Ok(RunResult {
                 stdout: stdout.finish(),
                 stderr: stderr.finish(),
-                exit_status: interpreter::shell_status(status),
+                exit_status: interpreter::shell_exit_code(status),
             });
-        } else if stdout.is_flooded() || stderr.is_flooded() {
+        } else if stdout.is_over_limit() || stderr.is_over_limit() {
             break format!(
                 "printed more than {} MiB of output",
                 output::MAX_OUTPUT >> 20

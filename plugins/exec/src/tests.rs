@@ -1,4 +1,4 @@
-//! Through the test kit, which has no sandbox. The host's tests cover that.
+//! These tests use the test kit, which has no sandbox. The host's tests cover the sandbox.
 
 use zmcp_plugin_api::{TestPlugin, Value, json};
 
@@ -9,7 +9,7 @@ fn shell(code: &str) -> Result<Value, String> {
 }
 
 #[test]
-fn it_gives_both_streams_and_the_status_from_an_empty_folder() {
+fn code_runs_in_an_empty_folder_and_returns_both_streams_and_the_exit_status() {
     assert_eq!(
         shell("ls -A\r\ncat; echo café; echo oops >&2; exit 3"),
         Ok(json!({ "stdout": "café\n", "stderr": "oops\n", "exit_status": 3 }))
@@ -18,7 +18,7 @@ fn it_gives_both_streams_and_the_status_from_an_empty_folder() {
 }
 
 #[test]
-fn long_output_keeps_its_ends_and_says_so() {
+fn long_output_keeps_its_head_and_tail_and_reports_the_omitted_bytes() {
     let flood = TestPlugin::load().call(
         "run_code",
         json!({ "language": "shell", "code": "exec yes" }),
@@ -37,7 +37,7 @@ fn long_output_keeps_its_ends_and_says_so() {
 }
 
 #[test]
-fn code_that_runs_on_is_ended_with_what_it_printed() {
+fn code_that_times_out_is_killed_and_its_output_is_returned() {
     let error = shell("echo begun; exec sleep 600").unwrap_err();
     assert!(
         error.contains("timed out after 2s") && error.contains("begun"),

@@ -1,4 +1,4 @@
-//! Keeps files for a model, under one folder.
+//! Stores files for a model, under one root folder.
 
 mod page;
 mod store;
@@ -13,8 +13,8 @@ use serde::Deserialize;
 use store::Store;
 use zmcp_plugin_api::{Content, Context, Setting, Settings, plugin, tool};
 
-/// What one result may take, which stays under 25,000 tokens whatever the text is.
-const BUDGET_BYTES: usize = 20_000;
+/// The size limit for one result. This many bytes stay under 25,000 tokens for any text.
+const PAGE_BYTES: usize = 20_000;
 
 #[derive(Deserialize, JsonSchema)]
 struct Config {
@@ -47,7 +47,7 @@ fn file_write(
 ) -> Result<String> {
     open(context)?
         .write(&path, content.as_bytes(), overwrite)
-        .with_context(|| cannot("write", &path))?;
+        .with_context(|| failure_context("write", &path))?;
     Ok(format!("Wrote {} bytes to {path}.", content.len()))
 }
 
@@ -56,15 +56,15 @@ fn file_write(
 fn file_read(
     /// Relative to the store.
     path: String,
-    /// Where to go on, as the last part said.
+    /// To continue, the offset given at the end of the previous part.
     #[arg(default)]
     offset: u64,
     context: &Context,
 ) -> Result<Vec<Content>> {
     let (text, next) = open(context)?
-        .file(&path)
+        .open_file(&path)
         .and_then(|file| page::read(file, offset))
-        .with_context(|| cannot("read", &path))?;
+        .with_context(|| failure_context("read", &path))?;
     let more = next.map(|next| {
         format!("[There is more. To read on, call file_read again with offset = {next}.]")
     });
@@ -77,17 +77,17 @@ fn file_list(
     /// Only those in this folder.
     #[arg(default)]
     path: String,
-    /// Where to go on, as the last part said.
+    /// To continue, the offset given at the end of the previous part.
     #[arg(default)]
     offset: usize,
     context: &Context,
 ) -> Result<String> {
     let entries = open(context)?
         .list(&path)
-        .with_context(|| cannot("list", &path))?;
+        .with_context(|| failure_context("list", &path))?;
     let mut text = String::new();
     for (index, entry) in entries.iter().enumerate().skip(offset) {
-        if text.len() > BUDGET_BYTES {
+        if text.len() > PAGE_BYTES {
             return Ok(text
                 + &format!(
                     "[There are {} more. To see them, call file_list again with offset = {index}.]",
@@ -115,11 +115,11 @@ fn file_delete(
 ) -> Result<String> {
     open(context)?
         .delete(&path)
-        .with_context(|| cannot("delete", &path))?;
+        .with_context(|| failure_context("delete", &path))?;
     Ok(format!("Deleted {path}."))
 }
 
-fn cannot(verb: &str, path: &str) -> String {
+fn failure_context(verb: &str, path: &str) -> String {
     format!(
         "Cannot {verb} `{}`",
         path.chars().take(200).collect::<String>()

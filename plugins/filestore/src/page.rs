@@ -1,4 +1,4 @@
-//! Reads one part of a text file, and no more of the file than that.
+//! Reads one page of a text file without loading the rest of the file.
 
 use std::io::{Read, Seek, SeekFrom};
 
@@ -6,20 +6,23 @@ use anyhow::{Result, ensure};
 use cap_std::fs::File;
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::BUDGET_BYTES;
+use crate::PAGE_BYTES;
 
-/// Gives the text, and the offset of the next part where there is one.
+/// Returns the page of text that starts at byte `offset`, and the offset of the next page if there
+/// is one.
 pub fn read(mut file: File, offset: u64) -> Result<(String, Option<u64>)> {
     let size = file.metadata()?.len();
     ensure!(offset <= size, "it has only {size} bytes");
-    // In UTF-8 the mark is part of the text, since it may be the first character that was written.
-    let (encoding, mark) = Encoding::for_bom(&read_at(&mut file, 0, 3)?)
+    // Skip a UTF-16 byte order mark, but keep a UTF-8 one as part of the text, because it may be
+    // the first character of the content that was written.
+    let (encoding, bom_length) = Encoding::for_bom(&read_at(&mut file, 0, 3)?)
         .filter(|(encoding, _)| *encoding != UTF_8)
         .unwrap_or((UTF_8, 0));
-    let start = offset.max(mark as u64);
-    let bytes = read_at(&mut file, start, BUDGET_BYTES)?;
+    let start = offset.max(bom_length as u64);
+    let bytes = read_at(&mut file, start, PAGE_BYTES)?;
     let is_last = start + bytes.len() as u64 >= size;
-    // The decoder holds back a character that the end of this part cuts in two.
+    // If the page ends in the middle of a character, the decoder leaves that character out, and the
+    // next page starts with it.
     let mut text = String::with_capacity(bytes.len() * 3 + 8);
     let (.., is_malformed) = encoding
         .new_decoder_without_bom_handling()
@@ -33,12 +36,12 @@ pub fn read(mut file: File, offset: u64) -> Result<(String, Option<u64>)> {
             ""
         }
     );
-    let taken = if encoding == UTF_8 {
+    let bytes_consumed = if encoding == UTF_8 {
         text.len()
     } else {
         text.encode_utf16().count() * 2
     };
-    Ok((text, (!is_last).then_some(start + taken as u64)))
+    Ok((text, (!is_last).then_some(start + bytes_consumed as u64)))
 }
 
 fn read_at(file: &mut File, offset: u64, length: usize) -> Result<Vec<u8>> {

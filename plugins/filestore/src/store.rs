@@ -1,7 +1,7 @@
-//! One caller's folder. cap-std keeps every path inside it, whatever links there are.
+//! Manages one caller's folder. cap-std keeps every path inside that folder, even through symlinks.
 //!
-//! Users' files depend on the layout: with no identity the folder is the root itself, and with one
-//! it is `.zmcp-callers/HASH`.
+//! Do not change the layout, because users' existing files depend on it. A caller with no identity
+//! uses the root itself, and an authenticated caller uses `.zmcp-callers/HASH`.
 
 use std::{
     fmt,
@@ -14,13 +14,13 @@ use cap_std::fs::{Dir, File, OpenOptions};
 use sha2::{Digest, Sha256};
 use zmcp_plugin_api::{Caller, json};
 
-/// A name that starts like this is the store's own.
-const RESERVED: &str = ".zmcp-";
-const CALLERS: &str = ".zmcp-callers";
-const LOCK: &str = ".zmcp-lock";
-const UNFINISHED: &str = ".zmcp-unfinished";
+/// Names with this prefix are reserved for the store's internal files.
+const RESERVED_PREFIX: &str = ".zmcp-";
+const CALLERS_FOLDER: &str = ".zmcp-callers";
+const LOCK_FILE: &str = ".zmcp-lock";
+const TEMP_FILE: &str = ".zmcp-unfinished";
 const MAX_PATH: usize = 1024;
-/// Empty files cost no quota, and each write counts them all.
+/// Limits the number of files. Empty files use no quota, but each write has to scan them all.
 const MAX_ENTRIES: usize = 10_000;
 
 pub struct Store {
@@ -29,13 +29,13 @@ pub struct Store {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
+pub struct ListedPath {
     path: PathBuf,
-    kind: Kind,
+    kind: PathKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum PathKind {
     File { size: u64 },
     EmptyFolder,
     UnreadableFolder,
@@ -49,23 +49,24 @@ impl Store {
                 .iter()
                 .map(|byte| format!("{byte:02x}"))
                 .collect();
-            let own = Path::new(CALLERS).join(hash);
-            if !folder.is_dir(&own) {
-                folder.create_dir_all(&own)?;
-                sync_folders(&folder, &own)?;
+            let caller_folder = Path::new(CALLERS_FOLDER).join(hash);
+            if !folder.is_dir(&caller_folder) {
+                folder.create_dir_all(&caller_folder)?;
+                sync_folders(&folder, &caller_folder)?;
             }
-            folder = folder.open_dir(own)?;
+            folder = folder.open_dir(caller_folder)?;
         }
         Ok(Self { folder, quota })
     }
 
-    /// A reader sees the old file or the new one, and a crash leaves one of them whole.
+    /// Writes a file atomically. A reader sees either the old contents or the new, and so does
+    /// anyone who reads the file after a crash.
     pub fn write(&self, path: &str, content: &[u8], overwrite: bool) -> Result<()> {
         ensure!(
             !path.ends_with('/') && !path.contains(char::is_control),
             "that is not a file's name"
         );
-        let (path, _lock) = (self.check(path)?, self.lock()?);
+        let (path, _lock) = (self.validate_path(path)?, self.lock()?);
         let existing = self.folder.symlink_metadata(&path).ok();
         if let Some(existing) = &existing {
             ensure!(existing.is_file(), "it is a folder or a link");
@@ -74,30 +75,30 @@ impl Store {
                 "it exists; to replace it, give `overwrite: true`"
             );
         }
-        self.check_room(
+        self.check_quota(
             content.len() as u64,
             existing.as_ref().map(|existing| existing.len()),
         )?;
-        let unfinished = path.with_file_name(UNFINISHED);
+        let temp_path = path.with_file_name(TEMP_FILE);
         self.folder.create_dir_all(path.parent().unwrap_or(&path))?;
         let replace = || {
-            let _ = self.folder.remove_file(&unfinished);
+            let _ = self.folder.remove_file(&temp_path);
             let mut file = self
                 .folder
-                .open_with(&unfinished, OpenOptions::new().write(true).create_new(true))?;
+                .open_with(&temp_path, OpenOptions::new().write(true).create_new(true))?;
             existing.map_or(Ok(()), |existing| {
                 file.set_permissions(existing.permissions())
             })?;
             file.write_all(content)?;
             file.sync_all()?;
-            self.folder.rename(&unfinished, &self.folder, &path)
+            self.folder.rename(&temp_path, &self.folder, &path)
         };
-        replace().inspect_err(|_| _ = self.folder.remove_file(&unfinished))?;
+        replace().inspect_err(|_| _ = self.folder.remove_file(&temp_path))?;
         sync_folders(&self.folder, &path)
     }
 
-    pub fn file(&self, path: &str) -> Result<File> {
-        let path = self.check(path)?;
+    pub fn open_file(&self, path: &str) -> Result<File> {
+        let path = self.validate_path(path)?;
         // Opening a named pipe would wait for a writer.
         ensure!(
             self.folder.metadata(&path)?.is_file(),
@@ -106,19 +107,21 @@ impl Store {
         Ok(self.folder.open(path)?)
     }
 
-    /// In the order of their paths. Links are left out.
-    pub fn list(&self, path: &str) -> Result<Vec<Entry>> {
-        let top = self.check(path)?;
+    /// Lists the files under `path` recursively, with any empty or unreadable folders, sorted by
+    /// path. Symlinks are omitted.
+    pub fn list(&self, path: &str) -> Result<Vec<ListedPath>> {
+        let top = self.validate_path(path)?;
         let (mut folders, mut entries) = (vec![top.clone()], Vec::new());
         while let Some(folder) = folders.pop() {
             let before = (folders.len(), entries.len());
-            // A volume's `lost+found`, or a folder that has just been removed, must not fail the rest.
+            // An unreadable folder such as a volume's `lost+found`, or a folder that has just been
+            // removed, must not fail the whole listing.
             let children = match self.folder.read_dir(&folder) {
                 Err(error) if folder != top && error.kind() == ErrorKind::NotFound => continue,
                 Err(error) if folder != top && error.kind() == ErrorKind::PermissionDenied => {
-                    entries.push(Entry {
+                    entries.push(ListedPath {
                         path: folder,
-                        kind: Kind::UnreadableFolder,
+                        kind: PathKind::UnreadableFolder,
                     });
                     continue;
                 }
@@ -135,18 +138,18 @@ impl Store {
                 } else if metadata.is_dir() {
                     folders.push(path);
                 } else if metadata.is_file() {
-                    entries.push(Entry {
+                    entries.push(ListedPath {
                         path,
-                        kind: Kind::File {
+                        kind: PathKind::File {
                             size: metadata.len(),
                         },
                     });
                 }
             }
             if before == (folders.len(), entries.len()) && folder != Path::new(".") {
-                entries.push(Entry {
+                entries.push(ListedPath {
                     path: folder,
-                    kind: Kind::EmptyFolder,
+                    kind: PathKind::EmptyFolder,
                 });
             }
         }
@@ -155,10 +158,10 @@ impl Store {
     }
 
     pub fn delete(&self, path: &str) -> Result<()> {
-        let (path, _lock) = (self.check(path)?, self.lock()?);
+        let (path, _lock) = (self.validate_path(path)?, self.lock()?);
         ensure!(path != Path::new("."), "name a file");
         if self.folder.symlink_metadata(&path)?.is_dir() {
-            let _ = self.folder.remove_file(path.join(UNFINISHED));
+            let _ = self.folder.remove_file(path.join(TEMP_FILE));
             self.folder.remove_dir(&path)?;
         } else {
             self.folder.remove_file(&path)?;
@@ -166,8 +169,9 @@ impl Store {
         sync_folders(&self.folder, &path)
     }
 
-    /// The path starts with `.`, so that it has a parent.
-    fn check(&self, given: &str) -> Result<PathBuf> {
+    /// Checks that a path is relative, has no `..` and uses no reserved name. The returned path
+    /// starts with `.`, so that a top-level file has a parent too.
+    fn validate_path(&self, given: &str) -> Result<PathBuf> {
         ensure!(given.len() <= MAX_PATH, "a path may have {MAX_PATH} bytes");
         let path: PathBuf = Path::new(".")
             .join(if given == "/" { "" } else { given })
@@ -178,29 +182,32 @@ impl Store {
                 .all(|part| matches!(part, Component::CurDir | Component::Normal(_))),
             "a path must be relative to the store, and have no `..`"
         );
-        // Also as it really is, since a link or another spelling may lead there.
-        let real = path
+        // Check the canonical path too, because a symlink or another spelling of a name may resolve
+        // to a reserved name.
+        let canonical = path
             .ancestors()
             .find_map(|start| match self.folder.canonicalize(start) {
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
-                real => Some(real),
+                result => Some(result),
             });
         ensure!(
-            !is_reserved(&path) && !is_reserved(&real.transpose()?.unwrap_or_default()),
-            "names that start with `{RESERVED}` are the store's own"
+            !is_reserved(&path) && !is_reserved(&canonical.transpose()?.unwrap_or_default()),
+            "names that start with `{RESERVED_PREFIX}` are the store's own"
         );
         Ok(path)
     }
 
-    /// It is counted afresh, since other processes and the user change the folder too.
-    fn check_room(&self, size: u64, replaced: Option<u64>) -> Result<()> {
+    /// Checks that a file of `size` bytes fits within the quota and the limit on the number of
+    /// files. `replaced` is the size of the file that it overwrites, if any. Usage is recomputed
+    /// each time, because other processes and the user also change the folder.
+    fn check_quota(&self, size: u64, replaced: Option<u64>) -> Result<()> {
         if replaced.is_some_and(|replaced| size <= replaced) {
             return Ok(());
         }
         let entries = self.list("")?;
-        let size_of = |entry: &Entry| match entry.kind {
-            Kind::File { size } => size,
-            Kind::EmptyFolder | Kind::UnreadableFolder => 0,
+        let size_of = |entry: &ListedPath| match entry.kind {
+            PathKind::File { size } => size,
+            PathKind::EmptyFolder | PathKind::UnreadableFolder => 0,
         };
         let (used, quota) = (entries.iter().map(size_of).sum::<u64>(), self.quota);
         if used.saturating_sub(replaced.unwrap_or(0)) + size > quota {
@@ -215,18 +222,19 @@ impl Store {
         Ok(())
     }
 
-    /// Against other threads and other processes, until it is dropped.
+    /// Locks the store against other threads and processes, until the returned file is dropped.
     fn lock(&self) -> Result<std::fs::File> {
         let file = self
             .folder
-            .open_with(LOCK, OpenOptions::new().write(true).create(true))?
+            .open_with(LOCK_FILE, OpenOptions::new().write(true).create(true))?
             .into_std();
         file.lock()?;
         Ok(file)
     }
 }
 
-/// A new name is durable only once each folder above it is. Windows cannot sync one.
+/// Syncs every folder above `path`, because a new name is durable only once they all are. This does
+/// nothing on Windows, which cannot sync a folder.
 fn sync_folders(root: &Dir, path: &Path) -> Result<()> {
     for folder in path.ancestors().skip(1).filter(|_| cfg!(unix)) {
         root.open(Path::new(".").join(folder))?.sync_all()?;
@@ -235,11 +243,14 @@ fn sync_folders(root: &Dir, path: &Path) -> Result<()> {
 }
 
 fn is_reserved(path: &Path) -> bool {
-    path.iter()
-        .any(|name| name.to_string_lossy().to_lowercase().starts_with(RESERVED))
+    path.iter().any(|name| {
+        name.to_string_lossy()
+            .to_lowercase()
+            .starts_with(RESERVED_PREFIX)
+    })
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for ListedPath {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parts: Vec<_> = self
             .path
@@ -249,9 +260,9 @@ impl fmt::Display for Entry {
             .collect();
         let path = parts.join("/");
         match self.kind {
-            Kind::File { size } => write!(f, "{path} ({size} bytes)"),
-            Kind::EmptyFolder => write!(f, "{path}/ (an empty folder)"),
-            Kind::UnreadableFolder => write!(f, "{path}/ (a folder that cannot be read)"),
+            PathKind::File { size } => write!(f, "{path} ({size} bytes)"),
+            PathKind::EmptyFolder => write!(f, "{path}/ (an empty folder)"),
+            PathKind::UnreadableFolder => write!(f, "{path}/ (a folder that cannot be read)"),
         }
     }
 }

@@ -19,7 +19,7 @@ fn write(plugin: &TestPlugin, path: &str, content: &str) -> Result<(), String> {
         .map(drop)
 }
 
-/// Follows the offsets to the end.
+/// Reads a whole file, page by page.
 fn read(plugin: &TestPlugin, path: &str) -> Result<String, String> {
     let (mut text, mut offset) = (String::new(), 0u64);
     loop {
@@ -106,11 +106,11 @@ fn no_path_or_link_leaves_the_root() {
 
 #[test]
 fn callers_do_not_see_each_others_files() {
-    let nobody = store(1000);
+    let anonymous = store(1000);
     let callers = [("a", None), ("a", Some("t")), ("../a", None)].map(|(id, tenant)| {
-        store_in(nobody.data_dir(), 1000).with_caller(Caller::new(id, tenant.map(Into::into)))
+        store_in(anonymous.data_dir(), 1000).with_caller(Caller::new(id, tenant.map(Into::into)))
     });
-    for (number, plugin) in callers.iter().chain([&nobody]).enumerate() {
+    for (number, plugin) in callers.iter().chain([&anonymous]).enumerate() {
         assert_eq!(list(plugin), "There are no files.");
         write(plugin, "mine", &number.to_string()).unwrap();
     }
@@ -118,18 +118,18 @@ fn callers_do_not_see_each_others_files() {
     let first =
         ".zmcp-callers/1ad98cfc6e0ed6f94ecdf9ff7b9652b76716d9336d00e679c205d2db624520b4/mine";
     assert_eq!(
-        fs::read_to_string(nobody.data_dir().join(first)).unwrap(),
+        fs::read_to_string(anonymous.data_dir().join(first)).unwrap(),
         "0"
     );
     assert!(
-        read(&nobody, first)
+        read(&anonymous, first)
             .unwrap_err()
             .contains("the store's own")
     );
 }
 
 #[test]
-fn writers_at_once_keep_to_the_quota_and_only_one_creates_a_file() {
+fn concurrent_writers_stay_within_the_quota_and_only_one_creates_a_file() {
     let plugin = &store(100);
     let successes = |path: fn(usize) -> String| {
         thread::scope(|scope| {
@@ -160,7 +160,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 16, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_long_file_comes_back_whole_in_parts(piece in "[aé語😀\n]{1,7}", is_utf16: bool) {
+    fn the_pages_of_a_long_file_add_up_to_its_text(piece in "[aé語😀\n]{1,7}", is_utf16: bool) {
         let (plugin, text) = (store(0), piece.repeat(9000));
         let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         fs::write(plugin.data_dir().join("long"), if is_utf16 { &utf16 } else { text.as_bytes() }).unwrap();

@@ -1,4 +1,4 @@
-//! The time in any zone.
+//! Reports the current time in any time zone.
 
 use jiff::{Timestamp, tz::TimeZone};
 use schemars::JsonSchema;

@@ -5,8 +5,8 @@ use zmcp_plugin_api::{Completion, resource, tool};
 struct Language {
     code: &'static str,
     name: &'static str,
-    own_name: &'static str,
-    /// `{}` stands for who is greeted.
+    native_name: &'static str,
+    /// The greeting, with `{}` as the placeholder for the name.
     greeting: &'static str,
     world: &'static str,
 }
@@ -27,14 +27,14 @@ const LANGUAGES: [Language; 10] = [
 const fn language(
     code: &'static str,
     name: &'static str,
-    own_name: &'static str,
+    native_name: &'static str,
     greeting: &'static str,
     world: &'static str,
 ) -> Language {
     Language {
         code,
         name,
-        own_name,
+        native_name,
         greeting,
         world,
     }
@@ -84,7 +84,7 @@ fn find(wanted: &str) -> Result<&'static Language, String> {
         .unwrap_or_default()
         .to_lowercase();
     let is_wanted = |language: &&Language| {
-        [language.code, language.name, language.own_name]
+        [language.code, language.name, language.native_name]
             .iter()
             .any(|name| name.to_lowercase() == key)
     };

@@ -1,4 +1,4 @@
-//! Sums in exact decimals.
+//! Adds numbers with exact decimal arithmetic.
 
 use bigdecimal::BigDecimal;
 use schemars::JsonSchema;
@@ -6,10 +6,11 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 use zmcp_plugin_api::tool;
 
-/// The sum is written out in full, so `1e-999999999` must not get that far.
+/// Limits a number's length and exponent. The sum is printed without an exponent, so a number such
+/// as `1e-999999999` must be rejected before it is added.
 const MAX_DIGITS: usize = 1000;
 
-// Read from the JSON text, since a detour through `f64` would round it.
+// Parsed directly from the JSON text, because converting through `f64` would round the number.
 #[derive(JsonSchema)]
 pub struct Decimal(#[schemars(with = "f64")] BigDecimal);
 

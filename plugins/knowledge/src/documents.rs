@@ -13,16 +13,16 @@ use zmcp_plugin_api::files;
 use crate::{Config, extract::Format};
 
 pub struct Documents {
-    /// They are canonical.
+    /// The root folders, as canonical paths.
     pub roots: Vec<PathBuf>,
-    pub files: HashMap<String, Stamp>,
-    /// Each path that is left out, and why.
+    pub files: HashMap<String, FileStamp>,
+    /// The paths that were skipped, each with the reason.
     pub problems: Vec<(String, String)>,
 }
 
-/// Differs once a file has been written, or its permissions have changed.
+/// The metadata used to detect that a file has been written, or that its permissions have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct FileStamp {
     pub size: u64,
     modified: u64,
     changed: u64,
@@ -67,7 +67,9 @@ impl Documents {
                 .map(|unlisted| (unlisted.path.display().to_string(), unlisted.reason)),
         );
         self.files.reserve(listing.files.len());
-        // Links come last, and one only leads to a file that is listed anyway.
+        // Skip a symlink whose target is already listed, so that no document appears twice. This
+        // works in one pass because the listing puts symlinks last, and includes only those whose
+        // target it also lists.
         let mut targets = HashSet::new();
         for file in listing.files {
             let is_repeated = file.target.is_some_and(|target| {
@@ -80,7 +82,7 @@ impl Documents {
                 continue;
             }
             match file.path.into_os_string().into_string() {
-                Ok(path) => _ = self.files.insert(path, Stamp::of(&file.metadata)),
+                Ok(path) => _ = self.files.insert(path, FileStamp::of(&file.metadata)),
                 Err(path) => self.problems.push((
                     path.display().to_string(),
                     "its name is not Unicode; rename it".to_owned(),
@@ -91,14 +93,15 @@ impl Documents {
     }
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(metadata: &Metadata) -> Self {
         let modified = metadata
             .modified()
             .ok()
             .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
             .unwrap_or_default();
-        // A copy may keep the size and the date of the file that it replaces.
+        // Use ctime too, because a copy may have the same size and mtime as the file that it
+        // replaces.
         #[cfg(unix)]
         let changed = {
             use std::os::unix::fs::MetadataExt;
@@ -114,7 +117,7 @@ impl Stamp {
     }
 }
 
-/// A short name for some JSON, which stays the same from one run to the next.
+/// Returns a short hash of a JSON value, which is stable from one run to the next.
 pub fn digest(json: &serde_json::Value) -> String {
     use sha2::{Digest, Sha256};
     Sha256::digest(json.to_string())[..8]

@@ -1,6 +1,7 @@
-//! The index on the disk. It is only a cache, which several processes may share.
+//! The on-disk search index. It is only a cache, and several processes may share it.
 //!
-//! The list of the files in it is part of each commit, so the two always agree.
+//! The manifest, which lists the indexed files, is stored in each commit's payload, so it always
+//! matches the contents of the index.
 
 use std::{
     collections::HashMap,
@@ -23,36 +24,40 @@ use tantivy::{
     tokenizer::Language,
 };
 
-use crate::{budget, documents::Stamp, extract::Text, words::Words};
+use crate::{budget, documents::FileStamp, extract::ExtractedText, words::WordTokenizer};
 
-/// Raise it when a change would give a file other passages or words.
-pub const FORMAT: u32 = 1;
+/// Increase this whenever a change would split a file into different passages or words, so that
+/// existing indexes are not reused.
+pub const FORMAT_VERSION: u32 = 1;
 const PASSAGE_TOKENS: usize = 250;
 const MAX_QUERY_WORDS: usize = 256;
 const WRITER_MEMORY: usize = 64 << 20;
-/// An index holds the documents' text, so one for roots that are no longer used is not kept.
+/// An index that has not been used for this long is deleted. It contains the documents' text, which
+/// should not be kept for roots that are no longer in use.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-const STEMMED: [(&str, Language); 2] =
+/// The searchable fields. Each indexes the same text with the stemmer for one language.
+const STEMMED_FIELDS: [(&str, Language); 2] =
     [("english", Language::English), ("german", Language::German)];
 
-pub type Manifest = HashMap<String, Indexed>;
+/// The files in the index, by path.
+pub type Manifest = HashMap<String, IndexedFile>;
 
-/// Whether the file was indexed as it is now.
-pub fn is_current(manifest: &Manifest, path: &str, stamp: &Stamp) -> bool {
+/// Returns whether the index has the current version of the file.
+pub fn is_current(manifest: &Manifest, path: &str, stamp: &FileStamp) -> bool {
     manifest
         .get(path)
         .is_some_and(|indexed| indexed.stamp == *stamp)
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Indexed {
-    pub stamp: Stamp,
-    /// Why it is skipped, or is only partly there.
+pub struct IndexedFile {
+    pub stamp: FileStamp,
+    /// The reason that the file was skipped or only partly indexed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
 
-/// The index as one commit left it.
+/// A read-only view of the index at one commit.
 #[derive(Clone)]
 pub struct Snapshot {
     pub manifest: Manifest,
@@ -66,7 +71,7 @@ pub struct Passage {
     pub text: String,
 }
 
-/// Only one process has one at a time.
+/// Updates the index. A file lock ensures that only one process has a `Writer` at a time.
 pub struct Writer {
     pub manifest: Manifest,
     writer: IndexWriter,
@@ -74,18 +79,19 @@ pub struct Writer {
 }
 
 impl Snapshot {
-    /// Gives `known` back where nothing has been committed since. Fails where there is no index, or
-    /// a damaged one.
-    pub fn open(folder: &Path, known: Option<Arc<Self>>) -> Result<Arc<Self>> {
+    /// Opens the latest commit, or returns `cached` if nothing has been committed since it was
+    /// opened. Fails if the index is missing or damaged.
+    pub fn open(folder: &Path, cached: Option<Arc<Self>>) -> Result<Arc<Self>> {
         lock_file(folder)?.set_modified(SystemTime::now())?;
         let metadata = folder.join("meta.json").metadata()?;
         let version = (metadata.modified()?, metadata.len());
-        if let Some(known) = known.filter(|known| known.version == version) {
-            return Ok(known);
+        if let Some(cached) = cached.filter(|cached| cached.version == version) {
+            return Ok(cached);
         }
         let index = tantivy::Index::open_in_dir(folder)?;
-        // In this order the passages are never older than the manifest says.
-        let manifest = manifest_of(&index)?;
+        // Read the manifest before opening the reader. If another process commits in between, the
+        // passages are then newer than the manifest, never older.
+        let manifest = read_manifest(&index)?;
         let reader: IndexReader = index
             .reader_builder()
             .reload_policy(ReloadPolicy::Manual)
@@ -97,14 +103,15 @@ impl Snapshot {
         }))
     }
 
-    /// The best passages, and how many there are in all. No character of the query is syntax.
+    /// Returns the best matching passages, and the total number of matches. The query is plain
+    /// text, with no operators or special characters.
     pub fn search(&self, query: &str, skip: usize, limit: usize) -> Result<(Vec<Passage>, usize)> {
         let mut parts: Vec<Box<dyn Query>> = Vec::new();
-        for (name, language) in STEMMED {
+        for (name, language) in STEMMED_FIELDS {
             let (field, mut terms) = (field(name), Vec::new());
-            Words::OfQuery
+            WordTokenizer::ForQueries
                 .stemmed(language)
-                .token_stream(budget::fitting(query, 4096))
+                .token_stream(budget::prefix_within(query, 4096))
                 .process(&mut |token| {
                     terms.push((token.position, Term::from_field_text(field, &token.text)))
                 });
@@ -112,7 +119,7 @@ impl Snapshot {
             parts.push(Box::new(BooleanQuery::new_multiterms_query(
                 terms.iter().map(|(_, term)| term.clone()).collect(),
             )));
-            // The words in their order count for more.
+            // Rank a passage higher if it has the query as an exact phrase.
             if terms.len() > 1 && language == Language::English {
                 parts.push(Box::new(BoostQuery::new(
                     Box::new(PhraseQuery::new_with_offset(terms)),
@@ -146,20 +153,21 @@ impl Snapshot {
 }
 
 impl Writer {
-    /// Waits for any other process that is writing. An index that is damaged is begun anew.
+    /// Opens the index for writing, and blocks while another process is writing to it. A damaged
+    /// index is deleted and recreated empty.
     pub fn open(folder: &Path) -> Result<Self> {
         let lock = lock_file(folder)?;
         lock.lock()?;
-        remove_unused_beside(folder);
+        remove_unused_indexes(folder);
         let open = || {
             fs::create_dir_all(folder)?;
             let index = tantivy::Index::open_or_create(MmapDirectory::open(folder)?, schema())?;
             // Opening a snapshot also checks that the index can be read.
             let manifest = Arc::unwrap_or_clone(Snapshot::open(folder, None)?).manifest;
-            STEMMED.iter().for_each(|&(name, language)| {
+            STEMMED_FIELDS.iter().for_each(|&(name, language)| {
                 index
                     .tokenizers()
-                    .register(name, Words::OfDocument.stemmed(language))
+                    .register(name, WordTokenizer::ForDocuments.stemmed(language))
             });
             anyhow::Ok((manifest, index.writer_with_num_threads(1, WRITER_MEMORY)?))
         };
@@ -181,7 +189,12 @@ impl Writer {
         }
     }
 
-    pub fn add(&mut self, path: &str, stamp: Stamp, text: Result<Text, String>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        path: &str,
+        stamp: FileStamp,
+        text: Result<ExtractedText, String>,
+    ) -> Result<()> {
         self.remove(path);
         let (problem, sections) = match text {
             Ok(text) => (text.damage_notice(), text.sections),
@@ -189,13 +202,13 @@ impl Writer {
         };
         let name = Path::new(path).file_stem().and_then(|stem| stem.to_str());
         for section in &sections {
-            for piece in budget::pieces(section.text.trim(), PASSAGE_TOKENS)
+            for chunk in budget::chunks(section.text.trim(), PASSAGE_TOKENS)
                 .map(str::trim)
-                .filter(|piece| !piece.is_empty())
+                .filter(|chunk| !chunk.is_empty())
             {
                 let mut passage = TantivyDocument::new();
                 passage.add_text(field("path"), path);
-                passage.add_text(field("text"), piece);
+                passage.add_text(field("text"), chunk);
                 section
                     .place
                     .iter()
@@ -203,10 +216,10 @@ impl Writer {
                 let heading = section
                     .place
                     .as_ref()
-                    .and_then(|place| place.words())
-                    .map(|words| budget::fitting(words, 30));
-                for words in [Some(piece), heading, name].into_iter().flatten() {
-                    STEMMED
+                    .and_then(|place| place.title())
+                    .map(|words| budget::prefix_within(words, 30));
+                for words in [Some(chunk), heading, name].into_iter().flatten() {
+                    STEMMED_FIELDS
                         .iter()
                         .for_each(|(stemmed, _)| passage.add_text(field(stemmed), words));
                 }
@@ -214,7 +227,7 @@ impl Writer {
             }
         }
         self.manifest
-            .insert(path.to_owned(), Indexed { stamp, problem });
+            .insert(path.to_owned(), IndexedFile { stamp, problem });
         Ok(())
     }
 
@@ -229,7 +242,7 @@ impl Writer {
     }
 }
 
-/// Has the next writer begin anew.
+/// Invalidates the index, so that the next writer rebuilds it from scratch.
 pub fn discard(folder: &Path) {
     let _ = fs::remove_file(folder.join("meta.json"));
 }
@@ -239,7 +252,7 @@ fn schema() -> Schema {
     schema.add_text_field("path", STRING | STORED);
     schema.add_text_field("place", STORED);
     schema.add_text_field("text", STORED);
-    for ((name, _), recorded) in STEMMED.into_iter().zip([
+    for ((name, _), recorded) in STEMMED_FIELDS.into_iter().zip([
         IndexRecordOption::WithFreqsAndPositions,
         IndexRecordOption::WithFreqs,
     ]) {
@@ -260,13 +273,13 @@ fn field(name: &str) -> Field {
     SCHEMA.get_field(name).expect("a field of the schema")
 }
 
-fn manifest_of(index: &tantivy::Index) -> Result<Manifest> {
+fn read_manifest(index: &tantivy::Index) -> Result<Manifest> {
     Ok(serde_json::from_str(
         index.load_metas()?.payload.as_deref().unwrap_or("{}"),
     )?)
 }
 
-/// Its date says when the index was last used.
+/// Opens the index's lock file, whose modification time records when the index was last used.
 fn lock_file(folder: &Path) -> std::io::Result<File> {
     File::options()
         .write(true)
@@ -275,7 +288,8 @@ fn lock_file(folder: &Path) -> std::io::Result<File> {
         .open(folder.with_extension("lock"))
 }
 
-fn remove_unused_beside(folder: &Path) {
+/// Deletes the indexes next to `folder` that have not been used for [`UNUSED_LIFETIME`].
+fn remove_unused_indexes(folder: &Path) {
     let is_unused = |lock: &PathBuf| {
         lock.metadata()
             .and_then(|metadata| metadata.modified())

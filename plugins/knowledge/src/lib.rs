@@ -59,7 +59,7 @@ fn knowledge_search(
     skip: usize,
     context: &Context,
 ) -> Result<String> {
-    search::answer(&query, skip, &context.settings()?, context)
+    search::run(&query, skip, &context.settings()?, context)
 }
 
 /// Reads the whole text of the user's documents. A long text comes in parts.
@@ -68,11 +68,11 @@ fn knowledge_slurp(
     /// A file or a folder, or several separated by `;`. Each is as a search gave it, or relative to
     /// the document folders, so `.` is all of them.
     path: String,
-    /// Where to go on, as the last part said.
+    /// To continue, the cursor given at the end of the previous part.
     cursor: Option<String>,
     context: &Context,
 ) -> Result<String> {
-    slurp::page(
+    slurp::read_page(
         &path,
         cursor.as_deref().filter(|cursor| !cursor.is_empty()),
         &context.settings()?,

@@ -1,4 +1,4 @@
-//! Puts the answer to a search together, within the budget.
+//! Runs a search, and formats the results to fit the token budget.
 
 use anyhow::Result;
 use zmcp_plugin_api::Context;
@@ -8,53 +8,57 @@ use crate::{
     documents::Documents,
     extract::EXTENSIONS,
     index::{Manifest, Passage, is_current},
-    update::{self, Library},
+    update::{self, IndexManager},
 };
 
 const MAX_PASSAGES: usize = 20;
-/// For the line that says how to see more.
+/// The tokens reserved for the last line, which says how to see more results.
 const FOOTER_TOKENS: usize = 30;
 
-pub fn answer(query: &str, skip: usize, config: &Config, context: &Context) -> Result<String> {
+pub fn run(query: &str, skip: usize, config: &Config, context: &Context) -> Result<String> {
     let mut documents = Documents::scan(config)?;
-    let library = Library::of(&documents, config, context);
+    let manager = IndexManager::of(&documents, config, context);
     let mut search = || {
-        let snapshot = library.catch_up(&mut documents, config, context)?;
+        let snapshot = manager.catch_up(&mut documents, config, context)?;
         let found = snapshot
             .as_ref()
             .map(|snapshot| snapshot.search(query, skip, MAX_PASSAGES))
             .transpose()
-            .inspect_err(|_| library.discard());
+            .inspect_err(|_| manager.discard());
         anyhow::Ok(found.map(|found| (snapshot, found.unwrap_or_default())))
     };
-    // The second time, on an index that has been built anew.
+    // A failed search discards the index, so retry once on the rebuilt index.
     let (snapshot, (passages, count)) = search()?.or_else(|_| search()?)?;
-    let none = Manifest::new();
+    let empty_manifest = Manifest::new();
     let manifest = snapshot
         .as_ref()
-        .map_or(&none, |snapshot| &snapshot.manifest);
+        .map_or(&empty_manifest, |snapshot| &snapshot.manifest);
     let (mut text, skipped) = (
         partial_note(manifest, &documents),
         skipped_note(manifest, &documents, config.max_content / 3),
     );
-    let (mut room, mut next, mut has_hit) = (
-        config
-            .max_content
-            .saturating_sub(budget::tokens(&text) + budget::tokens(&skipped) + FOOTER_TOKENS),
+    let (mut tokens_left, mut next, mut has_hit) = (
+        config.max_content.saturating_sub(
+            budget::estimate_tokens(&text) + budget::estimate_tokens(&skipped) + FOOTER_TOKENS,
+        ),
         skip,
         false,
     );
     for passage in &passages {
-        // The index may be behind, and must not show what is gone, changed or now ignored.
+        // The index may be out of date. Do not show passages of files that have since been deleted,
+        // changed or ignored.
         if documents
             .files
             .get(&passage.path)
             .is_some_and(|stamp| is_current(manifest, &passage.path, stamp))
         {
-            let Some(entry) = cite(next + 1, passage, room, !has_hit) else {
+            let Some(entry) = format_passage(next + 1, passage, tokens_left, !has_hit) else {
                 break;
             };
-            (room, has_hit) = (room.saturating_sub(budget::tokens(&entry)), true);
+            (tokens_left, has_hit) = (
+                tokens_left.saturating_sub(budget::estimate_tokens(&entry)),
+                true,
+            );
             text += &entry;
         }
         next += 1;
@@ -79,11 +83,12 @@ pub fn answer(query: &str, skip: usize, config: &Config, context: &Context) -> R
     Ok((text + &skipped).trim_end().to_owned())
 }
 
-/// Only the first passage is cut short to fit.
-fn cite(
+/// Formats a passage under a line that cites its source. If it does not fit in `tokens_left`, the
+/// first passage is truncated, and for any other this returns `None`.
+fn format_passage(
     rank: usize,
     Passage { path, place, text }: &Passage,
-    room: usize,
+    tokens_left: usize,
     is_first: bool,
 ) -> Option<String> {
     let place = place
@@ -91,14 +96,17 @@ fn cite(
         .map(|place| format!(", {place}"))
         .unwrap_or_default();
     let source = format!("[{rank}] {}{place}\n", path.replace(char::is_control, " "));
-    let shown = budget::fitting(text, room.saturating_sub(budget::tokens(&source) + 2));
+    let shown = budget::prefix_within(
+        text,
+        tokens_left.saturating_sub(budget::estimate_tokens(&source) + 2),
+    );
     let is_whole = shown.len() == text.len();
     (is_whole || is_first)
         .then(|| format!("{source}{shown}{}\n\n", if is_whole { "" } else { "…" }))
 }
 
 fn partial_note(manifest: &Manifest, documents: &Documents) -> String {
-    match update::missing(manifest, documents).count() {
+    match update::unindexed(manifest, documents).count() {
         0 => String::new(),
         missing => format!(
             "This answer is partial: {missing} of {} documents are still being indexed. Search again soon.\n\n",
@@ -107,7 +115,7 @@ fn partial_note(manifest: &Manifest, documents: &Documents) -> String {
     }
 }
 
-fn skipped_note(manifest: &Manifest, documents: &Documents, mut room: usize) -> String {
+fn skipped_note(manifest: &Manifest, documents: &Documents, mut tokens_left: usize) -> String {
     let unread = manifest
         .iter()
         .filter_map(|(path, indexed)| Some((path, indexed.problem.as_ref()?)))
@@ -125,8 +133,8 @@ fn skipped_note(manifest: &Manifest, documents: &Documents, mut room: usize) -> 
             "\nSkipped {}: {reason}",
             path.replace(char::is_control, " ")
         );
-        let Some(left) = room
-            .checked_sub(budget::tokens(&line))
+        let Some(left) = tokens_left
+            .checked_sub(budget::estimate_tokens(&line))
             .filter(|left| *left > FOOTER_TOKENS)
         else {
             return note
@@ -135,7 +143,7 @@ fn skipped_note(manifest: &Manifest, documents: &Documents, mut room: usize) -> 
                     skipped.len() - shown
                 );
         };
-        (note, room) = (note + &line, left);
+        (note, tokens_left) = (note + &line, left);
     }
     note
 }

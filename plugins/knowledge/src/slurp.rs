@@ -1,4 +1,4 @@
-//! Gives the text of whole documents, a page of the budget at a time.
+//! Returns the full text of documents, in pages that each fit the token budget.
 
 use std::{collections::HashSet, path::Path, sync::Arc, time::Instant};
 
@@ -8,24 +8,25 @@ use zmcp_plugin_api::{Context, json};
 
 use crate::{
     Config, budget,
-    documents::{Documents, Stamp, digest},
+    documents::{Documents, FileStamp, digest},
     extract::{self, EXTENSIONS, Place},
 };
 
-/// For the line with the cursor.
+/// The tokens reserved for the last line, which holds the cursor.
 const FOOTER_TOKENS: usize = 40;
 
-/// A cursor names a version of a file, and an offset in its text.
-pub fn page(
+/// Returns one page of the documents that `paths` names. A cursor has the form `HASH-OFFSET`: the
+/// hash identifies one version of a file, and the offset is a byte position in its text.
+pub fn read_page(
     paths: &str,
     cursor: Option<&str>,
     config: &Config,
     context: &Context,
 ) -> Result<String> {
     let (started, documents) = (Instant::now(), Documents::scan(config)?);
-    let files = choose(paths, &documents)?;
+    let files = select_documents(paths, &documents)?;
     let version = |path: &str| digest(&json!([path, documents.files[path]]));
-    let find = |cursor: &str| {
+    let parse_cursor = |cursor: &str| {
         let (wanted, offset) = cursor.split_once('-')?;
         Some((
             files.iter().position(|path| version(path) == wanted)?,
@@ -34,13 +35,13 @@ pub fn page(
     };
     let stale =
         "The cursor is not of these files, or the file has changed since. Start again without it.";
-    let (first, mut offset) = cursor.map_or(Some((0, 0)), find).context(stale)?;
-    let (mut page, mut room) = (
+    let (first, mut offset) = cursor.map_or(Some((0, 0)), parse_cursor).context(stale)?;
+    let (mut page, mut tokens_left) = (
         String::new(),
         config.max_content.saturating_sub(FOOTER_TOKENS),
     );
     for path in &files[first..] {
-        let more = |offset| {
+        let footer = |offset| {
             format!(
                 "\n[There is more. To read on, call again with cursor = \"{}-{offset}\".]",
                 version(path)
@@ -51,35 +52,40 @@ pub fn page(
             path.replace(char::is_control, " "),
             if offset > 0 { " (continued)" } else { "" }
         );
-        room = room.saturating_sub(budget::tokens(&title) + 1);
+        tokens_left = tokens_left.saturating_sub(budget::estimate_tokens(&title) + 1);
         if !page.is_empty()
-            && (room < FOOTER_TOKENS || started.elapsed().as_secs_f64() > config.wait_seconds)
+            && (tokens_left < FOOTER_TOKENS
+                || started.elapsed().as_secs_f64() > config.wait_seconds)
         {
-            return Ok(page + &more(0));
+            return Ok(page + &footer(0));
         }
-        let text = text_of(path, documents.files[*path], config, context);
+        let text = document_text(path, documents.files[*path], config, context);
         let rest = text.get(offset..).context(stale)?;
-        let shown = budget::fitting(rest, room.max(1));
+        let shown = budget::prefix_within(rest, tokens_left.max(1));
         page = page + &title + shown;
         if shown.len() < rest.len() {
-            return Ok(page + &more(offset + shown.len()));
+            return Ok(page + &footer(offset + shown.len()));
         }
         page += "\n\n";
-        (room, offset) = (room.saturating_sub(budget::tokens(shown)), 0);
+        (tokens_left, offset) = (
+            tokens_left.saturating_sub(budget::estimate_tokens(shown)),
+            0,
+        );
     }
     Ok(page.trim_end().to_owned())
 }
 
-/// The documents that the paths name, each once.
-fn choose<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a str>> {
-    let named = |given: &str| {
+/// Returns the documents that the `;`-separated `paths` name, without duplicates.
+fn select_documents<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a str>> {
+    let documents_at = |given: &str| {
         let as_written = documents.roots.iter().map(|root| root.join(given));
         let mut real: Vec<_> = (as_written.clone())
             .filter_map(|path| path.canonicalize().ok())
             .collect();
-        // A file in a Kubernetes volume is listed by its link.
+        // Try the path as written too, because a file in a Kubernetes volume is listed under its
+        // symlink's path, not its canonical one.
         real.extend(as_written.filter(|path| !path.iter().any(|part| part == "..")));
-        // A folder above the roots has them in it, but is not inside them.
+        // Reject a path outside the roots, even if it is a parent folder that contains them.
         if !real
             .iter()
             .any(|real| documents.roots.iter().any(|root| real.starts_with(root)))
@@ -95,20 +101,21 @@ fn choose<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a str>> {
         files.sort_unstable();
         files
     };
-    // A file's own name may have a semicolon.
-    let mut chosen = named(paths);
+    // Try the whole string as one path first, because a file name may contain a semicolon.
+    let mut chosen = documents_at(paths);
     if chosen.is_empty() {
         for given in paths
             .split(';')
             .map(str::trim)
             .filter(|given| !given.is_empty())
         {
-            let files = named(given);
-            // The same words whether or not it exists.
+            let files = documents_at(given);
+            // Use the same message whether or not the path exists, so that it reveals nothing about
+            // other files.
             ensure!(
                 !files.is_empty(),
                 "`{}` names no document inside the roots {:?}. These are read, unless hidden or ignored: {EXTENSIONS}.",
-                budget::line(given, 100),
+                budget::one_line(given, 100),
                 documents.roots
             );
             chosen.extend(files);
@@ -123,10 +130,10 @@ fn choose<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a str>> {
     Ok(chosen)
 }
 
-fn text_of(path: &str, stamp: Stamp, config: &Config, context: &Context) -> Arc<str> {
-    /// Otherwise each page of a long file would parse all of it again.
-    static LAST: Mutex<Option<(String, Stamp, Arc<str>)>> = Mutex::new(None);
-    if let Some((.., text)) = LAST
+fn document_text(path: &str, stamp: FileStamp, config: &Config, context: &Context) -> Arc<str> {
+    /// Caches the last document's text, so that a long file is not parsed again for each page.
+    static LAST_DOCUMENT: Mutex<Option<(String, FileStamp, Arc<str>)>> = Mutex::new(None);
+    if let Some((.., text)) = LAST_DOCUMENT
         .lock()
         .as_ref()
         .filter(|last| last.0 == path && last.1 == stamp)
@@ -151,7 +158,8 @@ fn text_of(path: &str, stamp: Stamp, config: &Config, context: &Context) -> Arc<
         notice[..1].make_ascii_uppercase();
         text += &format!("[{notice}]");
     }
-    LAST.lock()
+    LAST_DOCUMENT
+        .lock()
         .insert((path.to_owned(), stamp, text.trim_end().into()))
         .2
         .clone()

@@ -7,13 +7,13 @@ use zmcp_plugin_api::{TestPlugin, Value, json};
 
 use crate::budget;
 
-struct Shelf {
+struct Fixture {
     plugin: TestPlugin,
     root: PathBuf,
     _folder: TempDir,
 }
 
-impl Shelf {
+impl Fixture {
     fn new(mut settings: Value) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().canonicalize().unwrap().join("root");
@@ -27,11 +27,11 @@ impl Shelf {
     }
 
     fn with(files: &[(&str, &str)]) -> Self {
-        let shelf = Self::new(json!({}));
+        let fixture = Self::new(json!({}));
         files
             .iter()
-            .for_each(|(name, text)| shelf.write(name, text));
-        shelf
+            .for_each(|(name, text)| fixture.write(name, text));
+        fixture
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -57,8 +57,8 @@ impl Shelf {
             )
     }
 
-    /// The first line of the answer.
-    fn best(&self, query: &str) -> String {
+    /// Searches, and returns the first line of the result, which cites the best match.
+    fn first_line(&self, query: &str) -> String {
         self.search(query).lines().next().unwrap().to_owned()
     }
 }
@@ -71,7 +71,7 @@ fn office(format: DocumentFormat, markdown: &str) -> Vec<u8> {
     bytes.into_inner()
 }
 
-/// One page for each text.
+/// Builds a PDF with one page for each string.
 fn pdf(pages: &[&str]) -> Vec<u8> {
     let kids: String = (0..pages.len())
         .map(|page| format!("{} 0 R ", 3 + 2 * page))
@@ -112,7 +112,7 @@ fn pdf(pages: &[&str]) -> Vec<u8> {
 
 #[test]
 fn each_passage_is_cited_with_its_file_and_place() {
-    let shelf = Shelf::with(&[
+    let fixture = Fixture::with(&[
         (
             "a.md",
             "# One\nfirst\n\nTwo `b`\n---\n```\n# not a heading\n```\nmarkdownword",
@@ -123,33 +123,33 @@ fn each_passage_is_cited_with_its_file_and_place() {
         ),
         ("a.csv", "name,count\ncsvword,3"),
     ]);
-    shelf.write(
+    fixture.write(
         "a.html",
         b"<meta charset=latin1><script>scriptword</script><h2>Caf\xe9</h2><pre>\n# no heading</pre><p>html<b>word</b>",
     );
-    shelf.write(
+    fixture.write(
         "a.txt",
         "\u{feff}textword\r\n"
             .encode_utf16()
             .flat_map(u16::to_le_bytes)
             .collect::<Vec<_>>(),
     );
-    shelf.write("a.PDF", pdf(&["first", "pdfword"]));
-    shelf.write(
+    fixture.write("a.PDF", pdf(&["first", "pdfword"]));
+    fixture.write(
         "a.docx",
         office(
             DocumentFormat::Docx,
             "# Start\n\nfirst\n\n## Terms\n\ndocxword",
         ),
     );
-    shelf.write(
+    fixture.write(
         "a.pptx",
         office(
             DocumentFormat::Pptx,
             "# Start\n\nfirst\n\n# Next\n\npptxword",
         ),
     );
-    shelf.write(
+    fixture.write(
         "a.xlsx",
         office(
             DocumentFormat::Xlsx,
@@ -167,32 +167,32 @@ fn each_passage_is_cited_with_its_file_and_place() {
         ("pptxword", "a.pptx, slide 2"),
         ("xlsxword", "a.xlsx, sheet \"Costs\""),
     ] {
-        assert_eq!(shelf.best(query), format!("[1] {cited}"));
+        assert_eq!(fixture.first_line(query), format!("[1] {cited}"));
     }
-    assert_eq!(shelf.search("scriptword"), NO_HIT);
+    assert_eq!(fixture.search("scriptword"), NO_HIT);
 }
 
 #[test]
 fn a_long_sheet_and_an_html_table_are_read_whole() {
-    let shelf = Shelf::with(&[(
+    let fixture = Fixture::with(&[(
         "a.html",
         "<table><tr><th>Name<th>Q1<th>Q2<tr><td>bob<td><td>5",
     )]);
     let rows: String = (0..10_010).map(|row| format!("| row{row} |\n")).collect();
-    shelf.write(
+    fixture.write(
         "a.xlsx",
         office(
             DocumentFormat::Xlsx,
             &format!("# Long\n\n| item |\n|---|\n{rows}"),
         ),
     );
-    assert_eq!(shelf.best("row10009"), "[1] a.xlsx, sheet \"Long\"");
-    assert!(shelf.search("bob").ends_with("bob\t\t5"));
+    assert_eq!(fixture.first_line("row10009"), "[1] a.xlsx, sheet \"Long\"");
+    assert!(fixture.search("bob").ends_with("bob\t\t5"));
 }
 
 #[test]
 fn words_are_stemmed_folded_and_found_without_spaces() {
-    let shelf = Shelf::with(&[
+    let fixture = Fixture::with(&[
         ("en.txt", "Running the re\u{301}sume\u{301} policies"),
         ("de.txt", "Die Häuser an der Straße"),
         ("ja.txt", "私は東京でﾃﾞｰﾀを見た猫"),
@@ -210,36 +210,41 @@ fn words_are_stemmed_folded_and_found_without_spaces() {
         ("猫", "ja"),
         ("北京", "zh"),
     ] {
-        assert_eq!(shelf.best(query), format!("[1] {file}.txt"), "{query}");
+        assert_eq!(
+            fixture.first_line(query),
+            format!("[1] {file}.txt"),
+            "{query}"
+        );
     }
     for query in ["京都", "", "\"(*:^~[", "path:x AND -NOT"] {
-        assert_eq!(shelf.search(query), NO_HIT);
+        assert_eq!(fixture.search(query), NO_HIT);
     }
 }
 
 #[test]
-fn the_index_follows_the_files_and_is_rebuilt_where_it_is_damaged() {
-    let shelf = Shelf::with(&[("a.txt", "apple"), ("b.txt", "berry")]);
-    assert_eq!(shelf.best("apple"), "[1] a.txt");
-    shelf.write("a.txt", "mango");
-    shelf.write("new/c.txt", "cherry");
-    fs::remove_file(shelf.root.join("b.txt")).unwrap();
+fn the_index_follows_the_files_and_is_rebuilt_if_it_is_damaged() {
+    let fixture = Fixture::with(&[("a.txt", "apple"), ("b.txt", "berry")]);
+    assert_eq!(fixture.first_line("apple"), "[1] a.txt");
+    fixture.write("a.txt", "mango");
+    fixture.write("new/c.txt", "cherry");
+    fs::remove_file(fixture.root.join("b.txt")).unwrap();
     assert_eq!(
-        ["apple", "berry", "mango", "cherry"].map(|query| shelf.best(query).replace('\\', "/")),
+        ["apple", "berry", "mango", "cherry"]
+            .map(|query| fixture.first_line(query).replace('\\', "/")),
         [NO_HIT, NO_HIT, "[1] a.txt", "[1] new/c.txt"]
     );
-    for index in fs::read_dir(shelf.plugin.data_dir())
+    for index in fs::read_dir(fixture.plugin.data_dir())
         .unwrap()
         .flatten()
         .filter(|entry| entry.path().is_dir())
     {
         fs::write(index.path().join("meta.json"), "damaged").unwrap();
     }
-    assert_eq!(shelf.best("mango"), "[1] a.txt");
+    assert_eq!(fixture.first_line("mango"), "[1] a.txt");
 }
 
 #[test]
-fn what_resources_leave_out_is_neither_searched_nor_read() {
+fn hidden_ignored_and_outside_files_are_neither_searched_nor_read() {
     let hidden = [
         ".hidden.txt",
         "ignored.txt",
@@ -247,17 +252,17 @@ fn what_resources_leave_out_is_neither_searched_nor_read() {
         "../outside.txt",
         "other.json",
     ];
-    let shelf = Shelf::with(&[(".gitignore", "ignored.txt"), ("seen.txt", "plain")]);
-    hidden.iter().for_each(|name| shelf.write(name, "secret"));
+    let fixture = Fixture::with(&[(".gitignore", "ignored.txt"), ("seen.txt", "plain")]);
+    hidden.iter().for_each(|name| fixture.write(name, "secret"));
     #[cfg(unix)]
-    std::os::unix::fs::symlink("../outside.txt", shelf.root.join("link.txt")).unwrap();
-    assert_eq!(shelf.search("secret"), NO_HIT);
+    std::os::unix::fs::symlink("../outside.txt", fixture.root.join("link.txt")).unwrap();
+    assert_eq!(fixture.search("secret"), NO_HIT);
     for path in hidden
         .into_iter()
         .chain(["link.txt", "..", "seen.txt;../outside.txt"])
     {
         assert!(
-            shelf
+            fixture
                 .call("knowledge_slurp", json!({ "path": path }))
                 .unwrap_err()
                 .contains("names no document inside the roots")
@@ -267,7 +272,7 @@ fn what_resources_leave_out_is_neither_searched_nor_read() {
 
 #[test]
 fn a_file_that_cannot_be_read_is_named_and_the_rest_are_searched() {
-    let shelf = Shelf::new(json!({ "max_file_size": 5000 }));
+    let fixture = Fixture::new(json!({ "max_file_size": 5000 }));
     let bad: [(&str, &[u8], &str); 5] = [
         ("corrupt.pdf", b"%PDF-1.4 no", "damaged"),
         ("corrupt.docx", b"PK", "damaged"),
@@ -276,9 +281,9 @@ fn a_file_that_cannot_be_read_is_named_and_the_rest_are_searched() {
         ("latin.txt", b"caf\xe9", "UTF-8"),
     ];
     bad.iter()
-        .for_each(|(name, bytes, _)| shelf.write(name, bytes));
-    shelf.write("good.txt", "apple");
-    let answer = shelf.search("apple");
+        .for_each(|(name, bytes, _)| fixture.write(name, bytes));
+    fixture.write("good.txt", "apple");
+    let answer = fixture.search("apple");
     assert!(answer.starts_with("[1] good.txt"));
     for (name, _, reason) in bad {
         assert!(
@@ -290,85 +295,85 @@ fn a_file_that_cannot_be_read_is_named_and_the_rest_are_searched() {
     }
 }
 
-/// Holds the indexing up as another process would, until it is dropped.
-fn lock_the_index(shelf: &Shelf) -> fs::File {
+/// Takes the index lock as another process would, which blocks indexing until the file is dropped.
+fn lock_the_index(fixture: &Fixture) -> fs::File {
     let key = json!([
-        crate::index::FORMAT,
-        format!("{:?}", [&shelf.root]),
+        crate::index::FORMAT_VERSION,
+        format!("{:?}", [&fixture.root]),
         100 << 20,
         30.0
     ]);
     let name = format!("index-{}.lock", crate::documents::digest(&key));
-    let lock = fs::File::create(shelf.plugin.data_dir().join(name)).unwrap();
+    let lock = fs::File::create(fixture.plugin.data_dir().join(name)).unwrap();
     lock.lock().unwrap();
     lock
 }
 
 #[test]
 fn a_search_that_waits_for_the_index_reports_its_progress() {
-    let shelf = Shelf::with(&[("a.txt", "apple"), ("b.txt", "pear"), ("c.txt", "plum")]);
-    let lock = lock_the_index(&shelf);
+    let fixture = Fixture::with(&[("a.txt", "apple"), ("b.txt", "pear"), ("c.txt", "plum")]);
+    let lock = lock_the_index(&fixture);
     std::thread::scope(|scope| {
-        let search = scope.spawn(|| shelf.best("apple"));
-        while shelf.plugin.events().is_empty() && !search.is_finished() {
+        let search = scope.spawn(|| fixture.first_line("apple"));
+        while fixture.plugin.events().is_empty() && !search.is_finished() {
             std::thread::yield_now();
         }
         drop(lock);
         assert!(search.join().unwrap().contains("a.txt"));
     });
     assert_eq!(
-        shelf.plugin.events()[0]["progress"],
+        fixture.plugin.events()[0]["progress"],
         json!({ "progress": 0.0, "total": 3.0, "message": "Indexing documents" })
     );
 }
 
 #[test]
-fn indexing_that_outlasts_a_call_says_so_and_goes_on() {
-    let shelf = Shelf::new(json!({ "wait_seconds": 0 }));
-    (0..200).for_each(|number| shelf.write(&format!("{number}.txt"), "apple"));
-    let lock = lock_the_index(&shelf);
+fn a_search_says_it_is_partial_while_indexing_continues_in_the_background() {
+    let fixture = Fixture::new(json!({ "wait_seconds": 0 }));
+    (0..200).for_each(|number| fixture.write(&format!("{number}.txt"), "apple"));
+    let lock = lock_the_index(&fixture);
     assert!(
-        shelf
-            .best("apple")
+        fixture
+            .first_line("apple")
             .starts_with("This answer is partial: 200 of 200")
     );
     drop(lock);
-    while shelf.best("apple").contains("partial") {
+    while fixture.first_line("apple").contains("partial") {
         std::thread::yield_now();
     }
     assert!(
-        shelf
+        fixture
             .search("apple")
             .ends_with("[180 more passages match. To see them, search again with skip = 20.]")
     );
 }
 
 #[test]
-fn slurping_gives_every_word_once_within_the_budget() {
-    let shelf = Shelf::new(json!({ "max_content": 200 }));
+fn slurping_returns_every_word_once_within_the_budget() {
+    let fixture = Fixture::new(json!({ "max_content": 200 }));
     let words: Vec<String> = (0..900).map(|number| format!("w{number}語")).collect();
     for (name, part) in ["z;y.txt", "folder/a.md", "folder/b.txt"].into_iter().zip([
         &words[..1],
         &words[1..600],
         &words[600..],
     ]) {
-        shelf.write(name, part.join(" "));
+        fixture.write(name, part.join(" "));
     }
     assert!(
-        shelf
+        fixture
             .call("knowledge_slurp", json!({ "path": "z;y.txt" }))
             .unwrap()
             .ends_with("w0語")
     );
     let (mut read, mut cursor) = (Vec::new(), None);
     while read.is_empty() || cursor.is_some() {
-        let page = shelf
+        let page = fixture
             .call(
                 "knowledge_slurp",
                 json!({ "path": "folder/a.md; folder", "cursor": cursor }),
             )
             .unwrap();
-        assert!(budget::tokens(&page) <= 200);
+        assert!(budget::estimate_tokens(&page) <= 200);
         read.extend(
             page.split_whitespace()
                 .filter(|word| word.ends_with('語'))
@@ -378,8 +383,8 @@ fn slurping_gives_every_word_once_within_the_budget() {
     }
     assert_eq!(read, words[1..]);
     assert!(
-        budget::tokens(
-            &shelf
+        budget::estimate_tokens(
+            &fixture
                 .call("knowledge_search", json!({ "query": "語" }))
                 .unwrap()
         ) <= 200
@@ -390,8 +395,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn pieces_fit_and_add_up_to_the_text(text in "(\\PC|[ \n.。]){0,200}", tokens in 1..40usize) {
-        prop_assert!(budget::pieces(&text, tokens).all(|piece| budget::tokens(piece) <= tokens));
-        prop_assert_eq!(budget::pieces(&text, tokens).collect::<String>(), text);
+    fn chunks_fit_and_add_up_to_the_text(text in "(\\PC|[ \n.。]){0,200}", tokens in 1..40usize) {
+        let fits = |chunk| budget::estimate_tokens(chunk) <= tokens;
+        prop_assert!(budget::chunks(&text, tokens).all(fits));
+        prop_assert_eq!(budget::chunks(&text, tokens).collect::<String>(), text);
     }
 }

@@ -1,4 +1,4 @@
-//! Brings the index into step with the documents, on a thread that outlives the call.
+//! Keeps the index up to date with the documents, on a background thread that outlives the call.
 
 use std::{
     collections::BTreeMap,
@@ -22,34 +22,38 @@ use crate::{
     index::{self, Manifest, Snapshot, Writer, is_current},
 };
 
-/// What is not committed is lost when the client ends the server.
+/// How often to commit while indexing. Uncommitted work is lost when the client stops the server.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 
-/// One set of roots, as this process knows it.
+/// This process's state for the index of one set of roots: the latest snapshot and the updater
+/// thread.
 #[derive(Default)]
-pub struct Library {
+pub struct IndexManager {
     folder: PathBuf,
     snapshot: Mutex<Option<Arc<Snapshot>>>,
     updater: Mutex<Option<JoinHandle<Result<()>>>>,
-    /// The files that the updater has read.
-    read: AtomicUsize,
+    /// The number of files that the updater has processed, for progress reports.
+    files_read: AtomicUsize,
+    /// Whether the updater has made its last commit, and is only waiting for segment merges.
     is_merging: AtomicBool,
 }
 
-impl Library {
+impl IndexManager {
     pub fn of(documents: &Documents, config: &Config, context: &Context) -> Arc<Self> {
-        static ALL: Mutex<BTreeMap<PathBuf, Arc<Library>>> = Mutex::new(BTreeMap::new());
-        // With the limits, so that raising one has the skipped files tried again.
+        static MANAGERS: Mutex<BTreeMap<PathBuf, Arc<IndexManager>>> = Mutex::new(BTreeMap::new());
+        // The key includes the limits, so that raising one builds a new index, which retries the
+        // files that were skipped.
         let key = json!([
-            index::FORMAT,
+            index::FORMAT_VERSION,
             format!("{:?}", documents.roots),
             config.max_file_size,
             config.file_seconds
         ]);
         let folder = context.data_dir().join(format!("index-{}", digest(&key)));
-        ALL.lock()
+        MANAGERS
+            .lock()
             .entry(folder.clone())
             .or_insert_with(|| {
                 Arc::new(Self {
@@ -60,8 +64,9 @@ impl Library {
             .clone()
     }
 
-    /// Gives the index once it has all of `documents`, or as far as it has come when the time is up.
-    /// Where it has to wait, `documents` are scanned again.
+    /// Updates the index, and returns a snapshot once it covers all of `documents`. If
+    /// `wait_seconds` runs out first, this returns what has been indexed so far. After waiting for
+    /// an update to finish, it scans the roots again and replaces `documents`.
     pub fn catch_up(
         self: &Arc<Self>,
         documents: &mut Documents,
@@ -71,26 +76,27 @@ impl Library {
         let (started, mut progress) = (Instant::now(), None);
         let may_wait =
             || started.elapsed().as_secs_f64() < config.wait_seconds && !context.is_cancelled();
-        // One that is running may have missed the latest change. A file that never rests ends it too.
+        // Repeat, because an updater that was already running may have missed the latest change.
+        // Limit the attempts, because a file that changes constantly would keep the loop going.
         for _ in 0..3 {
             let snapshot = self.snapshot();
-            let behind = snapshot.as_ref().map_or(documents.files.len(), |snapshot| {
+            let pending = snapshot.as_ref().map_or(documents.files.len(), |snapshot| {
                 changes(&snapshot.manifest, documents).count()
             });
-            if behind == 0 {
+            if pending == 0 {
                 return Ok(snapshot);
             }
             self.start_updater(config, context)?;
-            let (read_before, total, reported) =
-                progress.get_or_insert((self.read.load(Relaxed), behind, None::<Instant>));
+            let (read_before, total, last_report) =
+                progress.get_or_insert((self.files_read.load(Relaxed), pending, None::<Instant>));
             while self.is_updating() && may_wait() {
-                if reported.is_none_or(|reported| reported.elapsed() > REPORT_INTERVAL) {
+                if last_report.is_none_or(|last_report| last_report.elapsed() > REPORT_INTERVAL) {
                     context.progress(
-                        (self.read.load(Relaxed) - *read_before).min(*total) as f64,
+                        (self.files_read.load(Relaxed) - *read_before).min(*total) as f64,
                         Some(*total as f64),
                         "Indexing documents",
                     );
-                    *reported = Some(Instant::now());
+                    *last_report = Some(Instant::now());
                 }
                 thread::sleep(POLL_INTERVAL);
             }
@@ -102,15 +108,16 @@ impl Library {
         Ok(self.snapshot())
     }
 
-    /// For an index that opened, and then failed.
+    /// Invalidates the index so that it is rebuilt. This is for an index that opened successfully
+    /// but failed later.
     pub fn discard(&self) {
         index::discard(&self.folder);
     }
 
     fn snapshot(&self) -> Option<Arc<Snapshot>> {
-        let mut known = self.snapshot.lock();
-        *known = Snapshot::open(&self.folder, known.take()).ok();
-        known.clone()
+        let mut cached = self.snapshot.lock();
+        *cached = Snapshot::open(&self.folder, cached.take()).ok();
+        cached.clone()
     }
 
     fn is_updating(&self) -> bool {
@@ -122,7 +129,8 @@ impl Library {
                 .is_some_and(|updater| !updater.is_finished())
     }
 
-    /// Fails where the last one did.
+    /// Starts the updater thread, unless one is already indexing. If the previous updater failed,
+    /// this discards the index and returns that error instead.
     fn start_updater(self: &Arc<Self>, config: &Config, context: &Context) -> Result<()> {
         let mut updater = self.updater.lock();
         if let Some(finished) = updater.take_if(|updater| updater.is_finished()) {
@@ -134,22 +142,24 @@ impl Library {
                     error.context("The documents cannot be indexed")
                 })?;
         }
-        // One that is only merging is left to finish, and the next waits for its lock.
+        // An updater that is only merging segments is left to finish. The new one waits for it to
+        // release the index lock.
         if self.is_merging.swap(false, Relaxed) || updater.is_none() {
-            let (library, config, context) = (self.clone(), config.clone(), context.clone());
-            *updater = Some(thread::spawn(move || library.update(&config, &context)));
+            let (manager, config, context) = (self.clone(), config.clone(), context.clone());
+            *updater = Some(thread::spawn(move || manager.update(&config, &context)));
         }
         Ok(())
     }
 
     fn update(&self, config: &Config, context: &Context) -> Result<()> {
         let mut writer = Writer::open(&self.folder)?;
-        // Only now, since another process may have held the lock for long.
+        // Scan only after taking the lock, because another process may have held it for a long
+        // time.
         let documents = Documents::scan(config)?;
         let mut changed: Vec<String> = changes(&writer.manifest, &documents).cloned().collect();
-        // The small ones first, so that a partial answer covers many.
+        // Index small files first, so that a partial answer covers as many files as possible.
         changed.sort_by_key(|path| documents.files.get(path).map(|stamp| stamp.size));
-        let mut committed = Instant::now();
+        let mut last_commit = Instant::now();
         for path in &changed {
             match documents
                 .files
@@ -163,13 +173,13 @@ impl Library {
                 }
                 Some((_, Err(unavailable))) => bail!("{path}: {unavailable}"),
             }
-            self.read.fetch_add(1, Relaxed);
-            // A commit writes the whole manifest, so a large one is written less often.
-            if committed.elapsed()
+            self.files_read.fetch_add(1, Relaxed);
+            // Each commit writes the whole manifest, so commit less often as the manifest grows.
+            if last_commit.elapsed()
                 > COMMIT_INTERVAL + Duration::from_micros(100) * writer.manifest.len() as u32
             {
                 writer.commit()?;
-                committed = Instant::now();
+                last_commit = Instant::now();
             }
         }
         writer.commit()?;
@@ -178,7 +188,7 @@ impl Library {
     }
 }
 
-/// The files that are new, changed or gone.
+/// Returns the files that were added, changed or deleted since they were last indexed.
 fn changes<'a>(
     manifest: &'a Manifest,
     documents: &'a Documents,
@@ -186,10 +196,11 @@ fn changes<'a>(
     let gone = manifest
         .keys()
         .filter(|path| !documents.files.contains_key(*path));
-    missing(manifest, documents).chain(gone)
+    unindexed(manifest, documents).chain(gone)
 }
 
-pub fn missing<'a>(
+/// Returns the files whose current version is not in the index.
+pub fn unindexed<'a>(
     manifest: &'a Manifest,
     documents: &'a Documents,
 ) -> impl Iterator<Item = &'a String> {

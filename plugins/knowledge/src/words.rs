@@ -1,4 +1,4 @@
-//! Cuts a text into the words that are searched for.
+//! Tokenizes documents and queries for the search index.
 
 use tantivy::tokenizer::{
     AsciiFoldingFilter, Language, PreTokenizedStream, PreTokenizedString, RemoveLongFilter,
@@ -6,16 +6,18 @@ use tantivy::tokenizer::{
 };
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-/// Chinese, Japanese and their like have no spaces, so each pair of characters counts as a word.
+/// Splits text into words. Scripts such as Chinese and Japanese have no spaces, so each pair of
+/// adjacent characters (a bigram) counts as a word.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Words {
-    /// With each single character too.
-    OfDocument,
-    /// With a single character only where it stands alone, so that 東京 does not find 京都.
-    OfQuery,
+pub enum WordTokenizer {
+    /// Emits each single character of such a script as well as the bigrams.
+    ForDocuments,
+    /// Emits a single character only if it stands alone, so that a search for 東京 does not
+    /// find 京都.
+    ForQueries,
 }
 
-impl Words {
+impl WordTokenizer {
     pub fn stemmed(self, language: Language) -> TextAnalyzer {
         TextAnalyzer::builder(self)
             .filter(RemoveLongFilter::limit(200))
@@ -25,12 +27,12 @@ impl Words {
     }
 }
 
-impl Tokenizer for Words {
+impl Tokenizer for WordTokenizer {
     type TokenStream<'a> = PreTokenizedStream;
 
     fn token_stream(&mut self, text: &str) -> PreTokenizedStream {
         let is_accent = |c: &char| matches!(c, '\u{300}'..='\u{36f}' | '\u{ad}');
-        let plain: Vec<char> = if text.is_ascii() {
+        let normalized: Vec<char> = if text.is_ascii() {
             text.chars().map(|c| c.to_ascii_lowercase()).collect()
         } else {
             text.nfkd()
@@ -49,12 +51,12 @@ impl Tokenizer for Words {
                 ..Token::default()
             })
         };
-        for run in plain.chunk_by(|a, b| kind(*a) == kind(*b)) {
-            match kind(run[0]) {
-                Kind::Separator => {}
-                Kind::Unspaced if run.len() > 1 => {
+        for run in normalized.chunk_by(|a, b| classify(*a) == classify(*b)) {
+            match classify(run[0]) {
+                CharClass::Separator => {}
+                CharClass::Unspaced if run.len() > 1 => {
                     for at in 0..run.len() {
-                        let single = Some(&run[at..=at]).filter(|_| *self == Self::OfDocument);
+                        let single = Some(&run[at..=at]).filter(|_| *self == Self::ForDocuments);
                         single
                             .into_iter()
                             .chain(run.get(at..at + 2))
@@ -62,7 +64,7 @@ impl Tokenizer for Words {
                     }
                     position += run.len();
                 }
-                Kind::Unspaced | Kind::Letter => {
+                CharClass::Unspaced | CharClass::Letter => {
                     add(run, position);
                     position += 1;
                 }
@@ -77,20 +79,23 @@ impl Tokenizer for Words {
 }
 
 #[derive(PartialEq)]
-enum Kind {
+enum CharClass {
     Letter,
     Unspaced,
     Separator,
 }
 
-fn kind(c: char) -> Kind {
+fn classify(c: char) -> CharClass {
     match c {
-        _ if !c.is_alphanumeric() && (c.is_ascii() || !is_combining_mark(c)) => Kind::Separator,
-        // Thai and Lao, kana and Han, and Hangul, which joins particles to its words.
+        _ if !c.is_alphanumeric() && (c.is_ascii() || !is_combining_mark(c)) => {
+            CharClass::Separator
+        }
+        // Thai and Lao, kana and Han, and Hangul. Korean has spaces, but attaches particles to
+        // words.
         '\u{e00}'..='\u{eff}'
         | '\u{3005}'..='\u{9fff}'
         | '\u{ac00}'..='\u{d7ff}'
-        | '\u{20000}'..='\u{3ffff}' => Kind::Unspaced,
-        _ => Kind::Letter,
+        | '\u{20000}'..='\u{3ffff}' => CharClass::Unspaced,
+        _ => CharClass::Letter,
     }
 }

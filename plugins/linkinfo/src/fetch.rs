@@ -1,4 +1,5 @@
-//! Follows a link's redirects, within bounds, and connects only where the rule allows.
+//! Follows a link's redirects within limits on count, size and time, and connects only to allowed
+//! addresses.
 
 use std::{
     fmt,
@@ -23,11 +24,12 @@ use ureq::{
 };
 use url::Url;
 
-use crate::{clip, page::Page};
+use crate::{page::Page, truncate};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_URL: usize = 8192;
-/// After decompression. Some sites have most of a megabyte of script before their title.
+/// The most bytes of a page to read, after decompression. Some sites have almost a megabyte of
+/// script before their title.
 const MAX_BODY: u64 = 2 << 20;
 
 #[derive(Serialize, JsonSchema)]
@@ -48,8 +50,10 @@ struct Redirect {
     status: u16,
 }
 
-/// Every connection goes to an address that this has given, so a name cannot change after its check.
-struct Guard<Rule>(Rule);
+/// A DNS resolver that fails unless the filter allows every address of the name. Connections use
+/// only the addresses that it returns, so a name cannot resolve differently after the check (DNS
+/// rebinding).
+struct FilteringResolver<Filter>(Filter);
 
 #[derive(Debug)]
 struct NotPublic;
@@ -57,19 +61,23 @@ struct NotPublic;
 pub fn follow(
     url: &str,
     timeout: Duration,
-    allows: impl Fn(SocketAddr) -> bool + Send + Sync + 'static,
+    is_allowed: impl Fn(SocketAddr) -> bool + Send + Sync + 'static,
 ) -> Result<LinkInfo> {
     let mut url = Url::parse(url).context("That is not a URL such as https://example.com/page")?;
-    let (agent, started, mut redirects) = (agent(Guard(allows)), Instant::now(), Vec::new());
+    let (agent, started, mut redirects) = (
+        agent(FilteringResolver(is_allowed)),
+        Instant::now(),
+        Vec::new(),
+    );
     loop {
-        let shown = clip(url.as_str(), 300);
+        let short_url = truncate(url.as_str(), 300);
         ensure!(
             ["http", "https"].contains(&url.scheme()),
-            "{shown} is refused: only http and https are followed"
+            "{short_url} is refused: only http and https are followed"
         );
         ensure!(
             url.as_str().len() <= MAX_URL,
-            "{shown} is refused: a URL may have {MAX_URL} characters"
+            "{short_url} is refused: a URL may have {MAX_URL} characters"
         );
         let request = agent
             .get(url.as_str())
@@ -77,13 +85,13 @@ pub fn follow(
             .timeout_global(Some(timeout.saturating_sub(started.elapsed())))
             .build();
         let mut response = request.call().map_err(|error| match error {
-            ureq::Error::Timeout(_) => anyhow!("{shown} timed out after {timeout:?}"),
+            ureq::Error::Timeout(_) => anyhow!("{short_url} timed out after {timeout:?}"),
             ureq::Error::Other(refusal) if refusal.is::<NotPublic>() => {
-                anyhow!("{shown} is refused: {refusal}")
+                anyhow!("{short_url} is refused: {refusal}")
             }
             other => anyhow!(
-                "{shown} cannot be reached: {}",
-                clip(&other.to_string(), 300)
+                "{short_url} cannot be reached: {}",
+                truncate(&other.to_string(), 300)
             ),
         })?;
         let header = |name| {
@@ -96,18 +104,21 @@ pub fn follow(
         if let (301..=303 | 307 | 308, Some(location)) = (status, header("location")) {
             ensure!(
                 redirects.len() < MAX_REDIRECTS,
-                "There are more than {MAX_REDIRECTS} redirects; the last is from {shown}"
+                "There are more than {MAX_REDIRECTS} redirects; the last is from {short_url}"
             );
             url = url
                 .join(&location)
-                .with_context(|| format!("{shown} redirects to something that is not a URL"))?;
-            redirects.push(Redirect { url: shown, status });
+                .with_context(|| format!("{short_url} redirects to something that is not a URL"))?;
+            redirects.push(Redirect {
+                url: short_url,
+                status,
+            });
             continue;
         }
-        let mut read = Ok(0);
+        let mut read_result = Ok(0);
         let read_body = || {
             let mut body = Vec::new();
-            read = response
+            read_result = response
                 .body_mut()
                 .as_reader()
                 .take(MAX_BODY)
@@ -115,12 +126,12 @@ pub fn follow(
             body
         };
         let Page { title, description } = Page::read(content_type.as_deref(), read_body);
-        // What came before an error or the deadline may well have the title.
-        if let (Err(error), None) = (read, &title) {
-            bail!("{shown} answered {status}, but its page timed out or broke off: {error}");
+        // A read error or a timeout is ignored if the part that did arrive contains the title.
+        if let (Err(error), None) = (read_result, &title) {
+            bail!("{short_url} answered {status}, but its page timed out or broke off: {error}");
         }
         let (content_type, time_ms) = (
-            content_type.map(|text| clip(&text, 200)),
+            content_type.map(|text| truncate(&text, 200)),
             started.elapsed().as_millis() as u64,
         );
         return Ok(LinkInfo {
@@ -154,7 +165,9 @@ fn agent(resolver: impl Resolver) -> Agent {
     Agent::with_parts(config.build(), DefaultConnector::new(), resolver)
 }
 
-impl<Rule: Fn(SocketAddr) -> bool + Send + Sync + 'static> Resolver for Guard<Rule> {
+impl<Filter: Fn(SocketAddr) -> bool + Send + Sync + 'static> Resolver
+    for FilteringResolver<Filter>
+{
     fn resolve(
         &self,
         uri: &Uri,
@@ -170,9 +183,9 @@ impl<Rule: Fn(SocketAddr) -> bool + Send + Sync + 'static> Resolver for Guard<Ru
     }
 }
 
-impl<Rule> fmt::Debug for Guard<Rule> {
+impl<Filter> fmt::Debug for FilteringResolver<Filter> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("Guard")
+        f.write_str("FilteringResolver")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Says where a link leads, and what is there.
+//! Reports where a link leads, and the title and description of the page there.
 
 mod address;
 mod fetch;
@@ -48,8 +48,9 @@ fn link_info(
     })
 }
 
-/// At most `limit` characters, so that no page can take up a model's whole context.
-fn clip(text: &str, limit: usize) -> String {
+/// Cuts `text` to `limit` characters and marks the cut with `…`, so that no page can fill a model's
+/// whole context.
+fn truncate(text: &str, limit: usize) -> String {
     text.char_indices()
         .nth(limit)
         .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))

@@ -1,4 +1,4 @@
-//! Finds what an HTML page says of itself.
+//! Extracts the title and description of an HTML page.
 
 use std::time::{Duration, Instant};
 
@@ -6,10 +6,11 @@ use encoding_rs::{Encoding, UTF_8};
 use html5ever::{ns, tendril::TendrilSink};
 use scraper::{ElementRef, Html, HtmlTreeSink};
 
-use crate::clip;
+use crate::truncate;
 
-/// Parsing deeply nested tags, or very many attributes, takes quadratic time.
-const PARSE_TIME: Duration = Duration::from_secs(1);
+/// Parsing stops after this long, because deeply nested tags or very many attributes take quadratic
+/// time.
+const PARSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Page {
@@ -18,18 +19,20 @@ pub struct Page {
 }
 
 impl Page {
-    /// The body is read only where it is HTML.
+    /// Parses the page. `body` is called only if the content type is HTML or is missing.
     pub fn read(content_type: Option<&str>, body: impl FnOnce() -> Vec<u8>) -> Self {
         if content_type.is_some_and(|kind| !kind.to_ascii_lowercase().contains("html")) {
             return Self::default();
         }
-        let (body, stated) = (body(), content_type.and_then(charset));
-        let mut html = parse(&body, stated.unwrap_or(UTF_8));
-        if let Some(own) = own_charset(&html).filter(|own| stated.is_none() && *own != UTF_8) {
-            html = parse(&body, own);
+        let (body, header_encoding) = (body(), content_type.and_then(charset));
+        let mut html = parse(&body, header_encoding.unwrap_or(UTF_8));
+        if let Some(page_encoding) = meta_charset(&html)
+            .filter(|page_encoding| header_encoding.is_none() && *page_encoding != UTF_8)
+        {
+            html = parse(&body, page_encoding);
         }
-        let tidy = |text: &str, limit| {
-            Some(clip(
+        let normalize = |text: &str, limit| {
+            Some(truncate(
                 &text.split_whitespace().collect::<Vec<_>>().join(" "),
                 limit,
             ))
@@ -37,12 +40,12 @@ impl Page {
         };
         let title = elements(&html, "title")
             .next()
-            .and_then(|title| tidy(&title.text().collect::<String>(), 300));
+            .and_then(|title| normalize(&title.text().collect::<String>(), 300));
         Self {
-            title: title.or_else(|| tidy(meta(&html, "property", "og:title")?, 300)),
+            title: title.or_else(|| normalize(meta(&html, "property", "og:title")?, 300)),
             description: [("name", "description"), ("property", "og:description")]
                 .into_iter()
-                .find_map(|(key, name)| tidy(meta(&html, key, name)?, 1000)),
+                .find_map(|(key, name)| normalize(meta(&html, key, name)?, 1000)),
         }
     }
 }
@@ -57,12 +60,12 @@ fn parse(body: &[u8], encoding: &'static Encoding) -> Html {
         length % 1024 == 0
     };
     text.split_inclusive(ends_piece)
-        .take_while(|_| started.elapsed() < PARSE_TIME)
+        .take_while(|_| started.elapsed() < PARSE_TIMEOUT)
         .for_each(|piece| parser.process(piece.into()));
     parser.finish()
 }
 
-/// As leniently as a browser finds it.
+/// Finds the charset in a `Content-Type` value, as leniently as a browser does.
 fn charset(content_type: &str) -> Option<&'static Encoding> {
     let lower_case = content_type.to_ascii_lowercase();
     let (_, rest) = lower_case.split_once("charset")?;
@@ -73,10 +76,11 @@ fn charset(content_type: &str) -> Option<&'static Encoding> {
     )
 }
 
-fn own_charset(html: &Html) -> Option<&'static Encoding> {
+fn meta_charset(html: &Html) -> Option<&'static Encoding> {
     let named = elements(html, "meta")
         .find_map(|meta| Encoding::for_label(meta.attr("charset")?.as_bytes()));
-    // A page that could be read this far is not in UTF-16, whatever it says.
+    // A page whose `<meta>` tag could be parsed as UTF-8 is not UTF-16, whatever the tag says.
+    // `output_encoding` maps UTF-16 to UTF-8.
     Some(
         named
             .or_else(|| charset(meta(html, "http-equiv", "content-type")?))?
@@ -88,12 +92,13 @@ fn meta<'a>(html: &'a Html, key: &str, name: &str) -> Option<&'a str> {
     elements(html, "meta")
         .find(|meta| {
             meta.attr(key)
-                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+                .is_some_and(|value| value.eq_ignore_ascii_case(name))
         })?
         .attr("content")
 }
 
-/// Not those of SVG, which has titles too.
+/// Returns the HTML elements with this name. SVG elements are excluded, because SVG has its own
+/// `<title>`.
 fn elements<'a>(html: &'a Html, name: &'a str) -> impl Iterator<Item = ElementRef<'a>> {
     html.root_element()
         .descendent_elements()

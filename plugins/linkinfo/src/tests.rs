@@ -9,8 +9,9 @@ use zmcp_plugin_api::{TestPlugin, Value, json};
 
 use crate::{address::is_public, fetch};
 
-/// A server on loopback. `answer` gets a path, and gives the response after `HTTP/1.0 `.
-fn serve(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> SocketAddr {
+/// Starts an HTTP server on loopback. `respond` takes the request's path, and returns the part of
+/// the response that follows `HTTP/1.0 `.
+fn serve(respond: impl Fn(&str) -> Vec<u8> + Send + 'static) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
@@ -21,7 +22,7 @@ fn serve(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> SocketAddr {
                 .take_while(|line| !line.is_empty())
                 .collect();
             let path = request[0].split(' ').nth(1).unwrap();
-            let _ = stream.write_all(&[b"HTTP/1.0 ", &answer(path)[..]].concat());
+            let _ = stream.write_all(&[b"HTTP/1.0 ", &respond(path)[..]].concat());
             while path == "/endless" && stream.write_all(&b"<div>".repeat(1000)).is_ok() {}
         }
     });
@@ -35,7 +36,7 @@ fn info(url: String, timeout_seconds: u64) -> Result<Value, String> {
 }
 
 #[test]
-fn only_public_addresses_pass_the_rule() {
+fn only_public_addresses_are_allowed() {
     let refused = "0.0.0.0 127.9.9.9 10.0.0.1 172.31.255.255 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1 255.255.255.255 \
         :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::10.0.0.1 2002:7f00:1:: 2001::1";
     for (addresses, expected) in [

@@ -1,4 +1,4 @@
-//! Markdown, AsciiDoc and HTML, by heading.
+//! Splits Markdown, AsciiDoc and HTML into one section for each heading.
 
 use std::sync::LazyLock;
 
@@ -12,10 +12,11 @@ use zmcp_plugin_api::files::NOT_TEXT;
 
 use super::{Place, Section};
 
-/// The elements that start a line.
-const BLOCKS: &str = "title h1 h2 h3 h4 h5 h6 p div br hr li dt dd tr caption pre blockquote section article header footer nav aside figcaption summary option";
+/// The HTML elements that start a new line of text.
+const BLOCK_ELEMENTS: &str = "title h1 h2 h3 h4 h5 h6 p div br hr li dt dd tr caption pre \
+    blockquote section article header footer nav aside figcaption summary option";
 
-/// Where each heading starts, and its words.
+/// The byte offset and the text of each heading.
 type Headings = Vec<(usize, String)>;
 
 pub fn markdown(text: &str) -> Vec<Section> {
@@ -36,7 +37,7 @@ pub fn markdown(text: &str) -> Vec<Section> {
             _ => {}
         }
     }
-    split(text, headings)
+    split_at_headings(text, headings)
 }
 
 pub fn asciidoc(text: &str) -> Vec<Section> {
@@ -58,7 +59,7 @@ pub fn asciidoc(text: &str) -> Vec<Section> {
         }
         start += line.len();
     }
-    split(text, headings)
+    split_at_headings(text, headings)
 }
 
 pub fn html(bytes: &[u8]) -> Result<Vec<Section>> {
@@ -72,7 +73,7 @@ pub fn html(bytes: &[u8]) -> Result<Vec<Section>> {
         .map_or(UTF_8, Encoding::output_encoding)
         .decode(bytes);
     ensure!(!is_malformed, NOT_TEXT);
-    let (page, mut text, mut headings, mut hidden) = (
+    let (page, mut text, mut headings, mut hidden_depth) = (
         Html::parse_document(&source),
         String::new(),
         Headings::new(),
@@ -88,29 +89,29 @@ pub fn html(bytes: &[u8]) -> Result<Vec<Section>> {
         );
         match (name, node.value().as_text()) {
             ("script" | "style" | "template" | "noscript", _) => {
-                hidden += if is_open { 1 } else { -1 }
+                hidden_depth += if is_open { 1 } else { -1 }
             }
-            _ if hidden > 0 => {}
+            _ if hidden_depth > 0 => {}
             (_, Some(words))
                 if is_open
-                    && node.ancestors().take(4).any(|above| {
-                        above
+                    && node.ancestors().take(4).any(|ancestor| {
+                        ancestor
                             .value()
                             .as_element()
-                            .is_some_and(|above| above.name() == "pre")
+                            .is_some_and(|ancestor| ancestor.name() == "pre")
                     }) =>
             {
                 text += words
             }
             (_, Some(words)) if is_open => push_collapsed(&mut text, words),
             ("td" | "th", _) if !is_open => text.push('\t'),
-            _ if BLOCKS.split(' ').any(|block| block == name) && !text.ends_with('\n') => {
+            _ if BLOCK_ELEMENTS.split(' ').any(|block| block == name) && !text.ends_with('\n') => {
                 text.push('\n')
             }
             _ => {}
         }
         if let ("h1" | "h2" | "h3" | "h4" | "h5" | "h6", Some(heading), true) =
-            (name, ElementRef::wrap(node), is_open && hidden == 0)
+            (name, ElementRef::wrap(node), is_open && hidden_depth == 0)
         {
             headings.push((
                 text.len(),
@@ -123,7 +124,7 @@ pub fn html(bytes: &[u8]) -> Result<Vec<Section>> {
             ));
         }
     }
-    Ok(split(&text, headings))
+    Ok(split_at_headings(&text, headings))
 }
 
 fn push_collapsed(text: &mut String, words: &str) {
@@ -136,7 +137,7 @@ fn push_collapsed(text: &mut String, words: &str) {
     }
 }
 
-fn split(text: &str, headings: Headings) -> Vec<Section> {
+fn split_at_headings(text: &str, headings: Headings) -> Vec<Section> {
     let ends: Vec<usize> = headings
         .iter()
         .map(|(start, _)| *start)

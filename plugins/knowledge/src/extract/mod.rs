@@ -1,5 +1,5 @@
-//! Turns a file into text, with the place of each part. The parsers run in isolation, since a
-//! damaged file may crash one or hang it.
+//! Extracts a file's text as sections, each labelled with its page, slide, sheet or heading. The
+//! parsers run in a separate process, because a damaged file may crash or hang them.
 
 mod markup;
 mod office;
@@ -12,7 +12,7 @@ use office_oxide::DocumentFormat;
 use serde::{Deserialize, Serialize};
 use zmcp_plugin_api::{Context, IsolationError, files, json, tool};
 
-use crate::{Config, budget, documents::Stamp};
+use crate::{Config, budget, documents::FileStamp};
 
 pub const EXTENSIONS: &str = "pdf, doc, docx, ppt, pptx, xls, xlsx, md, adoc, txt, csv and html";
 
@@ -26,9 +26,9 @@ pub enum Format {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Text {
+pub struct ExtractedText {
     pub sections: Vec<Section>,
-    /// Why some of it is missing.
+    /// The reason that part of the text is missing, if any is.
     pub damage: Option<String>,
 }
 
@@ -38,6 +38,7 @@ pub struct Section {
     pub text: String,
 }
 
+/// The location of a section within its document, as shown in citations.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Place {
     Page(usize),
@@ -64,56 +65,58 @@ impl Format {
     }
 }
 
-/// The error is why the file is skipped.
+/// Extracts a file's text in an isolated worker. An [`IsolationError::Failed`] holds the reason
+/// that the file is skipped.
 pub fn read(
     path: &str,
-    stamp: Stamp,
+    stamp: FileStamp,
     config: &Config,
     context: &Context,
-) -> Result<Text, IsolationError> {
+) -> Result<ExtractedText, IsolationError> {
     if stamp.size > config.max_file_size {
         return Err(IsolationError::Failed(format!(
             "it is larger than the setting `max_file_size`, {} bytes",
             config.max_file_size
         )));
     }
-    match context.isolate::<Result<Text, String>>(
+    match context.isolate::<Result<ExtractedText, String>>(
         "extract",
         json!({ "path": path }),
         Duration::from_secs_f64(config.file_seconds),
     ) {
-        Ok(read) => read.map_err(|reason| IsolationError::Failed(budget::line(&reason, 60))),
+        Ok(read) => read.map_err(|reason| IsolationError::Failed(budget::one_line(&reason, 60))),
         Err(IsolationError::Failed(reason)) => Err(IsolationError::Failed(format!(
             "its reader {}",
-            budget::line(&reason, 60)
+            budget::one_line(&reason, 60)
         ))),
         Err(unavailable) => Err(unavailable),
     }
 }
 
-/// Reads one file. Its own failure is data, so that only a crash or a hang is an error.
+/// Extracts one file's text. A parse error is returned as data, so that the call itself fails only
+/// if the parser crashes or hangs.
 #[tool]
 pub fn extract(path: String) -> serde_json::Value {
     json!(parse(Path::new(&path)).map_err(|error| format!("{error:#}")))
 }
 
-fn parse(path: &Path) -> Result<Text> {
+fn parse(path: &Path) -> Result<ExtractedText> {
     let (format, bytes) = (
         Format::of(path).context("it is not a document")?,
         fs::read(path)?,
     );
     let decode = |bytes: &[u8]| files::decode_lines(bytes).context(files::NOT_TEXT);
-    let whole = |sections| Text {
+    let undamaged = |sections| ExtractedText {
         sections,
         damage: None,
     };
     let mut text = match format {
         Format::Pdf => pdf::read(bytes)?,
         Format::Office(format) => office::read(bytes, format)?,
-        Format::Markdown => whole(markup::markdown(&decode(&bytes)?)),
-        Format::AsciiDoc => whole(markup::asciidoc(&decode(&bytes)?)),
-        Format::Html => whole(markup::html(&bytes)?),
-        Format::Plain => whole(vec![Section {
+        Format::Markdown => undamaged(markup::markdown(&decode(&bytes)?)),
+        Format::AsciiDoc => undamaged(markup::asciidoc(&decode(&bytes)?)),
+        Format::Html => undamaged(markup::html(&bytes)?),
+        Format::Plain => undamaged(vec![Section {
             place: None,
             text: decode(&bytes)?,
         }]),
@@ -127,18 +130,18 @@ fn parse(path: &Path) -> Result<Text> {
     Ok(text)
 }
 
-impl Text {
+impl ExtractedText {
     /// Returns the notice to show if part of the document could not be read.
     pub fn damage_notice(&self) -> Option<String> {
-        let reason = budget::line(self.damage.as_ref()?, 60);
+        let reason = budget::one_line(self.damage.as_ref()?, 60);
         Some(format!("only partly read, as {reason}"))
     }
 }
 
 impl Place {
-    pub fn words(&self) -> Option<&str> {
-        if let Self::Sheet(words) | Self::Heading(words) = self {
-            Some(words)
+    pub fn title(&self) -> Option<&str> {
+        if let Self::Sheet(title) | Self::Heading(title) = self {
+            Some(title)
         } else {
             None
         }
@@ -150,8 +153,8 @@ impl fmt::Display for Place {
         match self {
             Self::Page(number) => write!(f, "page {number}"),
             Self::Slide(number) => write!(f, "slide {number}"),
-            Self::Sheet(name) => write!(f, "sheet \"{}\"", budget::line(name, 30)),
-            Self::Heading(text) => write!(f, "heading \"{}\"", budget::line(text, 30)),
+            Self::Sheet(name) => write!(f, "sheet \"{}\"", budget::one_line(name, 30)),
+            Self::Heading(text) => write!(f, "heading \"{}\"", budget::one_line(text, 30)),
         }
     }
 }

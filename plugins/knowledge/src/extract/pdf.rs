@@ -1,22 +1,22 @@
-//! PDF, page by page.
+//! Splits a PDF into one section for each page.
 
 use anyhow::{Context, Result, ensure};
 use pdf_oxide::PdfDocument;
 
-use super::{Place, Section, Text};
+use super::{ExtractedText, Place, Section};
 
-pub fn read(bytes: Vec<u8>) -> Result<Text> {
+pub fn read(bytes: Vec<u8>) -> Result<ExtractedText> {
     let document = PdfDocument::from_bytes(bytes).context("it is damaged, or is not a PDF")?;
     ensure!(
         !document.is_encrypted() || document.is_authenticated(),
         "it is encrypted; save a copy with no password"
     );
-    let mut text = Text::default();
+    let mut text = ExtractedText::default();
     for page in 0..document.page_count().context("it is damaged")? {
         match document.extract_text(page) {
-            Ok(own) => text.sections.push(Section {
+            Ok(page_text) => text.sections.push(Section {
                 place: Some(Place::Page(page + 1)),
-                text: without_blank_lines(&own),
+                text: without_blank_lines(&page_text),
             }),
             Err(error) => {
                 _ = text
@@ -39,7 +39,8 @@ pub fn read(bytes: Vec<u8>) -> Result<Text> {
         blank.len() < text.sections.len(),
         "it has no text; if it is a scan, run OCR on it"
     );
-    // Not as damage, which every search would repeat for each book with a blank page.
+    // List blank pages in the text, not in `damage`. Every search result repeats the damage
+    // notices, and would then have one for each book with a blank page.
     if !blank.is_empty() {
         text.sections.push(Section {
             place: None,
@@ -49,7 +50,8 @@ pub fn read(bytes: Vec<u8>) -> Result<Text> {
     Ok(text)
 }
 
-/// A page's layout leaves many, and they would cost tokens.
+/// Trims each line and removes the blank ones. Page layout produces many, and they would waste
+/// tokens.
 fn without_blank_lines(text: &str) -> String {
     text.lines()
         .map(str::trim)
