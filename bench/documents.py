@@ -13,7 +13,7 @@ random.seed(1)
 WORDS = [
     "".join(random.choices(string.ascii_lowercase, k=random.randint(2, 10))) for _ in range(50_000)
 ]
-# As in real text, the nth most common word is n times rarer than the first.
+# Zipf's law, as in real text: the nth most common word is n times rarer than the first.
 WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
 
@@ -44,7 +44,8 @@ with home("knowledge") as folder:
     with Stdio() as server:
         restart = milliseconds(lambda: search(server, "mark78", "/78.md"))
         warm = sorted(milliseconds(lambda: search(server, words(4))) for _ in range(200))
-        # Each file that is read is committed, with its outcome.
+        # Reading a file always leads to a commit, even if the read fails, so an unchanged meta.json
+        # shows that no file was read again.
         assert next(folder.glob(".data/**/meta.json")).read_bytes() == committed, (
             "files were read again"
         )
