@@ -7,7 +7,7 @@ RUN cargo build --release --locked -p zmcp -p hello \
     && mkdir -p /out/zmcp/plugins /out/zmcp/prompts /out/zmcp/resources /out/data \
     && cp target/release/libhello.so /out/zmcp/plugins
 
-# The same Debian release as the build, so that plugins built there load here.
+# Use the same Debian release as the build stage, so that plugins built in that image load in this one.
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /usr/share/zoneinfo /usr/share/zoneinfo
@@ -19,5 +19,5 @@ USER 10001:10001
 ENV ZMCP_HOME=/zmcp HOME=/data
 VOLUME ["/zmcp/plugins", "/zmcp/prompts", "/zmcp/resources", "/data"]
 EXPOSE 8090
-# Stdio by default. For HTTP, add `--listen 0.0.0.0:8090` and mount a /zmcp/zmcp.toml with [auth].
+# Serves stdio by default. For HTTP, add `--listen 0.0.0.0:8090` and mount a /zmcp/zmcp.toml with [auth].
 ENTRYPOINT ["zmcp"]

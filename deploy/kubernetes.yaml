@@ -1,4 +1,4 @@
-# Two replicas of an image built from deploy/Dockerfile. First:
+# Two replicas of an image built from deploy/Dockerfile. Create the Secret first:
 #   kubectl create secret generic zmcp \
 #     --from-literal=ZMCP_SIGNING_KEY="$(openssl rand -hex 32)" --from-literal=ZMCP_TOKEN="$(openssl rand -hex 32)"
 apiVersion: v1
@@ -37,7 +37,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # More than the wait below and `limits.shutdown_timeout` together.
+      # Must be longer than the preStop sleep below plus `limits.shutdown_timeout`.
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
@@ -60,7 +60,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 10
           lifecycle:
-            # Requests keep coming until the Service has dropped this pod.
+            # Delay SIGTERM: requests keep arriving until the Service has removed this pod.
             preStop:
               exec:
                 command: [sleep, "5"]
@@ -89,7 +89,8 @@ metadata:
 spec:
   selector:
     app: zmcp
-  # For clients before 2026-07-28, whose streams and questions stay on one replica.
+  # Clients on MCP revisions before 2026-07-28 need affinity, because their streams and pending requests
+  # for input exist on only one replica.
   sessionAffinity: ClientIP
   ports:
     - name: http
