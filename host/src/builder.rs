@@ -1,16 +1,14 @@
 //! The public way to build a server of one's own.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::path::PathBuf;
 
-use axum::{Extension, Router};
 use zmcp_backends::library::worker_process;
-use zmcp_config::{Address, Config, Embedded, Overrides, Transport};
+use zmcp_config::{Config, Embedded, Overrides, Transport};
 use zmcp_plugin_api::{Tool, Value};
-use zmcp_server::http;
 
 use crate::{
     AuditEvent, Caller, RawCall,
-    app::{self, Additions, Running},
+    app::{self, Additions},
 };
 
 /// Why a server could not start, or had to stop.
@@ -121,18 +119,21 @@ impl Builder {
 
     /// Serves `/mcp`, `/sse`, `/healthz` and `/metrics` until SIGTERM or Ctrl-C. The address must be
     /// on loopback, unless the config has `[auth]`.
-    pub async fn serve_http(self, address: SocketAddr) -> Result<(), Error> {
-        self.serve(Transport::Http(Some(Address(address)))).await
+    #[cfg(feature = "http")]
+    pub async fn serve_http(self, address: std::net::SocketAddr) -> Result<(), Error> {
+        self.serve(Transport::Http(Some(zmcp_config::Address(address))))
+            .await
     }
 
     /// The routes `/mcp`, `/sse` and `/messages`, to merge or nest into your own. They check `Host`
     /// and `Origin`, and tokens where the config has `[auth]`. Limits on connections are yours to add.
-    pub async fn into_router(self) -> Result<Router, Error> {
-        let running = Running::start(self.load()?, self.overrides, self.additions).await;
+    #[cfg(feature = "http")]
+    pub async fn into_router(self) -> Result<axum::Router, Error> {
+        let running = app::Running::start(self.load()?, self.overrides, self.additions).await;
         let running = running.map_err(|error| Error(error.into()))?;
-        let router = http::router(&running.server);
+        let router = zmcp_server::http::router(&running.server);
         // The folders are followed for as long as the routes are held.
-        Ok(router.layer(Extension(std::sync::Arc::new(running))))
+        Ok(router.layer(axum::Extension(std::sync::Arc::new(running))))
     }
 
     async fn serve(mut self, transport: Transport) -> Result<(), Error> {

@@ -7,7 +7,15 @@ mod call;
 mod caller;
 pub mod catalog;
 mod hooks;
+#[cfg(feature = "metrics")]
 pub mod metrics;
+/// Without the `metrics` feature nothing could read the figures, so none are kept.
+#[cfg(not(feature = "metrics"))]
+pub mod metrics {
+    pub fn count_call(_tool: &str, _error_code: Option<&str>, _duration: std::time::Duration) {}
+
+    pub fn count_worker_start(_plugin: &str, _is_restart: bool) {}
+}
 mod virtual_tool;
 
 pub use backend::{

@@ -1,10 +1,15 @@
 //! The MCP server: its methods in every revision, the stdio and HTTP transports, and authentication.
 //! It reaches backends only through the pipeline, and does not know which kinds exist.
 
+// Some of what the transports share is used only by HTTP.
+#![cfg_attr(not(feature = "http"), allow(dead_code))]
+
 // A module imports only from the groups below it. First come the transports.
+#[cfg(feature = "http")]
 pub mod http;
 pub mod stdio;
 
+#[cfg(feature = "http")]
 mod auth;
 mod methods;
 

@@ -37,7 +37,8 @@ pub struct Parts {
 
 /// Logs a problem when it appears, and not again for as long as it lasts.
 pub struct ProblemLog {
-    known: HashSet<Problem>,
+    /// In the order that they were found.
+    pub current: Vec<Problem>,
     audit: Arc<Audit>,
 }
 
@@ -86,21 +87,19 @@ impl Parts {
 impl ProblemLog {
     pub fn new(audit: &Arc<Audit>) -> Self {
         Self {
-            known: HashSet::new(),
+            current: Vec::new(),
             audit: audit.clone(),
         }
     }
 
     pub fn update(&mut self, problems: &[Problem]) {
-        for problem in problems
-            .iter()
-            .filter(|problem| !self.known.contains(problem))
-        {
+        let known: HashSet<&Problem> = self.current.iter().collect();
+        for problem in problems.iter().filter(|problem| !known.contains(problem)) {
             tracing::warn!("{problem}");
             self.audit.record(&AuditEvent::Diagnostic {
                 message: problem.to_string(),
             });
         }
-        self.known = problems.iter().cloned().collect();
+        self.current = problems.to_vec();
     }
 }

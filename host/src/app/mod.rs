@@ -8,19 +8,24 @@ pub mod watch;
 
 use std::{io, pin::pin, sync::Arc, thread, time::Duration};
 
-#[cfg(feature = "cli")]
-pub use survey::Survey;
 use tokio::{runtime, sync::oneshot, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use zmcp_backends::library::Workers;
-use zmcp_common::limits::Buffers;
 use zmcp_config::{Config, Overrides};
-use zmcp_pipeline::{Hooks, audit::Sink};
+use zmcp_pipeline::{
+    Hooks,
+    audit::{Audit, Sink},
+};
 use zmcp_plugin_api::Tool;
 use zmcp_sandbox::StopSignals;
-use zmcp_server::{Server, http, stdio};
+use zmcp_server::{Server, stdio};
 
-use self::sources::{Shared, UpstreamSet};
+use self::sources::{Shared, Sources};
+
+#[cfg(feature = "http")]
+use zmcp_server::http;
+
+#[cfg(feature = "cli")]
+pub use survey::Survey;
 
 /// For the last replies and audit lines to get out, once the calls that were still running have been failed.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
@@ -53,13 +58,7 @@ impl Running {
         overrides: Overrides,
         additions: Additions,
     ) -> io::Result<Self> {
-        let buffers = Buffers::new(config.limits.buffered_size);
-        let (workers, announcements) = Workers::new(&config, buffers.clone());
-        let shared = Shared {
-            workers,
-            upstreams: Arc::new(UpstreamSet::new(buffers.clone())),
-            buffers,
-        };
+        let (shared, announcements) = Shared::new(&config);
         let (stop, (loaded, server)) = (CancellationToken::new(), oneshot::channel());
         let _following = stop.clone().drop_guard();
         let runtime = runtime::Builder::new_current_thread()
@@ -71,9 +70,17 @@ impl Running {
             .stack_size(RELOAD_STACK_SIZE)
             .spawn(move || {
                 runtime.block_on(stop.run_until_cancelled(async {
-                    let (server, _tasks) =
-                        sources::start(config, overrides, additions, for_thread, announcements)
+                    let Additions {
+                        tools,
+                        hooks,
+                        sinks,
+                    } = additions;
+                    let audit = Audit::new(&config, sinks);
+                    let sources =
+                        Sources::load(Arc::new(config), tools, &for_thread, announcements, &audit)
                             .await;
+                    let (server, _tasks) =
+                        sources.follow(overrides, audit, for_thread.buffers, hooks);
                     let _ = loaded.send(server);
                     std::future::pending::<()>().await;
                 }));
@@ -98,6 +105,7 @@ pub async fn serve(
 ) -> anyhow::Result<()> {
     let mut signals = StopSignals::terminate_or_ctrl_c()?;
     // First, so that a port in use is the only thing that gets said.
+    #[cfg(feature = "http")]
     let listener = config
         .server
         .listen
@@ -126,10 +134,11 @@ pub async fn serve(
         () = signals.next() => return Ok(()),
     };
     let mut serving = pin!(async {
-        match listener {
-            Some(listener) => http::serve(&server, listener).await,
-            None => stdio::serve(&server).await,
+        #[cfg(feature = "http")]
+        if let Some(listener) = listener {
+            return http::serve(&server, listener).await;
         }
+        stdio::serve(&server).await
     });
     let mut served = tokio::select! {
         served = &mut serving => Some(served),

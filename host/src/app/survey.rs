@@ -1,19 +1,14 @@
 //! Loads everything once, as a server would, and keeps every problem.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use zmcp_backends::{
-    library::{self, Plugin, PluginSet, Workers},
-    prompt_files::PromptFolders,
-    resource_files::ResourceFiles,
-    upstream::UpstreamSet,
-};
-use zmcp_common::{limits::Buffers, problem::Problem};
+use zmcp_backends::library::Plugin;
+use zmcp_common::problem::Problem;
 use zmcp_config::Config;
 use zmcp_pipeline::{Backend, Catalog};
 use zmcp_sandbox::Gap;
 
-use super::live::{Parts, Source};
+use super::sources::{Shared, Sources};
 
 pub struct Survey {
     pub plugins: Vec<Arc<Plugin>>,
@@ -27,22 +22,28 @@ pub struct Survey {
 
 impl Survey {
     pub async fn of(config: Config) -> Self {
-        let (buffers, config) = (Buffers::new(config.limits.buffered_size), Arc::new(config));
-        let upstreams = UpstreamSet::new(buffers.clone());
-        let backends = BTreeMap::from([(Source::Upstreams, upstreams.update(&config))]);
-        let (mut parts, mut problems) = (
-            Parts {
-                config: config.clone(),
-                backends,
-            },
-            config.problems.clone(),
-        );
-
-        let (workers, _announcements) = Workers::new(&config, buffers);
-        let mut set = PluginSet::new(&workers, config.clone());
-        set.update(library::find(&config, &|_| ()), config.clone());
-        set.finish_first_loads().await;
-        let plugins = set.current().report_to(&mut problems);
+        let (config, (shared, announcements)) = (Arc::new(config.clone()), Shared::new(&config));
+        let Shared {
+            workers, upstreams, ..
+        } = &shared;
+        // A report is no event for the audit log, so it gets one that writes nothing.
+        let mut sources = Sources::load(
+            config.clone(),
+            Vec::new(),
+            &shared,
+            announcements,
+            &Arc::default(),
+        )
+        .await;
+        sources.resources.finish_first_scan().await;
+        let plugins = sources.plugins.current();
+        let logs = [
+            &sources.plugins.log,
+            &sources.prompts.log,
+            &sources.resources.log,
+        ];
+        let mut problems = config.problems.clone();
+        problems.extend(logs.into_iter().flat_map(|log| log.current.clone()));
         if let Some(sandboxed) = plugins.iter().find(|plugin| plugin.config.sandbox) {
             problems.extend(sandboxed.probe_sandbox(&config).await.err().map(|reason| {
                 Problem::new(
@@ -58,20 +59,13 @@ impl Survey {
                 )
             }));
         }
-        drop(set);
+        drop(sources.plugins);
         workers.stop().await;
-        parts.set(Source::PluginFolders, plugins.clone());
-
-        let prompts = PromptFolders::default().scan(&config, &|_| true, &|_| ());
-        parts.set(Source::PromptFolders, prompts.report_to(&mut problems));
-        let files = ResourceFiles::default();
-        files.scan(&config, &|_| ());
-        problems.extend(files.index().problems.clone());
-        problems.extend(files.index().unreadable(config.limits.resource_size));
-
         upstreams.wait_for_first_tries(true).await;
-        let catalog = parts.catalog(None);
+        let catalog = sources.parts.catalog(None);
         upstreams.stop().await;
+        let files = sources.resources.backend;
+        problems.extend(files.index().unreadable(config.limits.resource_size));
         problems.extend(catalog.problems.clone());
         problems.extend(
             catalog

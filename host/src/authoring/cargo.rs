@@ -78,14 +78,18 @@ impl Source {
         let id = self.choose(&metadata, folder)?["id"]
             .as_str()
             .unwrap_or_default();
-        let messages = cargo(&[
+        let mut build = vec![
             "build",
             "--release",
             "--lib",
             "--message-format=json-render-diagnostics",
-            "--package",
-            id,
-        ])?;
+        ];
+        build.extend(
+            packages_to_build(&metadata, id)
+                .into_iter()
+                .flat_map(|id| ["--package", id]),
+        );
+        let messages = cargo(&build)?;
         let messages: Vec<Value> = messages
             .split(|&byte| byte == b'\n')
             .filter_map(|line| serde_json::from_slice(line).ok())
@@ -137,6 +141,25 @@ impl Source {
             [] => anyhow!("it builds no plugin; give its Cargo.toml a [lib] table with crate-type = [\"cdylib\"]"),
             names => anyhow!("choose one of its plugins with --package: {}", names.join(", ")),
         })
+    }
+}
+
+/// cargo chooses the dependencies' features for all the packages of one build. `zmcp.sh` builds its
+/// workspace's default members together, so building one of them alone would compile the dependencies again.
+fn packages_to_build<'a>(metadata: &'a Value, id: &'a str) -> Vec<&'a str> {
+    let together: Vec<&str> = list(&metadata["workspace_default_members"])
+        .iter()
+        .filter_map(Value::as_str)
+        .collect();
+    let checkout = env::var_os("ZMCP_LAUNCHER")
+        .and_then(|script| Some(Path::new(&script).parent()?.to_owned()));
+    let is_checkout = checkout.is_some_and(|checkout| {
+        metadata["workspace_root"].as_str().map(Path::new) == Some(&checkout)
+    });
+    if is_checkout && together.contains(&id) {
+        together
+    } else {
+        vec![id]
     }
 }
 

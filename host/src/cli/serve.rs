@@ -4,6 +4,7 @@ use std::{
     io::{self, IsTerminal},
     process::ExitCode,
     thread,
+    time::Duration,
 };
 
 use tokio::runtime::Builder;
@@ -11,6 +12,8 @@ use zmcp_config::Config;
 
 use super::{arguments::Serve, logging};
 use crate::app;
+
+const PURGE_INTERVAL: Duration = Duration::from_secs(3);
 
 const TERMINAL_HINT: &str = "\
 zmcp is an MCP server: it reads JSON-RPC on stdin, and an MCP client is meant to start it.
@@ -26,6 +29,14 @@ pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
     if is_stdio && io::stdin().is_terminal() {
         eprintln!("{TERMINAL_HINT}");
     }
+    // mimalloc returns freed memory to the system only while it is in use, so an idle server would
+    // keep the peak of its last burst.
+    thread::spawn(|| {
+        loop {
+            thread::sleep(PURGE_INTERVAL);
+            mimalloc::collect(true);
+        }
+    });
     // One client gains nothing from more threads, and would pay for each hand-over. Over HTTP, a core
     // is left to the workers.
     let threads = if is_stdio {

@@ -1,10 +1,13 @@
 //! Prompts that are files. Each file is a backend that offers one prompt.
 
+#[cfg(feature = "markdown-prompts")]
 mod front_matter;
 mod json;
+#[cfg(feature = "markdown-prompts")]
 mod markdown;
 mod scan;
 mod slots;
+#[cfg(feature = "markdown-prompts")]
 mod template;
 
 use std::{path::Path, sync::Arc};
@@ -29,6 +32,7 @@ pub struct PromptFile {
 
 #[derive(PartialEq)]
 enum Body {
+    #[cfg(feature = "markdown-prompts")]
     Template(template::Template),
     Slots(slots::Slots),
 }
@@ -102,6 +106,7 @@ impl PromptFile {
             Body::Slots(slots) => Ok(slots
                 .fill(&values, max_size)
                 .filter(|text| text.len() <= max_size)),
+            #[cfg(feature = "markdown-prompts")]
             Body::Template(template) => template.render(&values, max_size),
         }
     }

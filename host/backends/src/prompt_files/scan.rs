@@ -19,7 +19,7 @@ use zmcp_config::Config;
 use zmcp_plugin_api::files::is_hidden;
 use zmcp_protocol::PromptSpec;
 
-use super::{Draft, PromptFile, json, markdown};
+use super::{Draft, PromptFile, json};
 
 type Parser = fn(&str) -> Result<Draft, Flaw>;
 
@@ -104,7 +104,15 @@ impl PromptFolders {
 
 fn parser_for(path: &Path) -> Option<Parser> {
     match path.extension()?.to_ascii_lowercase().to_str()? {
-        "md" | "txt" => Some(markdown::parse),
+        #[cfg(feature = "markdown-prompts")]
+        "md" | "txt" => Some(super::markdown::parse),
+        #[cfg(not(feature = "markdown-prompts"))]
+        "md" | "txt" => Some(|_| {
+            Err(Flaw::new(
+                None,
+                "it needs the `markdown-prompts` feature of the zmcp crate",
+            ))
+        }),
         "json" => Some(json::parse),
         _ => None,
     }

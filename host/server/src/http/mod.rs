@@ -21,6 +21,7 @@ use axum::{
     middleware,
     routing::{get, post},
 };
+use futures_util::future::BoxFuture;
 use zmcp_config::{Address, Config};
 use zmcp_pipeline::metrics;
 
@@ -46,7 +47,12 @@ pub fn bind(Address(address): Address, config: &Config) -> anyhow::Result<TcpLis
 }
 
 /// Returns once the server has closed and every request is answered.
-pub async fn serve(server: &Arc<Server>, listener: TcpListener) -> io::Result<()> {
+pub fn serve(server: &Arc<Server>, listener: TcpListener) -> BoxFuture<'_, io::Result<()>> {
+    // Boxed for the same reason as `stdio::serve`.
+    Box::pin(serve_routes(server, listener))
+}
+
+async fn serve_routes(server: &Arc<Server>, listener: TcpListener) -> io::Result<()> {
     let address = listener.local_addr()?;
     tracing::info!("listening on http://{address}/mcp");
     let not_found = async || {

@@ -4,7 +4,7 @@ mod waiting;
 
 use std::{io, pin::pin, sync::Arc, thread};
 
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter},
     sync::oneshot,
@@ -30,7 +30,12 @@ const LINES_A_TURN: u32 = 16;
 
 /// Returns once stdin or the server has closed and every request is answered, or as soon as the
 /// client is gone.
-pub async fn serve(server: &Arc<Server>) -> io::Result<()> {
+pub fn serve(server: &Arc<Server>) -> BoxFuture<'_, io::Result<()>> {
+    // A future is compiled where it is boxed or polled, and the calling crate is not optimized for speed.
+    serve_streams(server).boxed()
+}
+
+async fn serve_streams(server: &Arc<Server>) -> io::Result<()> {
     let mut streams = os::ServerStreams::default();
     let (stdin, stdout) = (streams.input()?, streams.output()?);
     let (session, (outbox, drain)) = (

@@ -10,26 +10,27 @@ mod resources;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-#[cfg(not(feature = "upstreams"))]
-pub use no_upstreams::UpstreamSet;
 use tokio::{sync::mpsc, task::JoinSet};
-#[cfg(feature = "upstreams")]
-pub use zmcp_backends::upstream::UpstreamSet;
 use zmcp_backends::{
     library::{Announcement, Workers},
     linked::LinkedTools,
 };
 use zmcp_common::limits::Buffers;
 use zmcp_config::{Config, Overrides};
-use zmcp_pipeline::audit::Audit;
+use zmcp_pipeline::{Hooks, audit::Audit};
+use zmcp_plugin_api::Tool;
 use zmcp_server::Server;
 
 use self::{plugins::Plugins, prompts::Prompts, resources::Resources};
 use super::{
-    Additions,
     live::{Live, Parts, ProblemLog, Source},
     watch::{Watch, Watcher},
 };
+
+#[cfg(not(feature = "upstreams"))]
+pub use no_upstreams::UpstreamSet;
+#[cfg(feature = "upstreams")]
+pub use zmcp_backends::upstream::UpstreamSet;
 
 /// What both the serving threads and the reload thread use.
 #[derive(Clone)]
@@ -39,78 +40,135 @@ pub struct Shared {
     pub upstreams: Arc<UpstreamSet>,
 }
 
-/// Tools and prompts are complete before this returns, because some clients list only once. The
-/// sources are followed for as long as the tasks are held.
-pub async fn start(
-    config: Config,
-    overrides: Overrides,
-    Additions {
-        tools,
-        hooks,
-        sinks,
-    }: Additions,
-    Shared {
-        buffers,
-        workers,
-        upstreams,
-    }: Shared,
-    announcements: mpsc::Receiver<Announcement>,
-) -> (Arc<Server>, JoinSet<()>) {
-    let (audit, config, watcher) = (Audit::new(&config, sinks), Arc::new(config), Watcher::new());
-    let log = || ProblemLog::new(&audit);
-    // Watch the config before anything is served, so that no write to it starts unseen.
-    let (config_watch, mut config_log) = (watcher.watch(), log());
-    config_watch.place(&config.file);
-    config_log.update(&config.problems);
-    let backends = BTreeMap::from([(Source::Upstreams, upstreams.update(&config))]);
-    let mut parts = Parts {
-        config: config.clone(),
-        backends,
-    };
+impl Shared {
+    /// Call it on the runtime that will serve. It also returns what running plugins announce.
+    pub fn new(config: &Config) -> (Self, mpsc::Receiver<Announcement>) {
+        let buffers = Buffers::new(config.limits.buffered_size);
+        let (workers, announcements) = Workers::new(config, buffers.clone());
+        let upstreams = Arc::new(UpstreamSet::new(buffers.clone()));
+        (
+            Self {
+                buffers,
+                workers,
+                upstreams,
+            },
+            announcements,
+        )
+    }
+}
 
-    let folder_watches = [(); 3].map(|()| watcher.watch());
-    let [resource_watch, prompt_watch, plugin_watch] = folder_watches.clone();
-    let resources = Resources::start(resource_watch, config.clone(), log());
-    let mut prompts = Prompts::new(prompt_watch, log());
-    let mut plugins = Plugins::new(plugin_watch, &workers, announcements, &config, log());
-    let (loaded, prompt_files, ()) = tokio::join!(
-        plugins.load_all(config.clone()),
-        prompts.load_all(config.clone()),
-        upstreams.wait_for_first_tries(false)
-    );
-    let linked = (!tools.is_empty()).then(|| Arc::new(LinkedTools::new(tools, &config)));
-    let plugin_count = loaded.len() + linked.iter().len();
-    parts.set(Source::PromptFolders, prompt_files);
-    parts.set(Source::ResourceFolders, [resources.backend.clone()]);
-    parts.set(Source::Linked, linked);
-    parts.set(Source::PluginFolders, loaded);
+/// Every source, loaded once. A server goes on to follow them, and `zmcp check` reports on them.
+pub struct Sources {
+    pub parts: Parts,
+    pub plugins: Plugins,
+    pub prompts: Prompts,
+    pub resources: Resources,
+    upstreams: Arc<UpstreamSet>,
+    config_watch: Watch,
+    config_log: ProblemLog,
+}
 
-    let live = Live::new(parts, audit.clone(), buffers, hooks);
-    let catalog = live.server.catalog();
-    tracing::info!(
-        "ready; plugins: {plugin_count}, tools: {}, prompts: {}",
-        catalog.tools.len(),
-        catalog.prompts.len()
-    );
-    let (mut tasks, (edit_sender, edits)) = (JoinSet::new(), mpsc::channel(1));
-    tasks.spawn(config::follow(
-        config,
-        overrides,
-        config_watch,
-        config_log,
-        edit_sender,
-    ));
-    tasks.spawn(resources.follow(live.clone()));
-    tasks.spawn(prompts.follow(live.clone()));
-    tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
-    tasks.spawn(follow_plugins_and_edits(
-        live.clone(),
-        plugins,
-        upstreams,
-        edits,
-        folder_watches,
-    ));
-    (live.server.clone(), tasks)
+impl Sources {
+    /// Tools and prompts are complete before this returns, because some clients list only once.
+    pub async fn load(
+        config: Arc<Config>,
+        tools: Vec<Tool>,
+        shared: &Shared,
+        announcements: mpsc::Receiver<Announcement>,
+        audit: &Arc<Audit>,
+    ) -> Self {
+        let (watcher, upstreams, log) = (Watcher::new(), shared.upstreams.clone(), || {
+            ProblemLog::new(audit)
+        });
+        // Watch the config before anything is served, so that no write to it starts unseen.
+        let (config_watch, mut config_log) = (watcher.watch(), log());
+        config_watch.place(&config.file);
+        config_log.update(&config.problems);
+        let backends = BTreeMap::from([(Source::Upstreams, upstreams.update(&config))]);
+        let mut parts = Parts {
+            config: config.clone(),
+            backends,
+        };
+
+        let resources = Resources::start(watcher.watch(), config.clone(), log());
+        let mut prompts = Prompts::new(watcher.watch(), log());
+        let mut plugins = Plugins::new(
+            watcher.watch(),
+            &shared.workers,
+            announcements,
+            &config,
+            log(),
+        );
+        let (libraries, prompt_files, ()) = tokio::join!(
+            plugins.load_all(config.clone()),
+            prompts.load_all(config.clone()),
+            upstreams.wait_for_first_tries(false)
+        );
+        parts.set(Source::PromptFolders, prompt_files);
+        parts.set(Source::ResourceFolders, [resources.backend.clone()]);
+        parts.set(
+            Source::Linked,
+            (!tools.is_empty()).then(|| Arc::new(LinkedTools::new(tools, &config))),
+        );
+        parts.set(Source::PluginFolders, libraries);
+        Self {
+            parts,
+            plugins,
+            prompts,
+            resources,
+            upstreams,
+            config_watch,
+            config_log,
+        }
+    }
+
+    /// Makes the server. The sources are followed for as long as the tasks are held.
+    pub fn follow(
+        self,
+        overrides: Overrides,
+        audit: Arc<Audit>,
+        buffers: Arc<Buffers>,
+        hooks: Hooks,
+    ) -> (Arc<Server>, JoinSet<()>) {
+        let Self {
+            parts,
+            plugins,
+            prompts,
+            resources,
+            upstreams,
+            config_watch,
+            config_log,
+        } = self;
+        let plugin_count =
+            parts.backends[&Source::PluginFolders].len() + parts.backends[&Source::Linked].len();
+        let live = Live::new(parts, audit, buffers, hooks);
+        let catalog = live.server.catalog();
+        tracing::info!(
+            "ready; plugins: {plugin_count}, tools: {}, prompts: {}",
+            catalog.tools.len(),
+            catalog.prompts.len()
+        );
+        let watches = [&resources.watch, &prompts.watch, &plugins.watch].map(Watch::clone);
+        let (mut tasks, (edit_sender, edits)) = (JoinSet::new(), mpsc::channel(1));
+        tasks.spawn(config::follow(
+            live.config(),
+            overrides,
+            config_watch,
+            config_log,
+            edit_sender,
+        ));
+        tasks.spawn(resources.follow(live.clone()));
+        tasks.spawn(prompts.follow(live.clone()));
+        tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
+        tasks.spawn(follow_plugins_and_edits(
+            live.clone(),
+            plugins,
+            upstreams,
+            edits,
+            watches,
+        ));
+        (live.server.clone(), tasks)
+    }
 }
 
 /// One task does both, so that an edit and the plugins that follow from it enter the same snapshot.

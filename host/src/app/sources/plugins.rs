@@ -15,12 +15,12 @@ use crate::app::{
 };
 
 pub struct Plugins {
-    watch: Watch,
+    pub watch: Watch,
     /// Kept between events: dropping it while it waits for a burst to end would lose the change.
     changed: BoxFuture<'static, ()>,
     announcements: mpsc::Receiver<Announcement>,
     set: PluginSet,
-    log: ProblemLog,
+    pub log: ProblemLog,
 }
 
 pub enum Event {
@@ -94,7 +94,7 @@ impl Plugins {
         self.set.update(found, config);
     }
 
-    fn current(&mut self) -> Vec<Arc<Plugin>> {
+    pub fn current(&mut self) -> Vec<Arc<Plugin>> {
         let current = self.set.current();
         self.log.update(&current.problems);
         current.entries

@@ -11,9 +11,9 @@ use crate::app::{
 };
 
 pub struct Prompts {
-    watch: Watch,
+    pub watch: Watch,
     folders: PromptFolders,
-    log: ProblemLog,
+    pub log: ProblemLog,
 }
 
 impl Prompts {

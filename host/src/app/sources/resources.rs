@@ -16,9 +16,9 @@ use crate::app::{
 
 pub struct Resources {
     pub backend: Arc<ResourceFiles>,
-    watch: Watch,
+    pub watch: Watch,
     first_scan: BoxFuture<'static, resource_files::Changes>,
-    log: ProblemLog,
+    pub log: ProblemLog,
 }
 
 impl Resources {
@@ -33,10 +33,15 @@ impl Resources {
         }
     }
 
+    /// Call it once, and only if the folders are not followed.
+    pub async fn finish_first_scan(&mut self) {
+        self.first_scan.as_mut().await;
+        self.log.update(&self.backend.index().problems);
+    }
+
     pub async fn follow(mut self, live: Arc<Live>) {
-        self.first_scan.await;
+        self.finish_first_scan().await;
         loop {
-            self.log.update(&self.backend.index().problems);
             let updated = match self.watch.changed().await {
                 Changes::Entries(paths) => {
                     let (backend, config) = (self.backend.clone(), live.config());
@@ -48,6 +53,7 @@ impl Resources {
                 Some(changes) => changes,
                 None => scan(&self.watch, &self.backend, live.config()).await,
             };
+            self.log.update(&self.backend.index().problems);
             let lists = Lists {
                 resources: changes.is_list_changed,
                 ..Lists::default()

@@ -4,21 +4,26 @@ use std::{
     fs::{DirBuilder, File, Metadata},
     io,
     os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::Path,
+    path::{Component, Path},
 };
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::{
+    fs::{Mode, OFlags, openat},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
 use serde::{Deserialize, Serialize};
 
-/// Opens a regular file that is inside `folder`, following no link at the last step.
+/// Opens a regular file that is inside `folder`. It follows no link on the way down from there.
 pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
-    let folder = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
     // Opening a named pipe would otherwise wait for a writer.
-    let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
-    let file = folder
-        .open_with(relative, OpenOptions::new().read(true).custom_flags(flags))?
-        .into_std();
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    let mut file = File::open(folder)?;
+    for step in relative.components() {
+        let Component::Normal(name) = step else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
+        file = openat(&file, name, flags, Mode::empty())?.into();
+    }
     if file.metadata()?.is_file() {
         Ok(file)
     } else {

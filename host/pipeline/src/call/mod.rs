@@ -3,11 +3,14 @@
 //! In order: rate limit, lookup, scopes; then for each round: coercion and validation, injection,
 //! policy, the deadline, the result check; and last redaction, the size limit, audit and metrics.
 
+mod content;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use arc_swap::ArcSwap;
+pub use content::Reference;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::timeout;
 use zmcp_common::{
@@ -16,7 +19,7 @@ use zmcp_common::{
 };
 use zmcp_plugin_api::{
     Capabilities,
-    wire::{CompletionRequest, Event, Input, InputRequest},
+    wire::{Event, Input, InputRequest},
 };
 use zmcp_protocol::{
     CallError, ErrorKind, Output, ParseCost, RequestId, Revision, ToolResult, older,
@@ -25,7 +28,6 @@ use zmcp_protocol::{
 
 use crate::{
     Backend, Caller, Catalog, Deadline, Hooks, Observer, Operation, RawCall, Request, Response,
-    Values,
     audit::{Audit, PendingRecord},
     caller::RateLimiter,
     catalog::{Lists, Tool},
@@ -79,16 +81,6 @@ pub enum Asked {
     Answered(Input),
     /// The request ends with this result, and the client sends its answers in a new request.
     Deferred(Value),
-}
-
-/// What `completion/complete` is about.
-#[derive(Deserialize)]
-#[serde(tag = "type")]
-pub enum Reference {
-    #[serde(rename = "ref/prompt")]
-    Prompt { name: String },
-    #[serde(rename = "ref/resource")]
-    Resource { uri: String },
 }
 
 /// A finished JSON-RPC response.
@@ -211,119 +203,8 @@ impl Call {
         reply.unwrap_or_else(|error| self.fail(error))
     }
 
-    /// An argument that the prompt does not declare is left out.
-    pub async fn get_prompt(
-        &self,
-        name: &str,
-        mut arguments: Values,
-        client: &impl Client,
-    ) -> Result<Reply, CallError> {
-        self.check_caller()?;
-        let prompt = self.catalog.prompt(name)?;
-        let declared = &prompt.spec.arguments;
-        arguments.retain(|given, _| declared.iter().any(|argument| argument.name == *given));
-        let operation = Operation::GetPrompt {
-            name,
-            arguments: &arguments,
-        };
-        let round = async |round| {
-            if let Some(missing) = declared
-                .iter()
-                .find(|each| each.required && !arguments.contains_key(&each.name))
-            {
-                return Err(CallError::invalid_params(format!(
-                    "The prompt `{name}` requires the argument `{}`",
-                    missing.name
-                )));
-            }
-            let mut response = self.dispatch(&*prompt.backend, operation, round).await?;
-            if let Response::Done(Output::Prompt { description, .. }) = &mut response {
-                description.clone_from(&prompt.spec.description);
-            }
-            Ok(response)
-        };
-        self.caller
-            .require_scopes(&prompt.backend.profile().scopes)?;
-        Ok(self.run_rounds(client, |next| round(next)).await?.0)
-    }
-
-    pub async fn read_resource(&self, uri: &str, client: &impl Client) -> Result<Reply, CallError> {
-        self.check_caller()?;
-        for provider in self.catalog.providers_of(uri) {
-            let provider = provider?;
-            self.caller
-                .require_scopes(&provider.backend.profile().scopes)?;
-            let operation = Operation::ReadResource {
-                uri,
-                matched: provider.matched,
-                variables: &provider.variables,
-                mime_type: provider.mime_type,
-            };
-            match self
-                .run_rounds(client, |round| {
-                    self.dispatch(provider.backend, operation, round)
-                })
-                .await
-            {
-                Err(CallError {
-                    kind: ErrorKind::ResourceNotFound(_),
-                    ..
-                }) => {}
-                ended => return Ok(ended?.0),
-            }
-        }
-        Err(CallError::resource_not_found(uri))
-    }
-
-    pub async fn complete(
-        &self,
-        reference: &Reference,
-        request: &CompletionRequest,
-        client: &impl Client,
-    ) -> Result<Reply, CallError> {
-        self.check_caller()?;
-        let (backend, operation) = match reference {
-            Reference::Prompt { name } => (
-                &self.catalog.prompt(name)?.backend,
-                Operation::CompletePrompt { name, request },
-            ),
-            Reference::Resource { uri } => {
-                let template = self
-                    .catalog
-                    .templates
-                    .get(uri)
-                    .map(|template| &template.backend);
-                // A resource that is not a template has no arguments.
-                if template.is_none() && self.catalog.resources.contains_key(uri) {
-                    return self.reply(&Output::suggestions(&[]), ResultKind::Complete);
-                }
-                let backend = template.or_else(|| self.catalog.owners_of_scheme(uri).next());
-                let unknown =
-                    || CallError::invalid_params(format!("Unknown resource template: {uri}"));
-                (
-                    backend.ok_or_else(unknown)?,
-                    Operation::CompleteResource {
-                        template: uri,
-                        request,
-                    },
-                )
-            }
-        };
-        self.caller.require_scopes(&backend.profile().scopes)?;
-        let round = Round {
-            capabilities: client.capabilities(),
-            input: None,
-            observer: None,
-        };
-        match self.dispatch(&**backend, operation, round).await? {
-            Response::Done(output) => self.reply(&output, ResultKind::Complete),
-            Response::NeedsInput { .. } => {
-                Err(ErrorKind::InvalidResult.failed("A completion cannot ask for input."))
-            }
-        }
-    }
-
-    /// Counts this request towards its caller's rate limit. The four methods above do that themselves.
+    /// Counts this request towards its caller's rate limit. The methods that reach a backend do that
+    /// themselves.
     pub fn check_rate(&self) -> Result<(), CallError> {
         self.pipeline
             .rate_limiter
