@@ -27,7 +27,7 @@ pub fn of_arguments<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().for_deserialize();
     let mut schema =
         generate::<T>(settings.with_transform(RecursiveTransform(drop_optional_nulls)));
-    // Some clients refuse an object schema without it.
+    // Some clients reject an object schema without `properties`.
     schema
         .ensure_object()
         .entry("properties")
@@ -35,9 +35,10 @@ pub fn of_arguments<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
-/// Refuses unknown arguments, so that a mistyped optional one cannot pass for an absent one.
+/// Makes a schema reject unknown arguments, so that a misspelt optional argument is an error
+/// instead of being treated as absent.
 pub fn closed(mut schema: Value) -> Value {
-    // A flattened map takes any name, and a flattened enum has its names in branches.
+    // A flattened map accepts any name, and a flattened enum declares its names in subschemas.
     if schema.get("additionalProperties").is_none() && schema.get("unevaluatedProperties").is_none()
     {
         let has_branches = ["allOf", "anyOf", "oneOf"]
@@ -82,7 +83,8 @@ fn generate<T: JsonSchema>(settings: SchemaSettings) -> Schema {
     schema
 }
 
-/// States as bounds what schemars says only in a format of its own, which clients do not know.
+/// Adds explicit bounds to 32-bit integers. schemars expresses their range only as a non-standard
+/// `format`, which clients do not know.
 fn bound_integers(schema: &mut Schema) {
     let (minimum, maximum): (i64, i64) = match schema.get("format").and_then(Value::as_str) {
         Some("int32") => (i32::MIN.into(), i32::MAX.into()),
@@ -94,8 +96,8 @@ fn bound_integers(schema: &mut Schema) {
     keywords.entry("maximum").or_insert(maximum.into());
 }
 
-/// Gives an optional property one type. Some clients refuse a list of types, and the host takes
-/// `null` for an absent property anyway.
+/// Removes `null` from the types of each optional property. Some clients reject a list of types,
+/// and the host treats `null` as an absent property anyway.
 fn drop_optional_nulls(schema: &mut Schema) {
     let required = json!({ "required": schema.get("required") });
     let properties = schema
@@ -132,7 +134,7 @@ fn drop_null(keywords: &mut Map) {
     }
 }
 
-/// Whether a schema names `null` beside another type.
+/// Whether a schema allows `null` in addition to another type.
 fn is_nullable(schema: &Value) -> bool {
     let is_null = |branch: &Value| branch == "null" || branch["type"] == "null";
     let mut lists = ["type", "anyOf"]
@@ -141,11 +143,11 @@ fn is_nullable(schema: &Value) -> bool {
     lists.any(|list| list.iter().any(is_null) && !list.iter().all(is_null))
 }
 
-/// For listing a schema that was not derived: every `type` is a single one. A list of types makes
-/// Gemini refuse the whole request.
+/// Rewrites a schema that was not derived so that every `type` is a single type. A list of types
+/// makes Gemini reject the whole request.
 ///
-/// An optional property that may be `null` can be left out instead. A required one keeps `null` as a
-/// branch, because `null` may mean something there, such as "remove it".
+/// An optional property loses `null`, since it can be omitted instead. A required one keeps `null`
+/// as an `anyOf` branch, because `null` may have a meaning there, such as "remove it".
 pub fn without_type_lists(schema: Value) -> Value {
     fn convert(schema: &mut Schema) {
         let (has_null, whole) = (is_nullable(schema.as_value()), schema.as_value());
@@ -184,7 +186,7 @@ fn add_null_branch(property: &mut Value) {
     property["anyOf"] = json!([inner, { "type": "null" }]);
 }
 
-/// Drops formats such as `uint32`, which make some clients warn without end.
+/// Drops non-standard formats such as `uint32`, which make some clients log endless warnings.
 pub fn without_private_formats(mut schema: Value) -> Value {
     // The dialect says which formats are standard, and MCP's default is 2020-12.
     let names_dialect = schema.get("$schema").is_some();
@@ -206,8 +208,9 @@ fn transformed(mut schema: Value, mut transform: impl Transform) -> Value {
     schema
 }
 
-/// A doc comment on a variant turns an `enum` into a `oneOf`, which forms and some clients do not
-/// take. This turns it back, and moves the comments to the description.
+/// Turns a `oneOf` of string constants back into an `enum`, and moves the variants' doc comments
+/// into the description. schemars emits `oneOf` if a variant has a doc comment, but elicitation
+/// forms and some clients do not accept it.
 fn join_documented_variants(schema: &mut Schema) {
     let Some(Value::Array(branches)) = schema.get("oneOf") else {
         return;

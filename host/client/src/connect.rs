@@ -1,4 +1,4 @@
-//! Finds the transport and the era that a server speaks.
+//! Connects to a server, detecting its transport and whether it needs the `initialize` handshake.
 
 use anyhow::{Result, anyhow};
 use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
@@ -30,9 +30,9 @@ type Service = RunningService<RoleClient, Handler>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
-    /// `server/discover`, and `initialize` where that is politely refused.
+    /// Send `server/discover`, and fall back to `initialize` if the server answers with an error.
     Probe,
-    /// For an older server that exits or hangs up at a method that it does not know.
+    /// Send `initialize` first, for an older server that exits or disconnects on an unknown method.
     Handshake,
     Sse,
 }
@@ -75,7 +75,7 @@ impl Client {
             let (reason, is_final) =
                 match timeout(patience.time.saturating_sub(started.elapsed()), opening).await {
                     Ok(Ok(service)) => {
-                        // A list is asked for only when it may have changed.
+                        // No cache is needed: a list is requested only when it may have changed.
                         service
                             .set_response_cache_config(ClientCacheConfig::disabled())
                             .await;
@@ -111,7 +111,7 @@ impl Client {
     }
 }
 
-/// One try at starting a session.
+/// One attempt to start a session.
 struct Start {
     way: Way,
     handler: Handler,
@@ -143,7 +143,8 @@ async fn open(
                 return start(sse::open(http, url, pacer).await?, how).await;
             }
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-            // The server's own limits bound the calls. A lower one here would queue quick ones behind slow ones.
+            // The server enforces its own limits. A lower limit here would queue quick calls behind
+            // slow ones.
             config.max_concurrent_requests = 1 << 16;
             return start(
                 StreamableHttpClientTransport::with_client(PacedClient { http, pacer }, config),

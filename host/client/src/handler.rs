@@ -1,4 +1,4 @@
-//! Turns what a server sends of its own accord into events.
+//! Turns a server's notifications and requests into events.
 
 use std::sync::{
     Arc,
@@ -23,7 +23,8 @@ pub struct Handler {
     events: mpsc::Sender<Event>,
     can_ask_the_user: bool,
     info: Value,
-    /// An event may be dropped, or be taken by someone who has no use for it.
+    /// Records a list change separately, since its event may be dropped, or consumed by a receiver
+    /// that ignores it.
     has_change: Arc<AtomicBool>,
 }
 

@@ -1,5 +1,6 @@
-//! A client for any MCP server, with or without the `initialize` handshake. It is built on rmcp, whose
-//! types stay inside this crate: its users see MCP's JSON. It knows nothing of zmcp's server.
+//! A client for any MCP server, with or without the `initialize` handshake. It is built on rmcp,
+//! whose types stay inside this crate: callers see only MCP's JSON. It knows nothing of zmcp's
+//! server.
 
 #[cfg(feature = "terminal")]
 pub mod chat;
@@ -34,21 +35,22 @@ pub use relay::Relayed;
 
 const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The server to connect to.
 pub enum Target {
-    /// It gets this process's environment.
+    /// A command that inherits this process's environment.
     Command(Vec<OsString>),
-    /// It gets this environment alone.
+    /// A command that runs in `folder` with only the variables in `env`.
     Bare {
         command: Vec<OsString>,
         env: Vec<(OsString, OsString)>,
         folder: PathBuf,
     },
-    /// This zmcp, with these arguments. Its warnings are passed on.
+    /// This zmcp executable, run with these arguments. Its warnings are forwarded to stderr.
     Own(Vec<OsString>),
     Url {
         url: Url,
         headers: HeaderMap,
-        /// Without one, each is tried.
+        /// If `None`, each transport is tried in turn.
         transport: Option<WebTransport>,
         cookies: Option<Arc<Jar>>,
     },
@@ -58,18 +60,21 @@ pub struct Options {
     pub name: String,
     pub version: String,
     pub can_ask_the_user: bool,
-    /// Bounds connecting, and each request but a call, which may rightly take long.
+    /// Applies to connecting and to list requests, but not to calls, which may legitimately be
+    /// slow.
     pub patience: Patience,
-    /// For a server that never answers a method that it does not know.
+    /// Starts with `initialize` instead of `server/discover`, for a server that never answers an
+    /// unknown method.
     pub skips_probe: bool,
-    /// For an upstream: the memory that its results share with the rest of the server.
+    /// For an upstream: the memory budget that its results share with the rest of the server.
     pub buffers: Option<Arc<Buffers>>,
 }
 
+/// How long to wait for a server's response.
 #[derive(Clone, Copy)]
 pub struct Patience {
     pub time: Duration,
-    /// Where the user can change it.
+    /// The flag or config key that changes this timeout, to be named in the error message.
     pub setting: Option<&'static str>,
 }
 
@@ -106,14 +111,14 @@ impl Options {
     }
 }
 
-/// What a server sends of its own accord.
+/// A notification or a request from the server.
 pub enum Event {
     Progress {
         done: f64,
         total: Option<f64>,
         message: Option<String>,
     },
-    /// The params of an elicitation, and where its result goes.
+    /// An elicitation request: its params, and the channel for its result.
     Question {
         params: Value,
         answer: oneshot::Sender<Value>,
@@ -167,7 +172,8 @@ impl Client {
             .await
     }
 
-    /// Dropping the future cancels the call. So it does for the next two.
+    /// Dropping the future cancels the call. The same holds for [`Self::prompt`] and
+    /// [`Self::read`].
     pub async fn call(&self, name: &str, arguments: &Map<String, Value>) -> Result<Value> {
         self.result(
             self.service
@@ -206,7 +212,8 @@ impl Client {
             .is_none_or(|info| info.protocol_version.has_initialize())
     }
 
-    /// Asks a server of 2026-07-28 for [`Event::ListsChanged`], which older ones send unasked.
+    /// Subscribes to [`Event::ListsChanged`] on a 2026-07-28 server. Older servers send it without
+    /// a subscription.
     pub async fn follow_lists(&self) {
         let filter = typed::<SubscriptionFilter>(
             json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true }),
@@ -230,7 +237,7 @@ impl Client {
                 {
                     handler.note_change();
                 }
-                // The server may have been restarted, and with other lists.
+                // The subscription ended. The server may have restarted with different lists.
                 tokio::time::sleep(LISTEN_INTERVAL).await;
                 subscription = peer.listen(filter.clone()).await.ok();
                 handler.note_change();
@@ -238,7 +245,7 @@ impl Client {
         }));
     }
 
-    /// Whether a list has changed since this was last asked.
+    /// Whether a list has changed since the last call of this method.
     pub fn take_change(&self) -> bool {
         self.service.service().take_change()
     }
@@ -251,12 +258,13 @@ impl Client {
         self.closed.cancelled().await;
     }
 
-    /// From here on no error quotes what the server prints, which may be the arguments of a call.
+    /// Stops error messages from quoting the server's output, which may contain the arguments of a
+    /// call.
     pub fn stop_quoting(&self) {
         self.process.iter().for_each(ServerProcess::stop_quoting);
     }
 
-    /// The last lines that a server which this client started has printed.
+    /// Returns the last lines of the server's stderr, if this client started the server.
     pub fn last_stderr(&self) -> Vec<String> {
         self.process
             .iter()
@@ -268,7 +276,7 @@ impl Client {
         self.explain(ServiceError::TransportClosed).await
     }
 
-    /// Ends the session, and the server where this client started it.
+    /// Ends the session, and stops the server if this client started it.
     pub async fn close(mut self) {
         let _ = self
             .service
@@ -279,7 +287,7 @@ impl Client {
         }
     }
 
-    /// A server that lacks the capability or the method has none.
+    /// Fetches a list. It is empty if the server lacks the capability or the method.
     async fn list<T: Serialize>(
         &self,
         capability: &str,

@@ -1,5 +1,5 @@
-//! Bounds the memory that a server's messages take: one that is too large is replaced by an error,
-//! and a large one is not read until the results before it have been passed on.
+//! Bounds the memory that a server's messages use. An oversized message is replaced by an error,
+//! and a large one is not read until earlier results have been passed on (backpressure).
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use zmcp_common::{
 };
 use zmcp_protocol::{ParseCost, find_id};
 
-/// Over HTTP each response has a connection of its own, and only this many large ones are read at once.
+/// Over HTTP each response has its own connection. This limits how many large ones are read at
+/// once.
 const LARGE_READS_AT_ONCE: usize = 2;
 /// How much of each end of a message is searched for its id.
 const END_SIZE: usize = 512;
@@ -34,7 +35,8 @@ impl Pacer {
         }
     }
 
-    /// rmcp makes several copies of a message as it parses it.
+    /// Returns the size limit for one message. It is a fraction of the memory budget, because rmcp
+    /// makes several copies of a message while parsing it.
     pub fn max_message(&self) -> usize {
         self.buffers
             .as_ref()
@@ -64,8 +66,8 @@ impl Pacer {
         too_large(&message[..end], &message[message.len() - end..])
     }
 
-    /// Paces an HTTP body, and cuts it off if one message in it is too large. In an event stream each
-    /// line is a message. Any other body is one message.
+    /// Applies backpressure to an HTTP body, and cuts it off if a message in it is too large. In an
+    /// event stream each line is a message. Any other body is one message.
     pub fn pace<E, S: Stream<Item = Result<Bytes, E>> + Unpin>(
         &self,
         body: S,
@@ -95,7 +97,8 @@ impl Pacer {
     }
 }
 
-/// Stands in for a response of which only the ends were kept, so that only its own call fails.
+/// Builds an error response to replace an oversized one, so that only its own call fails. `head`
+/// and `tail` are the two ends of the original, which are searched for its id.
 pub fn too_large(head: &[u8], tail: &[u8]) -> Option<ServerJsonRpcMessage> {
     let message =
         "The result is too large to hold in memory (`limits.buffered_size` in zmcp.toml).";

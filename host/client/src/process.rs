@@ -1,4 +1,5 @@
-//! A server that the client starts: its pipes as a transport, what it says on failing, and its end.
+//! Runs a server as a child process: uses its pipes as a transport, captures its output for error
+//! messages, and stops it.
 
 use std::{
     collections::VecDeque, env, ffi::OsString, io, path::Path, pin::Pin, process::Stdio,
@@ -29,29 +30,33 @@ use super::{
 };
 
 const STDERR_LINES: usize = 20;
-/// A banner is forgiven. Past this, it is not an MCP server.
+/// Some stdout that is not JSON-RPC, such as a banner, is tolerated. A program that prints this
+/// many such lines is not an MCP server.
 const MAX_JUNK_LINES: usize = 1000;
-/// For each step of ending it: closing its stdin, then asking, then killing.
+/// How long to wait after closing the server's stdin, and again after asking it to stop, before
+/// killing it.
 const EXIT_TIME: Duration = Duration::from_secs(1);
 
-/// What rmcp takes as a transport.
+/// A sink and a stream, which rmcp accepts as a transport.
 pub type Transport<E> = (
     Pin<Box<dyn Sink<ClientJsonRpcMessage, Error = E> + Send>>,
     BoxStream<'static, ServerJsonRpcMessage>,
 );
 
-/// Dropping it kills the server with its process group.
+/// Dropping this kills the server and its process group.
 pub struct ServerProcess {
     child: Mutex<(Child, Option<JoinHandle<()>>)>,
     pid: u32,
     evidence: Shared<Evidence>,
 }
 
+/// What the server has printed besides JSON-RPC, kept for error messages.
 #[derive(Default)]
 struct Evidence {
     last_stderr: VecDeque<String>,
     first_junk: Option<String>,
     junk_lines: usize,
+    /// Whether error messages must not quote this output.
     is_private: bool,
 }
 
@@ -139,7 +144,7 @@ impl ServerProcess {
         self.evidence.lock().last_stderr.iter().cloned().collect()
     }
 
-    /// Its stdin must be closed already.
+    /// Stops the server, gracefully if possible. Its stdin must already be closed.
     pub async fn end(self) {
         if self.exit_within(EXIT_TIME).await.is_none() {
             zmcp_sandbox::ask_group_to_stop(self.pid);
@@ -147,7 +152,8 @@ impl ServerProcess {
         }
     }
 
-    /// Also waits for the last of its stderr.
+    /// Waits for the server to exit, and then for the rest of its stderr. Returns `None` on a
+    /// timeout.
     async fn exit_within(&self, patience: Duration) -> Option<std::process::ExitStatus> {
         let (child, listener) = &mut *self.child.lock().await;
         let status = timeout(patience, child.wait()).await.ok()?.ok()?;
@@ -164,7 +170,7 @@ impl Drop for ServerProcess {
     }
 }
 
-/// Adds to `reason` how the server ended and what it said.
+/// Makes an error from `reason`, adding the server's exit status and captured output.
 pub async fn with_evidence(process: Option<&ServerProcess>, mut reason: String) -> anyhow::Error {
     let Some(process) = process else {
         return anyhow!(reason);

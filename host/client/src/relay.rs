@@ -1,4 +1,5 @@
-//! Calls that are made for someone else: one round at a time, each with its own progress.
+//! Forwards tool calls to an upstream for another client: one round trip at a time, each with its
+//! own progress reports.
 
 use std::{
     collections::HashMap,
@@ -25,15 +26,17 @@ use super::{Client, typed};
 type Observe = dyn Fn(Event) + Send + Sync;
 
 pub struct Relayed {
-    /// Those of `tools/call`.
+    /// The params of `tools/call`.
     pub params: Value,
-    /// Only a server of 2026-07-28 can be told these, since each request has its own.
+    /// The original client's capabilities. Only a 2026-07-28 server receives them, since earlier
+    /// revisions have no per-request capabilities.
     pub capabilities: Value,
     pub observer: Option<Arc<Observe>>,
 }
 
 impl Client {
-    /// Gives the result as it is, also where that asks for input. Dropping the future cancels it.
+    /// Returns the result unchanged, even if it asks for more input. Dropping the future cancels
+    /// the call.
     pub async fn relay(
         &self,
         Relayed {
@@ -83,7 +86,7 @@ impl Client {
     }
 }
 
-/// Cancels a request when it is dropped.
+/// Cancels a request when dropped, unless its id has been cleared.
 struct Unanswered(Peer<RoleClient>, Option<RequestId>);
 
 impl Drop for Unanswered {
@@ -98,8 +101,8 @@ impl Drop for Unanswered {
     }
 }
 
-/// Takes a relayed call's progress from the transport itself. rmcp would hand each notification to
-/// a task of its own, where it could overtake another, or be overtaken by the result.
+/// Wraps a transport to deliver a relayed call's progress in order. rmcp would handle each
+/// notification in its own task, so it could overtake another one or arrive after the result.
 pub struct Tap<T> {
     transport: T,
     observers: HashMap<ProgressToken, Weak<Observe>>,
@@ -107,7 +110,7 @@ pub struct Tap<T> {
 }
 
 impl<T> Tap<T> {
-    /// `closed` is cancelled once rmcp lets go of the transport.
+    /// `closed` is cancelled when rmcp drops the transport.
     pub fn new(transport: T, closed: CancellationToken) -> Self {
         Self {
             transport,

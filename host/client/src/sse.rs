@@ -41,7 +41,7 @@ pub async fn open(http: reqwest::Client, url: &Url, pacer: Pacer) -> Result<Tran
         "it wants messages sent to another origin, which would get the headers too"
     );
 
-    // A key in the query is owed on each request, as a header is.
+    // An API key in the query must be sent with every request, as a header is.
     for (name, value) in url.query_pairs() {
         if endpoint.query_pairs().all(|(other, _)| other != name) {
             endpoint.query_pairs_mut().append_pair(&name, &value);

@@ -1,5 +1,5 @@
-//! The client's side of Streamable HTTP. rmcp does it all, except that the response to a tool call
-//! is read here, where it can be paced.
+//! The client's side of Streamable HTTP. rmcp implements it, except that the response to a tool
+//! call is read here, so that backpressure can be applied.
 
 use std::{collections::HashMap, future::ready, sync::Arc};
 

@@ -1,4 +1,4 @@
-//! Cuts a stream into lines, holding no more of one than the limit.
+//! Splits a stream into lines, without buffering a line that is over the length limit.
 
 use std::io;
 
@@ -23,10 +23,10 @@ impl<R: AsyncBufRead + Unpin> Lines<R> {
         Self { input, max_length }
     }
 
-    /// The last line needs no newline.
+    /// Returns the next line, or `None` at the end of the stream. The last line needs no newline.
     pub async fn next(&mut self) -> io::Result<Option<Line>> {
         let mut line = Vec::new();
-        // Two more, for the line's ending.
+        // Allow two extra bytes for `\r\n`.
         if self.read_up_to(self.max_length + 2, &mut line).await? == 0 {
             return Ok(None);
         }

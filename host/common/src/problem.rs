@@ -4,21 +4,21 @@ use std::{fmt, path::PathBuf};
 
 use crate::text::Printable;
 
-/// Says where, what, and what to do.
+/// A diagnostic for a file: where the problem is, what it is, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     path: PathBuf,
     flaw: Flaw,
 }
 
-/// A problem in a text whose file the finder does not know.
+/// A problem without a path, for code that parses text and does not know which file it came from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Flaw {
     pub line: Option<usize>,
     pub message: String,
 }
 
-/// What a source found. One bad file never hides a good one.
+/// The entries that a scan found, and its problems. One bad file never hides a good one.
 pub struct Scan<T> {
     pub entries: Vec<T>,
     pub problems: Vec<Problem>,
@@ -29,6 +29,7 @@ impl Problem {
         Flaw::new(None, message).in_file(path)
     }
 
+    /// Appends `more` to the message.
     pub fn adding(mut self, more: &str) -> Self {
         self.flaw.message += more;
         self

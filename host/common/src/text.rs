@@ -48,7 +48,8 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
-/// A serde_json error less its line and column, for JSON that the reader never saw as text.
+/// Returns a serde_json error without its line and column, for JSON that the user never saw as
+/// text.
 pub fn without_position(error: &impl fmt::Display) -> String {
     let mut message = error.to_string();
     message.truncate(message.rfind(" at line ").unwrap_or(message.len()));

@@ -19,7 +19,8 @@ impl Size {
         usize::try_from(self.0).unwrap_or(usize::MAX)
     }
 
-    /// Ends a sentence about something that is past this size, which `limits.{key}` sets.
+    /// Returns the end of an error sentence about something over this size, which `limits.{key}`
+    /// sets.
     pub fn exceeded(self, key: &str) -> String {
         format!("is larger than the limit of {self} (`limits.{key}` in zmcp.toml)")
     }
@@ -61,7 +62,7 @@ impl<'de> Deserialize<'de> for Timeout {
         let duration = value
             .as_str()
             .and_then(|text| humantime::parse_duration(text).ok());
-        // Adding a longer one to the clock could overflow.
+        // Adding a longer duration to the current time could overflow.
         let century = Duration::from_secs(100 * 365 * 24 * 60 * 60);
         let timeout = duration
             .filter(|duration| !duration.is_zero())
@@ -70,7 +71,7 @@ impl<'de> Deserialize<'de> for Timeout {
     }
 }
 
-/// How many there may be of something. At least one.
+/// A limit on the number of something. It is at least one.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(from = "NonZeroU32")]
 pub struct Count(pub u32);
@@ -80,7 +81,7 @@ impl Count {
         self.0 as usize
     }
 
-    /// A sentence about being at this count, which `limits.{key}` sets.
+    /// Returns the error message for reaching this limit, which `limits.{key}` sets.
     pub fn reached(self, key: &str) -> String {
         format!(
             "The server is at its limit of {} {} (`limits.{key}` in zmcp.toml).",

@@ -14,7 +14,7 @@ pub async fn http_client(
     headers: HeaderMap,
     cookies: Option<Arc<Jar>>,
 ) -> reqwest::Result<reqwest::Client> {
-    // It fails only where one is installed already.
+    // This fails only if a provider is already installed.
     #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let origin = url.origin();
@@ -33,7 +33,7 @@ pub async fn http_client(
         builder = builder.cookie_provider(jar);
     }
     if url.scheme() == "http" {
-        // Loading the system's certificates is slow, and fails where there are none.
+        // Loading the system's certificates is slow, and fails if there are none.
         builder = builder.tls_certs_only([]);
     }
     if url

@@ -14,13 +14,13 @@ use super::values;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AuthConfig {
-    /// An empty list lets nobody in.
+    /// An empty list rejects every token, whereas `None` does not by itself require one.
     pub tokens: Option<Vec<StaticToken>>,
     pub jwt: Option<JwtConfig>,
     #[serde(deserialize_with = "local")]
     pub local: Option<Arc<Identity>>,
-    /// Set while a live edit has a mistake in `[auth.local]`. Serving that caller with no identity
-    /// would give them other data, such as the file store's root.
+    /// Set while a live edit has a mistake in `[auth.local]`, to refuse calls over stdio. Serving
+    /// that caller without an identity would expose other data, such as the file store's root.
     #[serde(skip)]
     pub is_local_suspended: bool,
 }
@@ -47,7 +47,7 @@ pub struct JwtConfig {
     pub tenant_claim: Option<String>,
 }
 
-/// `[auth.local]`, or one of `[[auth.tokens]]`.
+/// The contents of `[auth.local]`, or of one `[[auth.tokens]]` table, before validation.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a caller's `id`")]
 struct Written {
@@ -71,7 +71,8 @@ impl AuthConfig {
         self.tokens.as_deref().unwrap_or_default()
     }
 
-    /// A token that two callers have identifies neither. Returns the reason for each one removed.
+    /// Removes each token that several callers share, since it identifies none of them. Returns an
+    /// error message for each duplicate.
     pub(super) fn remove_shared_tokens(&mut self) -> Vec<String> {
         let (mut seen, mut shared, mut reasons) = (HashSet::new(), HashSet::new(), Vec::new());
         for each in self.static_tokens() {
@@ -105,7 +106,7 @@ impl TryFrom<Written> for StaticToken {
     type Error = String;
 
     fn try_from(written: Written) -> Result<Self, String> {
-        // One that comes from a file often ends in a line break.
+        // A token that was read from a file often ends in a line break.
         let token = written.token.as_deref().unwrap_or_default().trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!(

@@ -1,7 +1,8 @@
 //! Turns an edit of `zmcp.toml` into the next config of a running server.
 //!
-//! A mistake stays local, and fails closed: the entry that has it is off, and the rest of the edit
-//! applies. So a typo in one table never keeps a token or a grant that another table takes away.
+//! A mistake fails closed and affects only its own entry: that entry is turned off, and the rest of
+//! the edit applies. So a typo in one table never delays the revocation of a token or a grant in
+//! another table.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,8 @@ use super::{
 };
 
 impl Reading {
-    /// For a command that goes on past mistakes, and has no running config to compare with.
+    /// Turns off everything that a mistake may affect. This is for commands such as `zmcp check`,
+    /// which continue after a mistake and have no running config to compare with.
     pub(super) fn turn_off_what_is_in_doubt(&mut self) {
         if self.unreadable.is_some() {
             self.config.folders.plugins.clear();
@@ -31,8 +33,10 @@ impl Reading {
 }
 
 impl Config {
-    /// Blocks. The error is for a file that says nothing at all, where this config stays in force:
-    /// falling back to the defaults would lift the operator's restrictions.
+    /// Rereads the file and returns the config that should replace this one. Blocks.
+    ///
+    /// Fails if the file is unreadable, deleted or empty. The current config then stays in force,
+    /// because falling back to the defaults would lift the operator's restrictions.
     pub fn edited(&self, overrides: &Overrides) -> Result<Self, Problem> {
         let reading = Self::read(overrides)
             .map_err(|error| Problem::new(&self.file, format!("{error:#}")))?;
@@ -45,7 +49,8 @@ impl Config {
         }
         let mut next = reading.config;
         if !reading.has_keys {
-            // It may be the header that a generator writes first, or all may be commented out.
+            // The file has only comments. A generator may have written just its header so far, or
+            // every line may be commented out.
             next.secrets.add_all(&self.secrets);
             let defaults = next.clone();
             next.keep_restrictions_of(self);
@@ -57,7 +62,8 @@ impl Config {
             }
         }
         if !reading.mistakes.is_empty() {
-            // A secret that is left out with a mistake is in use again once that is corrected.
+            // Keep redacting the old secrets: one that was dropped because of a mistake will be in
+            // use again once the mistake is fixed.
             next.secrets.add_all(&self.secrets);
         }
         if reading
@@ -81,8 +87,10 @@ impl Config {
         Ok(next)
     }
 
-    /// For a file that its writer has left open. Waiting would put off a revocation for good, but any
-    /// table may still lack its last lines, so each entry that is new or changed is off.
+    /// Turns off each entry that is new or changed since `running`.
+    ///
+    /// This is for a file that its writer still has open, in which any table may lack its last
+    /// lines. Waiting for the file to be closed could postpone a revocation forever.
     pub fn allow_no_more_than(&mut self, running: &Self) {
         let as_written = self.clone();
         self.secrets.add_all(&running.secrets);
@@ -114,7 +122,7 @@ impl Config {
         }
     }
 
-    /// Turns off the entry that has a mistake. Returns what that means, for the log.
+    /// Turns off the entry that has a mistake. Returns a description of the effect, for the log.
     fn turn_off(&mut self, section: &str, key: &str, running: &Self) -> String {
         match (section, key) {
             ("plugins", name) => {
@@ -128,7 +136,7 @@ impl Config {
             ("tools", name) => {
                 match self.tools.remove(name) {
                     Some(tool) => self.suspended_tools.push((name.to_owned(), tool)),
-                    // Its `from` is unusable, so it may be meant to guard any plugin's tool.
+                    // Its `from` could not be read, so it may be meant to wrap any plugin's tool.
                     None => self.keep_out_of_reach(running),
                 }
                 self.keep_raw_tools_hidden(running);
@@ -139,7 +147,8 @@ impl Config {
                 "calls over stdio are refused".to_owned()
             }
             ("auth", _) => {
-                // A token with a mistake has been left out whole, and the first one closes the port.
+                // A token table with a mistake has already been dropped. Even if it was the only
+                // one, HTTP must still require a token.
                 self.auth.tokens.get_or_insert_default();
                 if key == "jwt" {
                     self.auth.jwt = None;
@@ -164,6 +173,8 @@ impl Config {
         }
     }
 
+    /// Turns off each plugin and hides each raw tool that the misplaced keys may refer to. Returns
+    /// a description of the effect, for the log.
     fn turn_off_what_may_be_meant(&mut self, Stray { tables, raw_tools }: Stray) -> String {
         self.suspended_plugins.extend(tables);
         let named = (raw_tools.into_iter()).map(|raw| {
@@ -176,8 +187,10 @@ impl Config {
         "no table that has gone lifts a restriction".to_owned()
     }
 
-    /// For a file in which a missing table may only be misspelt or not written yet. What it takes
-    /// away is taken away, and leaving something out allows nothing new.
+    /// Keeps the restrictions of `running` that this config merely omits.
+    ///
+    /// This is for a file in which a missing table may just be misspelt or not yet written. The
+    /// file's own restrictions apply, but an omission allows nothing new.
     fn keep_restrictions_of(&mut self, running: &Self) {
         let restricted = (running.plugins.iter())
             .filter(|(_, table)| !table.only_renames())
@@ -193,7 +206,8 @@ impl Config {
         self.limits.raise_none_above(&running.limits);
     }
 
-    /// Keeps off each plugin that more callers could reach than before.
+    /// Suspends each plugin that was disabled or suspended in `running`, or that has lost one of
+    /// its required scopes since then.
     fn keep_out_of_reach(&mut self, running: &Self) {
         let opened = running.plugins.iter().filter(|(name, earlier)| {
             let scopes = &self.plugin(name).scopes;
@@ -214,7 +228,8 @@ impl Config {
         }
     }
 
-    /// The home's folders stand in for a key of `[folders]` that is missing.
+    /// A missing key of `[folders]` defaults to a folder in the home. Removes that default unless
+    /// `running` already serves it.
     fn keep_home_folders_out(&mut self, running: &Self) {
         for (name, folders, served) in [
             (
@@ -244,7 +259,8 @@ impl Config {
         }
     }
 
-    /// Puts back what cannot change while the server runs, with a problem for each such change.
+    /// Restores the settings that cannot change without a restart, and reports a problem for each
+    /// one that the edit changed.
     fn keep_fixed_parts_of(&mut self, running: &Self) {
         let mut needs_restart = Vec::new();
         macro_rules! keep {
@@ -286,7 +302,7 @@ impl Config {
     }
 }
 
-/// The section and the name of each table that `earlier` lacks, or has in another form.
+/// Returns the section and name of each table that is new or has changed since `earlier`.
 fn changed<'a, T: PartialEq>(
     section: &'a str,
     tables: &'a BTreeMap<String, T>,

@@ -1,4 +1,4 @@
-//! Reads `zmcp.toml`, and goes on past each mistake in it.
+//! Reads `zmcp.toml`, continuing after each mistake so that all of them are reported.
 
 use std::{
     borrow::Cow,
@@ -25,10 +25,10 @@ use super::{
     variables::{self, Unset, Variable},
 };
 
-/// The tables that hold one table for each name.
+/// The sections that hold one table per name, such as `[plugins.NAME]`.
 const NAMED_SECTIONS: [&str; 3] = ["plugins", "upstreams", "tools"];
 
-/// Each mistake costs another pass over its table, so the search gives up on a table after this many.
+/// The most mistakes to look for in one table, since each costs another pass over that table.
 const MAX_MISTAKES: usize = 200;
 
 #[derive(Debug, Default, Deserialize)]
@@ -61,36 +61,41 @@ pub struct ListedFolders {
     pub resources: Option<Vec<PathBuf>>,
 }
 
-/// What is right in a file, and what is not.
+/// The valid part of a config file, and the mistakes in the rest.
 #[derive(Debug, Default)]
 pub struct Parsed {
-    /// It is read as if each key with a mistake were not there, so that one mistake hides no other.
+    /// The file, read as if each key with a mistake were absent, so that one mistake hides no
+    /// other.
     pub file: File,
-    /// Whether it is nothing but white space.
+    /// Whether the file has only white space.
     pub is_empty: bool,
-    /// Whether it has more than comments.
+    /// Whether the file has anything besides comments and white space.
     pub has_keys: bool,
     pub variables: Vec<Variable>,
-    /// These only disable a plugin or an upstream.
+    /// Non-fatal problems, each of which only disables a plugin or an upstream.
     pub problems: Vec<Flaw>,
     pub mistakes: Vec<Mistake>,
 }
 
+/// An error in the file that prevents a server from starting.
 #[derive(Debug)]
 pub struct Mistake {
     pub flaw: Flaw,
-    /// The section that it is in, such as `limits`, and its key or name there. `None` at the top level.
+    /// The section and the key or table name that contain the mistake, such as
+    /// `("limits", "sessions")`. `None` for a mistake at the top level.
     pub entry: Option<(String, String)>,
+    /// Set if the mistake may affect more than its own entry.
     pub stray: Option<Stray>,
 }
 
-/// What an unknown key holds. It may be a table under a wrong name, or a piece of one that has lost
-/// its header, so the mistake reaches further than the entry that it is in.
+/// The contents of an unknown key. The key may be a misspelt table, such as `[plugin.shell]`, or
+/// part of a table whose header was lost, so the mistake can affect other entries too.
 #[derive(Clone, Debug, Default)]
 pub struct Stray {
-    /// The names of its tables, any of which may be a plugin's.
+    /// The names of the tables under the key. Any of them may be the name of a plugin.
     pub tables: Vec<String>,
-    /// Its strings of the form `SOURCE.TOOL`, any of which may be a `from`.
+    /// The strings of the form `SOURCE.TOOL` under the key. Any of them may be the `from` of a
+    /// virtual tool.
     pub raw_tools: Vec<RawName>,
 }
 
@@ -108,8 +113,8 @@ impl Stray {
     }
 }
 
-/// Fails where the file cannot be read or is not TOML. `resolvers` are those that an embedding
-/// program gives.
+/// Reads and parses the file. Fails if it cannot be read or is not TOML. `resolvers` names the
+/// `inject` resolvers that an embedding program provides.
 pub fn read(path: &Path, resolvers: &[String]) -> Result<Parsed, Flaw> {
     let bytes = fs::read(path)
         .map_err(|error| Flaw::new(None, format!("cannot read the config file: {error}")))?;
@@ -130,7 +135,8 @@ fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
             ..Parsed::default()
         },
     };
-    // Each named table is read by itself, so that a mistake costs only another pass over that one.
+    // Each named table is read separately, so that a mistake costs another pass over that table
+    // only.
     let mut named_tables = Vec::new();
     for (section, value) in root.iter_mut() {
         if let DeValue::Table(tables) = value.get_mut()
@@ -183,7 +189,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Reads a part of the file, and notes what is wrong in it.
+    /// Reads a part of the file, and records the mistakes in it.
     fn read(&mut self, mut part: DeTable) -> Result<File, Flaw> {
         let unset = variables::expand(&mut part, &mut self.parsed.variables);
         if let Some(first) = unset.first()
@@ -193,10 +199,11 @@ impl Reader<'_> {
             return Ok(self.read_as_disabled(part, (section, name), first));
         }
         let mut removed = Vec::new();
-        // The last first, so that removing an item of a list does not move those that are still to go.
+        // Go in reverse, so that removing a list item does not shift the indices of those still to
+        // be removed.
         for variable in unset.iter().rev() {
             self.note(&variable.keys, self.describe(variable, ""), None);
-            // One item of a list may have several, and must be removed only once.
+            // One list item may use several unset variables, and must be removed only once.
             let item: Vec<String> = variable.keys.iter().take(3).cloned().collect();
             if !removed.contains(&item) && remove(&mut part, &item).is_some() {
                 removed.push(item);
@@ -205,8 +212,8 @@ impl Reader<'_> {
         self.deserialize(part, removed)
     }
 
-    /// For the table of a plugin or an upstream that needs a variable which is not set. The rest of
-    /// it is still read, for the secrets in it.
+    /// Reads the table of a plugin or an upstream that needs an unset variable, and disables it.
+    /// The rest of the table is still read, so that its secrets are redacted.
     fn read_as_disabled(
         &mut self,
         part: DeTable,
@@ -216,7 +223,7 @@ impl Reader<'_> {
         let kind = section.trim_end_matches('s');
         let problem = self.describe(variable, &format!(", so the {kind} `{name}` is disabled"));
         self.parsed.problems.push(problem);
-        // The missing value may be all that is wrong with a key.
+        // Discard the mistakes in this table, since the missing value may be their only cause.
         let known_mistakes = self.parsed.mistakes.len();
         let mut file = self.deserialize(part, Vec::new()).unwrap_or_default();
         self.parsed.mistakes.truncate(known_mistakes);
@@ -228,7 +235,7 @@ impl Reader<'_> {
         file
     }
 
-    /// Removes one key with a mistake after another, until the rest can be read.
+    /// Deserializes `part`, removing one invalid key after another until the rest can be read.
     fn deserialize(
         &mut self,
         mut part: DeTable,
@@ -254,7 +261,7 @@ impl Reader<'_> {
             else {
                 return Err(flaw);
             };
-            // A required key that was removed here has been reported already.
+            // Do not report a required key as missing if it was removed here for its own mistake.
             let was_removed = |earlier: &Vec<String>| {
                 earlier.split_last().is_some_and(|(last, table)| {
                     *table == keys && reason == format!("missing field `{last}`")
@@ -284,14 +291,15 @@ impl Reader<'_> {
             [section, key, ..] => Some((section.clone(), key.clone())),
             _ => None,
         };
-        // Only a mistake in an entry can be kept to that entry.
+        // A mistake outside any entry may affect the whole file.
         let stray = stray.or_else(|| entry.is_none().then(Stray::default));
         self.parsed.mistakes.push(Mistake { flaw, entry, stray });
     }
 }
 
 impl File {
-    /// What is wrong between keys, each with its section and its name there.
+    /// Finds keys that are valid alone but conflict with each other. Returns the section, the
+    /// entry's name and the reason for each conflict.
     fn contradictions(&mut self, resolvers: &[String]) -> Vec<(&'static str, String, String)> {
         let tokens = (self.auth.remove_shared_tokens().into_iter())
             .map(|reason| ("auth", "tokens".to_owned(), reason));
@@ -324,7 +332,7 @@ fn offset_of(root: &DeTable, section: &str, key: &str) -> Option<usize> {
     Some(root.get(section)?.get_ref().get(key)?.span().start)
 }
 
-/// Removes the key that `keys` lead to or, where they lead into a list, that whole item of it.
+/// Removes the value at the path `keys`. If the path goes into a list, removes the whole list item.
 fn remove<'a>(table: &mut DeTable<'a>, keys: &[String]) -> Option<DeValue<'a>> {
     let (key, rest) = keys.split_first()?;
     let index = rest.first().and_then(|index| index.parse::<usize>().ok());
@@ -340,7 +348,8 @@ fn remove<'a>(table: &mut DeTable<'a>, keys: &[String]) -> Option<DeValue<'a>> {
     }
 }
 
-/// serde quotes a string of the wrong type, and a string may be a secret.
+/// Removes string values from an error message. serde quotes a string that it did not expect, and
+/// that string may be a secret.
 fn without_strings(message: &str) -> Cow<'_, str> {
     static QUOTED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"string "(?:[^"\\]|\\.)*""#).expect("a valid pattern"));

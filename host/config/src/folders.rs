@@ -16,8 +16,10 @@ pub struct Folders {
     pub resources: Vec<PathBuf>,
 }
 
-/// A folder that the user names must exist. The one in the home need not. Links are not resolved,
-/// so that a folder follows a link that is moved.
+/// Chooses the folders for `name`, which is `plugins`, `prompts` or `resources`.
+///
+/// A folder that the user names must exist, but the default one in the home need not. Symlinks are
+/// not resolved, so that retargeting a symlink changes what is served.
 pub fn choose(
     name: &str,
     flags: &[PathBuf],
@@ -67,7 +69,7 @@ pub fn choose(
                 format!("this {name} folder, from {origin}, {fault}"),
             )
         }));
-        // One that is away stays in the list, so that a running server sees it come back.
+        // A missing folder stays in the list, so that a running server notices when it reappears.
         if !folder.is_file() {
             scan.entries.push(folder);
         }

@@ -1,4 +1,4 @@
-//! The settings in force. A flag beats an environment variable, which beats `zmcp.toml`.
+//! The settings in force. A flag overrides an environment variable, which overrides `zmcp.toml`.
 
 mod auth;
 mod edit;
@@ -43,25 +43,26 @@ pub use virtual_tool::{Injection, RawName, VirtualTool};
 pub struct Overrides {
     pub file: Option<PathBuf>,
     pub folders: Folders,
-    /// Serve just these plugins, unless it is empty.
+    /// The only plugins to serve. An empty list serves them all.
     pub only: Vec<String>,
     pub transport: Option<Transport>,
     pub embedded: Option<Embedded>,
 }
 
-/// A server in someone else's program, which takes nothing from a home or the environment.
+/// The settings of a server that is embedded in another program. Such a server takes nothing from a
+/// home folder or from the environment.
 #[derive(Clone, Debug)]
 pub struct Embedded {
     pub name: String,
     pub version: String,
-    /// What `inject` may name, beside zmcp's own.
+    /// The names of the resolvers that `inject` may use, in addition to the built-in ones.
     pub resolvers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transport {
     Stdio,
-    /// With no address, the configured or the default one.
+    /// Without an address, listens on the configured or the default one.
     Http(Option<Address>),
 }
 
@@ -79,7 +80,8 @@ pub struct Config {
     pub only: Vec<String>,
     pub upstreams: BTreeMap<String, UpstreamConfig>,
     pub tools: BTreeMap<String, VirtualTool>,
-    /// The virtual tools that are off for the same reason. Their raw tools stay hidden.
+    /// The virtual tools that are off until a mistake is corrected. The raw tools that they wrap
+    /// stay hidden.
     suspended_tools: Vec<(String, VirtualTool)>,
     pub auth: AuthConfig,
     pub audit_file: Option<PathBuf>,
@@ -87,13 +89,13 @@ pub struct Config {
     /// The names of the variables that `${NAME}` has read.
     variables: Vec<String>,
     pub secrets: SecretValues,
-    /// Whether a folder that it names is away.
+    /// Whether a configured folder is missing or unusable for now.
     pub awaits_folder: bool,
-    /// What is wrong without being fatal.
+    /// The non-fatal problems.
     pub problems: Vec<Problem>,
 }
 
-/// A config as it was read, with all that would keep a server from starting.
+/// A config as it was read, together with every error that would prevent a server from starting.
 struct Reading {
     config: Config,
     /// Why nothing at all could be read from the file.
@@ -113,8 +115,9 @@ impl Config {
             .map_or(Ok(config), |first| Err(first.into()))
     }
 
-    /// Goes on past the mistakes that keep a server from starting, and returns them too.
-    /// What they leave in doubt is off, since the defaults may allow more than the operator meant to.
+    /// Like [`Self::load`], but returns the fatal mistakes instead of failing on the first one.
+    /// Everything that they may affect is turned off, since the defaults may allow more than the
+    /// operator intended.
     pub fn inspect(overrides: &Overrides) -> anyhow::Result<(Self, Vec<Problem>)> {
         let mut reading = Self::read(overrides)?;
         reading.turn_off_what_is_in_doubt();
@@ -136,7 +139,8 @@ impl Config {
             Some(file) => paths::absolute(file)?,
             None => places.default_config(),
         };
-        // A broken link or a closed folder is an error: the defaults may allow more than the file does.
+        // A broken symlink or an inaccessible folder is an error and not an absent file, since the
+        // defaults may allow more than the file does.
         let is_absent = file.symlink_metadata().is_err_and(|error| {
             matches!(
                 error.kind(),
@@ -212,7 +216,7 @@ impl Config {
         })
     }
 
-    /// The defaults, where the file has no table for it.
+    /// Returns the plugin's table, or the defaults if the file has none for it.
     pub fn plugin(&self, name: &str) -> &PluginConfig {
         self.plugins.get(name).unwrap_or(PluginConfig::defaults())
     }
@@ -223,7 +227,8 @@ impl Config {
             && (self.only.is_empty() || self.only.iter().any(|only| only == name))
     }
 
-    /// `sandbox = false` does not count for a plugin that is off, whose spec may still be read.
+    /// Whether the plugin runs in the sandbox. `sandbox = false` is ignored for a plugin that is
+    /// off, because it may still be loaded to read its spec.
     pub fn sandboxes_plugin(&self, name: &str) -> bool {
         self.plugin(name).sandbox || !self.serves_plugin(name)
     }
@@ -233,7 +238,8 @@ impl Config {
         self.plugins.contains_key(name) || self.restricts_plugin(name)
     }
 
-    /// Whether it says something that a copy of the plugin under another name would go around.
+    /// Whether the config restricts this plugin in a way that a copy under another name would
+    /// bypass.
     pub fn restricts_plugin(&self, name: &str) -> bool {
         (self.plugins.get(name)).is_some_and(|table| !table.only_renames())
             || self.suspended_plugins.contains(name)
@@ -242,7 +248,7 @@ impl Config {
                 .any(|(_, tool)| tool.from.source == name)
     }
 
-    /// Every virtual tool that hides its raw one, served or not.
+    /// Returns every virtual tool, including the suspended ones, which still hide their raw tools.
     pub fn all_virtual_tools(&self) -> impl Iterator<Item = (&String, &VirtualTool)> {
         let suspended = self.suspended_tools.iter().map(|(name, tool)| (name, tool));
         self.tools.iter().chain(suspended)
@@ -253,7 +259,7 @@ impl Config {
         self.plugins.values().flat_map(|plugin| &plugin.scopes)
     }
 
-    /// The environment variables that it reads.
+    /// Returns the names of the environment variables that this config reads.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
         let injections = self.tools.values().flat_map(|tool| tool.inject.values());
         let injected = injections.filter_map(|injection| match injection {
@@ -267,8 +273,8 @@ impl Config {
         self.places.data.join(plugin)
     }
 
-    /// Files that may hold secrets, and so are never served: where each one's name really is, and
-    /// where it leads if it is a link.
+    /// Returns the files that may hold secrets, and so are never served. A symlink is listed both
+    /// by its own path, with its folder resolved, and by its target.
     pub fn private_files(&self) -> Vec<PathBuf> {
         let real = |file: &PathBuf| {
             let named = file
@@ -284,7 +290,7 @@ impl Config {
             .collect()
     }
 
-    /// Whether an environment variable with this value would give one of zmcp's own secrets away.
+    /// Whether this value of an environment variable is the signing key or a static token.
     pub fn is_secret(&self, value: &OsStr) -> bool {
         let mut keys = self
             .server

@@ -49,7 +49,8 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Gives each limit that can change while the server runs the lower of its two values.
+    /// Lowers each limit that can change without a restart to its value in `other`, if that is
+    /// lower.
     pub(super) fn raise_none_above(&mut self, other: &Self) {
         self.resource_size.0 = self.resource_size.0.min(other.resource_size.0);
         self.prompt_size.0 = self.prompt_size.0.min(other.prompt_size.0);
@@ -62,7 +63,8 @@ impl Limits {
     }
 }
 
-/// An error that names the limit must fit, and so must a worker frame's 32-bit length.
+/// The minimum leaves room for an error that names the limit. The maximum fits in the 32-bit length
+/// of a worker frame.
 fn message_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
     let size =
         Some(Size::deserialize(deserializer)?).filter(|size| (1000..=1 << 30).contains(&size.0));
@@ -75,7 +77,7 @@ fn buffered_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::
     size.ok_or_else(|| D::Error::custom("write a size of at least \"1MB\""))
 }
 
-/// A worker needs some before the plugin takes any.
+/// Reads a plugin's `memory`. The minimum allows for what the worker process itself needs.
 pub fn memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
     let size = Some(Size::deserialize(deserializer)?).filter(|size| size.0 >= 16_000_000);
     size.ok_or_else(|| D::Error::custom("write a size of at least \"16MB\""))

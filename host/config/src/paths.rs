@@ -14,9 +14,9 @@ pub struct Places {
     pub home: PathBuf,
     /// Holds a folder for each plugin's data.
     pub data: PathBuf,
-    /// Holds only what can be made again.
+    /// Holds only files that can be regenerated.
     pub cache: PathBuf,
-    /// Holds what was typed in `repl` and `chat`.
+    /// Holds the command history of `repl` and `chat`.
     pub history: PathBuf,
 }
 
@@ -33,7 +33,7 @@ impl Places {
         })
     }
 
-    /// The home of a zmcp that is told of no other.
+    /// Returns the default home, which is used if `ZMCP_HOME` is not set.
     pub fn platform_home() -> Option<PathBuf> {
         Some(ProjectDirs::from("", "", "zmcp")?.data_dir().to_owned())
     }
@@ -55,15 +55,15 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     path::absolute(expand_tilde(path))
 }
 
-/// Resolves a path that is written in `file`.
+/// Resolves a path that is written in `file`, relative to the folder of that file.
 pub fn beside(file: &Path, path: &Path) -> PathBuf {
     file.parent().unwrap_or(file).join(expand_tilde(path))
 }
 
-/// No shell expands the arguments that a desktop client passes.
+/// Expands a leading `~`. A desktop client passes arguments without a shell, which would do this.
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), env::home_dir()) {
-        // A slash at the end says that it is a folder, and `strip_prefix` drops it.
+        // A trailing slash marks a folder, so restore it after `strip_prefix` has dropped it.
         (Ok(rest), Some(home)) if path.to_string_lossy().ends_with(path::is_separator) => {
             home.join(rest).join("")
         }

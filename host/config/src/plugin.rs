@@ -20,7 +20,7 @@ pub struct PluginConfig {
     #[serde(deserialize_with = "limits::memory")]
     pub memory: Size,
     pub sandbox: bool,
-    /// Each of these five replaces what the plugin asks for.
+    /// This and the next four keys each replace the grant that the plugin asks for.
     #[serde(deserialize_with = "values::paths")]
     pub read: Option<Vec<PathBuf>>,
     #[serde(deserialize_with = "values::paths")]
@@ -61,8 +61,8 @@ impl PluginConfig {
         &DEFAULTS
     }
 
-    /// Whether it has a `prefix` and nothing else. That only tells two plugins' tools apart, so
-    /// there is nothing in it that a copy of the plugin could go around.
+    /// Whether the table sets `prefix` and nothing else. A prefix only distinguishes the tools of
+    /// two plugins, so such a table has no restriction that a copy of the plugin could bypass.
     pub fn only_renames(&self) -> bool {
         let rest = Self {
             prefix: None,

@@ -6,7 +6,8 @@ use zmcp_common::secrets::rule;
 
 use super::{file::File, variables::Variable};
 
-/// The secrets, by the plugin or upstream that is given them. zmcp's own are under the empty name.
+/// The secrets, keyed by the plugin or upstream that receives them. zmcp's own secrets are under
+/// the empty name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SecretValues(BTreeMap<String, BTreeSet<String>>);
 
@@ -25,7 +26,8 @@ impl SecretValues {
         for tool in file.tools.values() {
             all.add(&tool.from.source, tool.secrets());
         }
-        // The variable's name may say what the key does not, as in `X-Shop = "${SHOP_TOKEN}"`.
+        // A variable's name may mark a secret even if the key's name does not, as in
+        // `X-Shop = "${SHOP_TOKEN}"`.
         for Variable { name, value, keys } in variables {
             let source = match &keys[..] {
                 [section, tool, ..] if section == "tools" => {

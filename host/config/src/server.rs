@@ -68,7 +68,7 @@ impl FromStr for Address {
         if let Ok(port) = text.parse() {
             return Ok(Self(SocketAddr::new(Self::default().0.ip(), port)));
         }
-        // Of `localhost`'s addresses, every client tries the IPv4 one.
+        // Prefer IPv4: `localhost` has two addresses, and every client tries the IPv4 one.
         let found = text
             .to_socket_addrs()
             .ok()

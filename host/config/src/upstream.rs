@@ -37,7 +37,7 @@ pub struct UpstreamConfig {
     pub scopes: Vec<String>,
 }
 
-/// Where an upstream is.
+/// How an upstream is reached: at a URL, or by starting a program.
 pub enum Endpoint<'a> {
     Web {
         url: Url,
@@ -74,7 +74,7 @@ impl Default for UpstreamConfig {
 }
 
 impl UpstreamConfig {
-    /// The error says which keys do not go together, and quotes no value.
+    /// Validates the connection keys. The error says which keys conflict, and never quotes a value.
     pub fn endpoint(&self) -> Result<Endpoint<'_>, String> {
         let has_web_keys = self.transport.is_some()
             || self.cookies

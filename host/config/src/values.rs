@@ -1,4 +1,4 @@
-//! Kinds of value that several tables have.
+//! Deserializers for the kinds of value that several tables share.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,8 @@ pub fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D
     text.ok_or_else(|| D::Error::custom("it is empty"))
 }
 
-/// An empty path, as an empty variable gives, would mean the folder of the config file itself.
+/// Rejects an empty path, such as an empty variable produces, since it would resolve to the folder
+/// of the config file.
 pub fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
     let paths = Vec::<PathBuf>::deserialize(deserializer)?;
     if paths.iter().any(|path| path.as_os_str().is_empty()) {
@@ -22,7 +23,8 @@ pub fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Pa
     Ok(Some(paths))
 }
 
-/// They go into a header, between quotes and spaces.
+/// Rejects a scope with spaces, quotes or backslashes, because scopes are sent in an HTTP header as
+/// one quoted, space-separated list.
 pub fn scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let is_scope = |scope: &String| {
         !scope.is_empty()
@@ -36,7 +38,7 @@ pub fn scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>,
     })
 }
 
-/// The error does not quote it, since it may hold a secret.
+/// Parses an HTTP or HTTPS URL. The error does not quote the URL, which may hold a secret.
 pub fn web_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text)
         .ok()
@@ -70,7 +72,7 @@ fn table_to_json(table: toml::Table) -> Map<String, Value> {
         .collect()
 }
 
-// serde alone would turn a date into an object with a private key of toml's.
+// Converting through serde would turn a date into an object with one of toml's private keys.
 pub fn to_json(value: toml::Value) -> Value {
     match value {
         toml::Value::String(text) => text.into(),

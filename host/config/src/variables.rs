@@ -1,6 +1,6 @@
-//! Replaces `${NAME}` in the config's strings with the environment's value.
+//! Replaces `${NAME}` in the config's strings with the value of that environment variable.
 //!
-//! It works on parsed strings, so a value stays text whatever quotes it holds.
+//! Expansion happens after parsing, so quotes in a value cannot change the structure of the TOML.
 
 use std::{env, sync::LazyLock};
 
@@ -10,28 +10,30 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-/// `${NAME}` or `${NAME:-default}`. `$${NAME}` is the way to write `${NAME}` itself.
+/// Matches `${NAME}` or `${NAME:-default}`. `$${NAME}` is the escape for a literal `${NAME}`.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\$?)\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("a valid pattern")
 });
 
-/// A variable whose value the config has taken.
+/// An environment variable whose value was substituted into the config.
 #[derive(Debug)]
 pub struct Variable {
     pub name: String,
     pub value: String,
-    /// The keys, and the positions in lists, that lead to its string.
+    /// The path of keys and list indices to the string that uses the variable.
     pub keys: Vec<String>,
 }
 
+/// A reference to a variable that is not set and has no default.
 pub struct Unset {
     pub name: String,
-    /// Where its string starts in the file.
+    /// The byte offset in the file of the string that uses the variable.
     pub offset: usize,
     pub keys: Vec<String>,
 }
 
-/// Adds the variables that are set to `used`, and returns the others.
+/// Expands every string in `table`. Adds the variables that are set to `used`, and returns the
+/// unset ones.
 pub fn expand(table: &mut DeTable, used: &mut Vec<Variable>) -> Vec<Unset> {
     let mut expansion = Expansion {
         keys: Vec::new(),

@@ -1,4 +1,4 @@
-//! A `[tools.NAME]` table, and the mistakes in one that show without its raw tool.
+//! A `[tools.NAME]` table, and the checks on it that do not need the raw tool that it wraps.
 
 use std::{collections::BTreeMap, env};
 
@@ -18,7 +18,7 @@ pub struct VirtualTool {
     pub from: RawName,
     pub title: Option<String>,
     pub description: Option<String>,
-    /// The raw tool's name for an argument, by the model's.
+    /// Maps the argument names that the model sees to the raw tool's argument names.
     #[serde(default)]
     pub rename: BTreeMap<String, String>,
     #[serde(default)]
@@ -51,12 +51,12 @@ pub enum Injection {
     CallerTenant,
     Claim(String),
     Variable(String),
-    /// One that an embedding program gives.
+    /// A resolver that an embedding program provides.
     Resolver(String),
 }
 
 impl VirtualTool {
-    /// One that says no more than which tool it stands in front of.
+    /// Returns a virtual tool that wraps `from` and sets nothing else.
     pub(super) fn over(from: RawName) -> Self {
         Self {
             from,
@@ -79,7 +79,8 @@ impl VirtualTool {
         self.inject.keys().chain(self.fixed.keys())
     }
 
-    /// Many backends take `user_id` or `USERID` for `userId`.
+    /// Whether `name` is a protected argument, ignoring case and punctuation, since many backends
+    /// accept `user_id` or `USERID` for `userId`.
     pub fn protects(&self, name: &str) -> bool {
         let letters = |name: &str| {
             name.to_uppercase()
@@ -90,7 +91,7 @@ impl VirtualTool {
             .any(|protected| letters(protected) == letters(name))
     }
 
-    /// The secrets among its fixed values and the variables that it injects.
+    /// Returns the secrets among the fixed values and the injected environment variables.
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets = rule::in_members(&self.fixed);
         for (argument, injection) in &self.inject {
@@ -144,7 +145,8 @@ impl VirtualTool {
         }
     }
 
-    /// For the names under which the model gives arguments.
+    /// Checks the argument names that the model sees: none may map to a protected argument, and no
+    /// two may map to the same raw argument.
     pub fn check_visible<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<(), String> {
         let mut by_raw_name = BTreeMap::new();
         for name in names {
@@ -196,7 +198,7 @@ impl From<String> for Injection {
     }
 }
 
-/// A table, or the same as a string of JSON.
+/// Reads `input_schema`, which is either a TOML table or a string of JSON.
 fn schema<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     let mut schema: Map<String, Value> =
         match values::to_json(toml::Value::deserialize(deserializer)?) {

@@ -1,10 +1,10 @@
-//! What a worker is held to, and what a system may be unable to enforce.
+//! The sandbox policy for a worker, and the parts of it that a system may be unable to enforce.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// All that a worker may do. The paths are canonical.
+/// Everything that a worker is allowed to do. The paths are canonical.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
     pub read: Vec<PathBuf>,
@@ -14,7 +14,8 @@ pub struct Confinement {
     pub runs_untrusted_code: bool,
 }
 
-/// Each message ends the sentence "this system cannot".
+/// A restriction that this system cannot enforce. Each message completes the sentence "This system
+/// cannot ...".
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
 )]
@@ -34,7 +35,7 @@ pub enum Gap {
 }
 
 impl Gap {
-    /// Whether it lets a plugin past `read`, `write`, `network` or `programs`.
+    /// Whether this gap lets a plugin exceed its `read`, `write`, `network` or `programs` grant.
     pub fn breaks_grants(self) -> bool {
         matches!(self, Self::Files | Self::Truncation | Self::SystemCalls)
     }

@@ -24,12 +24,12 @@ pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
 
-/// Whether a worker can load a library that is open, but has lost its name.
+/// Whether a worker can load a library whose file is open but has been unlinked.
 pub const LOADS_UNNAMED_FILES: bool = cfg!(target_os = "linux");
-/// How a keeper exits where its worker's processes were too large or too many.
+/// The exit status of a keeper whose worker started too many processes or used too much memory.
 pub const EXCEEDED_STATUS: i32 = 113;
 
-/// For debuggers and `top`. Only Linux shows it.
+/// Names the calling thread for debuggers and `top`. Does nothing except on Linux.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn name_this_thread(name: &std::ffi::CStr) {
     #[cfg(target_os = "linux")]

@@ -1,9 +1,10 @@
-//! Tunes how the `zmcp` program holds memory.
+//! Tunes the memory allocators of the `zmcp` program.
 
-/// mimalloc sets a gibibyte aside by default, which a worker's programs would be allowed too.
+/// An environment variable for workers. By default mimalloc reserves 1 GiB, which would be added to
+/// the memory limit that a worker's child processes inherit.
 pub const WORKER_ALLOCATOR_SETTING: (&str, &str) = ("MIMALLOC_ARENA_RESERVE", "32MiB");
 
-/// What this process has set aside so far, where the memory limit counts that.
+/// Returns how many bytes this process has already reserved that count towards its memory limit.
 pub fn reserved_memory() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kibibytes = status.lines().find_map(|line| {
@@ -16,8 +17,8 @@ pub fn reserved_memory() -> usize {
     kibibytes.unwrap_or(0) << 10
 }
 
-/// Has the C library's allocator, which plugins use, keep large buffers for the next message. Mapping
-/// one anew costs more than filling it does.
+/// Makes the C library's allocator, which plugins use, keep large freed buffers for the next
+/// message. Mapping a new buffer costs more than filling it.
 pub fn keep_large_buffers() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: these only set the allocator's parameters.

@@ -1,7 +1,8 @@
 //! Starts programs from a thread that lives as long as this process.
 //!
-//! Starting a program blocks, so it must not happen on the runtime's thread. A pool's thread will
-//! not do either: on Linux the child is stopped when the thread that started it ends.
+//! Starting a program blocks, so it must not happen on the runtime's thread. A pool thread is no
+//! good either: on Linux the child gets its parent-death signal when the thread that started it
+//! exits.
 
 use std::{
     io,

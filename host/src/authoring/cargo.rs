@@ -1,4 +1,4 @@
-//! Gets a compiled library from what `zmcp add` is given.
+//! Turns the argument of `zmcp add` (a library, a crate or a git URL) into a compiled library.
 
 use std::{
     env,
@@ -144,8 +144,9 @@ impl Source {
     }
 }
 
-/// cargo chooses the dependencies' features for all the packages of one build. `zmcp.sh` builds its
-/// workspace's default members together, so building one of them alone would compile the dependencies again.
+/// cargo unifies dependency features across all the packages of one build. `zmcp.sh` builds its
+/// workspace's default members together, so building one of them alone would recompile the
+/// dependencies.
 fn packages_to_build<'a>(metadata: &'a Value, id: &'a str) -> Vec<&'a str> {
     let together: Vec<&str> = list(&metadata["workspace_default_members"])
         .iter()
@@ -178,7 +179,7 @@ fn find_cargo() -> OsString {
         .map_or_else(|| "cargo".into(), PathBuf::into_os_string)
 }
 
-/// Returns its stdout.
+/// Runs the command and returns its stdout.
 fn run(command: &mut Command, program: &str) -> Result<Vec<u8>> {
     match command
         .stdin(Stdio::inherit())

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use zmcp_backends::library;
 use zmcp_config::Config;
 
-/// Returns where the library now is. One that does not load replaces nothing.
+/// Installs a library and returns its new path. A library that fails to load replaces nothing.
 pub async fn add(library: &Path, config: &Config) -> Result<PathBuf> {
     let name = library::name_of(library).with_context(|| {
         format!(
@@ -30,7 +30,8 @@ pub async fn add(library: &Path, config: &Config) -> Result<PathBuf> {
     let destination =
         destination.unwrap_or_else(|| usual_folder.join(library.file_name().unwrap_or_default()));
     let folder = destination.parent().unwrap_or(usual_folder);
-    // Hidden, so that a running server does not see it, and beside its place, so that it moves in one step.
+    // Stage the copy as a hidden file, so that a running server ignores it, and in the destination
+    // folder, so that the rename is atomic.
     let staged = fs::create_dir_all(folder).and_then(|()| {
         tempfile::Builder::new()
             .prefix(".adding-")
@@ -42,7 +43,7 @@ pub async fn add(library: &Path, config: &Config) -> Result<PathBuf> {
     library::verify(&name, staged.path(), config)
         .await
         .map_err(|reason| anyhow!("{} was not added: {reason}", library.display()))?;
-    // The same bytes again would only cost a running plugin its state.
+    // Replacing the file with identical bytes would only make a running plugin lose its state.
     if fs::read(&destination).ok() != Some(fs::read(staged.path())?) {
         staged.as_file().sync_all()?;
         staged.persist(&destination)?;
@@ -80,7 +81,7 @@ pub fn remove(wanted: &str, config: &Config) -> Result<(String, Vec<PathBuf>)> {
     Ok((name, files))
 }
 
-/// Also those that are disabled or broken.
+/// Returns the name and path of every plugin library, including disabled and broken ones.
 fn installed(config: &Config) -> Vec<(String, PathBuf)> {
     let paths = config
         .folders

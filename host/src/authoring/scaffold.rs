@@ -7,16 +7,17 @@ use anyhow::{Context, Result, ensure};
 /// The plugin API's files, by their paths in this repository. See `build.rs`.
 const SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 
-/// Short enough to be a tool's name under any client's prefix.
+/// Short enough to remain a valid tool name after any client adds its prefix.
 const LONGEST_NAME: usize = 40;
 
-/// What can name neither a function nor this crate: Rust's keywords, and crates that it builds with.
+/// Names that neither a function nor the new crate can have: Rust's keywords, and the crates that
+/// it is built with.
 const TAKEN: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \
     final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
     super trait true try type typeof unsafe unsized use virtual where while yield \
     alloc core std test base64 libc quote schemars serde serde_json syn zmcp_plugin_api";
 
-/// Returns the library's name.
+/// Creates the crate in `folder`, and returns the library's name.
 pub fn create(folder: &Path) -> Result<String> {
     let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| {
         entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git"))
@@ -84,7 +85,8 @@ fn library_name(folder: &str) -> String {
     name.trim_end_matches('_').to_owned()
 }
 
-/// The API's crates inherit from the workspace's tables, and from nothing else in its manifest.
+/// Builds the workspace manifest for the copied SDK. The API's crates inherit only from the
+/// `[workspace.*]` tables, so the rest of `manifest` is dropped.
 fn sdk_workspace(manifest: &str) -> String {
     let tables = manifest
         .split("\n[")

@@ -151,7 +151,8 @@ impl Sources {
         self.paths().next().is_some() || !self.only.is_empty()
     }
 
-    /// The arguments with which another zmcp serves these over stdio, wherever it is started.
+    /// Returns the arguments that make another zmcp serve these sources over stdio, from any
+    /// working directory.
     pub fn to_arguments(&self) -> anyhow::Result<Vec<OsString>> {
         let mut arguments = vec!["--stdio".into()];
         for (flag, path) in self.paths() {

@@ -1,4 +1,5 @@
-//! Which server `list`, `call`, `repl` and `chat` talk to, and the run of each from start to end.
+//! Chooses the server for `list`, `call`, `repl` and `chat`, and opens and closes the session with
+//! it.
 
 use std::{ffi::OsString, process::ExitCode, time::Duration};
 
@@ -16,7 +17,7 @@ use zmcp_sandbox::StopSignals;
 use super::arguments::Sources;
 
 const CONNECT_TIME: Duration = Duration::from_secs(20);
-/// Longer than zmcp's own deadline for a call, whose error says more.
+/// Longer than zmcp's own deadline for a call, whose error message is more informative.
 const CALL_TIME: Duration = Duration::from_secs(120);
 
 #[derive(Args)]
@@ -43,17 +44,19 @@ pub struct Server {
     command: Vec<OsString>,
 }
 
-/// Who answers a server's questions.
+/// How a command uses stdin, which decides whether it can answer a server's elicitations.
 #[derive(Clone, Copy, PartialEq)]
 pub enum User {
-    /// Only someone at a terminal.
+    /// Elicitations are answered only if stdin is a terminal.
     Maybe,
-    /// Whatever stdin is. Commands are kept in a history of this name.
+    /// Commands and answers are read from stdin, even if it is a pipe. The string names the history
+    /// file.
     Present(&'static str),
 }
 
 impl Server {
-    /// The server is ended whatever becomes of `work`.
+    /// Connects, runs `work`, and closes the session and the server even if `work` fails or is
+    /// interrupted.
     pub fn run(
         self,
         user: User,
@@ -109,7 +112,7 @@ impl Server {
     }
 }
 
-/// The error leaves the line out, since it may hold a token.
+/// Parses a `--header`. The error does not quote the line, since it may hold a token.
 fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {
     let parsed = line
         .split_once(':')

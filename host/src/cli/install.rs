@@ -43,7 +43,7 @@ pub fn run(
             .or_else(|| client.user_file())
             .context("cannot find the client's folder; give --file")?,
     )?;
-    // The script goes on working after `cargo clean`, and the binary's path would not.
+    // Prefer the launcher script, which still works after `cargo clean` has deleted the binary.
     let program =
         env::var_os("ZMCP_LAUNCHER").map_or_else(|| env::current_exe().map(OsString::from), Ok)?;
     let (program, home_text) = (text(program)?, text(home.clone().into())?);

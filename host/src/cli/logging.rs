@@ -1,5 +1,5 @@
-//! Sends the log to stderr from a thread of its own. A client that never reads stderr costs log
-//! lines, and cannot stall the server.
+//! Writes the log to stderr from a dedicated thread. If a client never reads stderr, log lines are
+//! dropped and the server does not stall.
 
 use std::{env, io, mem, sync::mpsc, thread, time::Duration};
 
@@ -11,7 +11,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 const QUEUE_LENGTH: usize = 4096;
 const FLUSH_TIME: Duration = Duration::from_millis(500);
 
-/// Dropping it writes out what is queued.
+/// Dropping this flushes the queued lines.
 pub struct Log(Option<WorkerGuard>);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -29,7 +29,7 @@ pub fn start(format: Format) -> anyhow::Result<Log> {
         .unwrap_or("info")
         .parse()
         .context("ZMCP_LOG is not a log level")?;
-    // A word that is no level parses as a module's name, and must not silence the warnings.
+    // A word that is not a level parses as a module name, which must not silence warnings.
     let default_level = filter
         .default_level()
         .unwrap_or(tracing::Level::WARN.into());
@@ -49,7 +49,8 @@ pub fn start(format: Format) -> anyhow::Result<Log> {
             .with_span_list(false)
             .boxed(),
     };
-    // A library's messages may quote an upstream's URL, so only those asked for by name are shown.
+    // A dependency's messages may quote an upstream's URL, so they are shown only if `ZMCP_LOG`
+    // names that dependency.
     let filter = Targets::new()
         .with_target("zmcp", default_level)
         .with_targets(filter);
@@ -61,8 +62,9 @@ pub fn start(format: Format) -> anyhow::Result<Log> {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        // If the queue is full, the guard complains on stdout, which may carry the protocol. So it is
-        // dropped on another thread, with stdout locked for the rest of the process's life.
+        // If the queue is full, dropping the guard prints to stdout, which may carry the protocol.
+        // So it is dropped on another thread, with stdout locked for the rest of the process's
+        // life.
         mem::forget(io::stdout().lock());
         let (guard, (done, flushed)) = (self.0.take(), mpsc::channel::<()>());
         thread::spawn(move || drop((guard, done)));

@@ -171,7 +171,7 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
         "Prompts: {}. Resources: {resources}.",
         survey.catalog.prompts.len()
     ))?;
-    // The others are among the problems.
+    // The gaps that break grants are reported as problems instead.
     let mut lesser_gaps = survey.gaps.iter().filter(|gap| !gap.breaks_grants());
     lesser_gaps.try_for_each(|gap| say(format!("This system cannot {gap}.")))?;
     let mut problems: Vec<_> = mistakes

@@ -1,4 +1,4 @@
-//! Arguments in, exit code out.
+//! The `zmcp` program: parses the command line, runs the command, and returns its exit code.
 
 mod arguments;
 mod connect;
@@ -43,7 +43,7 @@ pub fn main() -> ExitCode {
         if error.is::<Interrupted>() {
             return INTERRUPTED.into();
         }
-        // As under `| head`: whoever was reading has all that they wanted.
+        // A closed pipe, as with `| head`, means that the reader has all that it wanted.
         if error
             .downcast_ref::<io::Error>()
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
@@ -81,7 +81,8 @@ fn say_home(home: &Path) -> io::Result<()> {
     say(format_args!("Home: {}", home.display()))
 }
 
-/// How the user starts zmcp. Starting it another way may use another home.
+/// Returns the command by which the user starts zmcp, for use in hints. Starting it another way may
+/// use a different home.
 fn program() -> String {
     env::var("ZMCP_LAUNCHER")
         .ok()

@@ -29,16 +29,16 @@ pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
     if is_stdio && io::stdin().is_terminal() {
         eprintln!("{TERMINAL_HINT}");
     }
-    // mimalloc returns freed memory to the system only while it is in use, so an idle server would
-    // keep the peak of its last burst.
+    // mimalloc returns freed memory to the system only during allocator activity, so an idle server
+    // would stay at the peak of its last burst.
     thread::spawn(|| {
         loop {
             thread::sleep(PURGE_INTERVAL);
             mimalloc::collect(true);
         }
     });
-    // One client gains nothing from more threads, and would pay for each hand-over. Over HTTP, a core
-    // is left to the workers.
+    // A single stdio client gains nothing from more threads, and would pay for each thread switch.
+    // Over HTTP, one core is left for the plugin workers.
     let threads = if is_stdio {
         1
     } else {

@@ -1,5 +1,5 @@
-//! Starts an installed entry as a desktop client does, and compares it with what `check` finds in
-//! this shell.
+//! Tests an installed entry: starts it as a desktop client would, and compares what it serves with
+//! what `check` finds in this shell.
 
 use std::{collections::BTreeSet, env, ffi::OsString, time::Duration};
 
@@ -12,10 +12,10 @@ use zmcp_config::Config;
 use super::arguments::{Arguments, Command};
 use crate::{app::Survey, install::Entry};
 
-/// About what a desktop client allows.
+/// Roughly the time that a desktop client allows a server for starting.
 const START_TIME: Duration = Duration::from_secs(30);
 
-/// The variables that choose what is served, each with the flag that beats it.
+/// The variables that choose what is served, each with the flag that overrides it.
 const OWN_VARIABLES: [(&str, &str); 4] = [
     ("ZMCP_CONFIG", "--config"),
     ("ZMCP_PLUGINS", "--plugins"),
@@ -24,13 +24,14 @@ const OWN_VARIABLES: [(&str, &str); 4] = [
 ];
 
 pub struct Trial {
-    /// How many the client gets.
+    /// The number of tools that the client gets.
     pub tools: usize,
-    /// What is served in this shell and not to the client, by its kind.
+    /// The names that are served in this shell but not to the client, grouped by kind, such as
+    /// `tools`.
     pub lacking: Vec<(&'static str, Vec<String>)>,
-    /// The variables that zmcp uses in this shell, and that the client does not give it.
+    /// The variables that zmcp uses in this shell but does not get from the client.
     pub variables: Vec<String>,
-    /// What the client's zmcp logs, and `check` does not report.
+    /// The warnings that the client's zmcp logs but `check` does not report.
     pub warnings: Vec<String>,
 }
 
@@ -59,7 +60,8 @@ impl Trial {
     }
 
     async fn compare(client: &Client, entry: &Entry, env: &[(OsString, OsString)]) -> Result<Self> {
-        // Before the client's lists are read, so that its upstreams have had as long to start.
+        // Survey before reading the client's lists, so that the upstreams of the client's zmcp have
+        // had at least as long to start.
         let survey = Survey::of(config_in_this_shell(entry)?).await;
         let (catalog, tools) = (&survey.catalog, client.tools().await?);
         let lacking = [
@@ -76,7 +78,8 @@ impl Trial {
         let own = (OWN_VARIABLES.into_iter())
             .filter(|(_, flag)| entry.arguments.iter().all(|argument| argument != flag))
             .map(|(variable, _)| variable);
-        // Plugins would find other data for the client than they do here.
+        // If `XDG_DATA_HOME` is set only here, plugins would use a different data folder under the
+        // client.
         let usual_data = env::home_dir().unwrap_or_default().join(".local/share");
         let moves_the_data =
             cfg!(target_os = "linux") && !catalog.config.places.data.starts_with(usual_data);
@@ -115,7 +118,8 @@ impl Trial {
     }
 }
 
-/// The entry may have kept arguments that this `install` was not given.
+/// Loads the config from the entry's own arguments, which may have been kept from an earlier
+/// `install`.
 fn config_in_this_shell(entry: &Entry) -> Result<Config> {
     let arguments = Arguments::try_parse_from(entry.command())?;
     let Command::Serve(serve) = arguments.command.unwrap_or(Command::Serve(arguments.serve)) else {

@@ -1,4 +1,4 @@
-//! Where each client keeps its servers.
+//! Where each MCP client keeps its list of servers.
 
 use std::{env, fs, path::PathBuf};
 
@@ -34,7 +34,7 @@ impl McpClient {
         }
     }
 
-    /// The file that holds for all of the user's projects.
+    /// Returns the config file that applies to all of the user's projects.
     pub fn user_file(self) -> Option<PathBuf> {
         let folders = BaseDirs::new()?;
         let (home, config) = (folders.home_dir(), folders.config_dir());
@@ -56,7 +56,7 @@ impl McpClient {
         })
     }
 
-    /// That one, and the one of a project in the working directory.
+    /// Returns the user's config file, and the project's config file in the working directory.
     pub(super) fn files(self) -> Vec<PathBuf> {
         let in_project = match self {
             Self::ClaudeCode => Some(".mcp.json"),
@@ -71,7 +71,7 @@ impl McpClient {
     }
 }
 
-/// An install from the Microsoft Store reads its own copy of the folder.
+/// Claude Desktop from the Microsoft Store reads a private copy of its config folder.
 fn store_install(folders: &BaseDirs) -> Option<PathBuf> {
     let mut packages = fs::read_dir(folders.data_local_dir().join("Packages"))
         .ok()?

@@ -19,7 +19,7 @@ const MAX_ATTEMPTS: usize = 10;
 
 pub struct ConfigFile {
     client: McpClient,
-    /// `None` where there is no file yet.
+    /// The file's contents when it was read, or `None` if it does not exist yet.
     original: Option<Vec<u8>>,
     root: CstRootNode,
 }
@@ -29,7 +29,7 @@ impl ConfigFile {
         let original = read_if_present(path).context("cannot read it")?;
         let source =
             text::decode(original.as_deref().unwrap_or_default()).context(text::NOT_TEXT)?;
-        // Anything looser is a slip that the client would not read either.
+        // Any looser syntax is a typo that the client would not accept either.
         let options = ParseOptions {
             allow_loose_object_property_names: false,
             allow_missing_commas: false,
@@ -49,7 +49,8 @@ impl ConfigFile {
         Entry::read(&self.root.to_serde_value()?[self.client.key()][NAME])
     }
 
-    /// Keys of the entry that are the client's own, such as its approvals, stay.
+    /// Writes zmcp's entry, keeping any keys that the client has added to it, such as tool
+    /// approvals.
     fn set(&self, entry: &Entry) -> Result<()> {
         let (key, fields) = (self.client.key(), entry.to_json(self.client));
         let servers = self
@@ -68,7 +69,8 @@ impl ConfigFile {
             .filter(|field| field.to_serde_value() != Some("stdio".into()))
             .for_each(|field| field.remove());
         fields.iter().for_each(|(key, value)| set(&own, key, value));
-        // A client reads the last of two equal keys, and this has edited the first.
+        // With duplicate keys, a client reads the last one, but the code above has edited the
+        // first.
         ensure!(
             self.entry()
                 .is_some_and(|read| read.to_json(self.client) == fields),
@@ -77,8 +79,9 @@ impl ConfigFile {
         Ok(())
     }
 
-    /// Adds or updates the entry that `make` gives from the earlier one. A running client saves
-    /// this file too, so where it has done that meanwhile, this starts again from what it saved.
+    /// Adds or updates zmcp's entry, which `make` builds from the existing one. A running client
+    /// also writes this file, so if the file changes in the meantime, this retries with the new
+    /// contents.
     pub fn update(
         path: &Path,
         client: McpClient,
@@ -88,7 +91,7 @@ impl ConfigFile {
             let file = Self::read(path, client)?;
             let entry = make(file.entry());
             file.set(&entry)?;
-            // With no byte order mark, at which Claude Desktop drops every server.
+            // Write no byte order mark, which would make Claude Desktop drop every server.
             let text = file.root.to_string();
             if let Some(saved) = replace(path, file.original.as_deref(), text.as_bytes())? {
                 return Ok((entry, saved));

@@ -1,4 +1,4 @@
-//! How a client starts zmcp, in each client's shape.
+//! The entry in a client's config that starts zmcp, in each client's format.
 
 use std::{
     collections::BTreeMap,
@@ -47,7 +47,7 @@ impl Entry {
         }
     }
 
-    /// `None` for an entry that starts no program.
+    /// Returns `None` for an entry that starts no program, such as one with a URL.
     pub(super) fn read(json: &Value) -> Option<Self> {
         let mut words = Vec::<String>::deserialize(&json["command"])
             .ok()
@@ -94,7 +94,7 @@ impl Entry {
         [&self.program].into_iter().chain(&self.arguments).collect()
     }
 
-    /// `None` where it uses the platform's.
+    /// Returns the home that this entry serves, or `None` if it uses the platform's default.
     pub(super) fn home(&self) -> Option<PathBuf> {
         let script = Some(Path::new(&self.program)).filter(|program| program.ends_with("zmcp.sh"));
         let beside_script = || Some(zmcp_common::os::real_path(script?).parent()?.to_owned());

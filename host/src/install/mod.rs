@@ -19,7 +19,8 @@ pub use replace::Saved;
 /// The entry's key in every client's config.
 pub const NAME: &str = "zmcp";
 
-/// Each installed entry that serves another home than this, with its file and that home.
+/// Finds the installed entries that serve a home other than `home`. Returns the config file and the
+/// home of each.
 pub fn entries_with_another_home(home: &Path) -> Vec<(PathBuf, PathBuf)> {
     let homes = McpClient::value_variants()
         .iter()

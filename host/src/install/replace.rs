@@ -1,4 +1,4 @@
-//! Replaces a file that another program writes too, and keeps its owner, its mode and its links.
+//! Replaces a file that another program also writes, preserving its owner, mode and links.
 
 use std::{
     fs::{self, File, Metadata},
@@ -22,7 +22,8 @@ pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// Returns `None`, and changes nothing, where the file no longer holds `expected`.
+/// Writes `contents` to the file. Returns `None` and changes nothing if the file no longer holds
+/// `expected`.
 pub fn replace(path: &Path, expected: Option<&[u8]>, contents: &[u8]) -> io::Result<Option<Saved>> {
     if expected == Some(contents) {
         return Ok(Some(Saved::Unchanged));
@@ -34,7 +35,7 @@ pub fn replace(path: &Path, expected: Option<&[u8]>, contents: &[u8]) -> io::Res
     }
 }
 
-/// Where a path's links lead, also where the last one leads to a file that does not exist yet.
+/// Resolves symlinks, even if the last one points to a file that does not exist yet.
 fn destination(path: &Path) -> PathBuf {
     let mut path = os::real_path(path);
     for _ in 0..os::MAX_LINKS {
@@ -44,7 +45,8 @@ fn destination(path: &Path) -> PathBuf {
     path
 }
 
-/// It and its new folders belong to whoever owns the folder that they are in, also under `sudo`.
+/// Creates the file and any missing folders. They get the owner of the nearest existing folder,
+/// even under `sudo`.
 fn create(path: &Path, contents: &[u8]) -> io::Result<Option<Saved>> {
     let folder = path.parent().unwrap_or(path);
     let missing: Vec<&Path> = folder
@@ -59,7 +61,7 @@ fn create(path: &Path, contents: &[u8]) -> io::Result<Option<Saved>> {
     fs::create_dir_all(folder)?;
     let file = staged(path, contents)?;
     for new in missing.into_iter().chain([file.path()]) {
-        // Only root can give a file away. Anyone else rightly owns what they create.
+        // Only root can change a file's owner. For anyone else, owning the new file is correct.
         let _ = os::copy_owner(&owner, new);
     }
     match file.persist_noclobber(path) {
@@ -78,14 +80,15 @@ fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<Sa
     staged_like(&metadata, path, expected)?
         .0
         .persist_noclobber(&backup)?;
-    // Last of all, so that next to no time is left for a save to fall between this and the rename.
+    // Check as late as possible, to minimize the window in which the rename could overwrite another
+    // program's write.
     if read_if_present(path)?.as_deref() != Some(expected) {
         return fs::remove_file(backup).map(|()| None);
     }
     if has_same_owner && !os::has_hard_links(&metadata) {
         replacement.persist(path)?;
     } else {
-        // A rename is safer against a crash, but would lose the owner or the other names.
+        // A rename is safer in a crash, but would lose the owner or break the hard links.
         let mut file = File::create(path)?;
         file.write_all(contents).and_then(|()| file.sync_all())?;
     }
@@ -100,7 +103,8 @@ fn free_backup_name(path: &Path) -> PathBuf {
         .unwrap_or_default()
 }
 
-/// With the mode of `model`, and whether it could be given the same owner too.
+/// Like [`staged`], with the mode and owner of `model`. Also returns whether the owner could be
+/// set.
 fn staged_like(
     model: &Metadata,
     path: &Path,
@@ -112,7 +116,7 @@ fn staged_like(
     Ok((file, has_same_owner))
 }
 
-/// A temporary file beside `path`, which is on the disk.
+/// Writes `contents` to a temporary file in the folder of `path`, and syncs it to disk.
 fn staged(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(contents)?;

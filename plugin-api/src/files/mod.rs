@@ -1,5 +1,5 @@
-//! Lists folders and reads text by the rules that zmcp has for resources. It needs the `files`
-//! feature.
+//! Lists folders and reads text by the same rules that zmcp uses for resources. Requires the
+//! `files` feature.
 
 mod rules;
 
@@ -15,10 +15,10 @@ use rules::{IGNORE_FILES, Rules};
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Listing {
-    /// In no particular order, but that links come last.
+    /// The files in no particular order, except that symlinks come last.
     pub files: Vec<ListedFile>,
     pub problems: Vec<Unlisted>,
-    /// Whether the folders have any link, listed or not.
+    /// Whether the folders contain any symlink, listed or not.
     pub has_links: bool,
 }
 
@@ -26,12 +26,12 @@ pub struct Listing {
 #[non_exhaustive]
 pub struct ListedFile {
     pub path: PathBuf,
-    /// Where the file really is, for a link or a file in a Kubernetes volume.
+    /// The file's real path, if it is a symlink or is in a Kubernetes volume.
     pub target: Option<PathBuf>,
     pub metadata: Metadata,
 }
 
-/// Why a folder is left out. The path is its own, or that of its ignore file.
+/// Why a folder was left out. `path` is the folder, or the ignore file that could not be used.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Unlisted {
@@ -42,18 +42,19 @@ pub struct Unlisted {
 
 /// A folder that is still to be read.
 struct Folder {
-    /// As it is listed.
+    /// The path that appears in the listing.
     path: PathBuf,
-    /// The same, but for a folder in a Kubernetes volume.
+    /// The real path. It differs from `path` only for a folder in a Kubernetes volume.
     real: PathBuf,
     rules: Rules,
 }
 
-/// The regular files under `root`, which must be canonical. It leaves out what is hidden, what an
-/// ignore file names, and links to anything that is not listed itself. The ignore files are those
+/// Lists the regular files under `root`, which must be canonical. Leaves out hidden files, ignored
+/// files, and symlinks whose target is not itself listed. The ignore files that apply are those
 /// inside `root` and its [`enclosing_ignore_files`].
 ///
-/// `wants` is asked about each other path, with whether it is a folder, before that is read.
+/// Before any other path is read, `wants` is called with it and with whether it is a folder.
+/// Returning `false` skips the path.
 pub fn list(root: &Path, mut wants: impl FnMut(&Path, bool) -> bool) -> Listing {
     let (mut listing, mut links, mut folders) = (Listing::default(), Vec::new(), Vec::new());
     if wants(root, true) {
@@ -119,7 +120,8 @@ pub fn list(root: &Path, mut wants: impl FnMut(&Path, bool) -> bool) -> Listing 
     listing
 }
 
-/// Whether an ignore file names `path`, which is in a folder that [`list`] has read under `root`.
+/// Whether an ignore file excludes `path`, whose folder must be one that [`list`] has read under
+/// `root`.
 pub fn is_ignored(root: &Path, path: &Path, is_folder: bool) -> Result<bool, Unlisted> {
     let mut rules = Rules::enclosing(root)?;
     let folders: Vec<&Path> = path
@@ -133,7 +135,7 @@ pub fn is_ignored(root: &Path, path: &Path, is_folder: bool) -> Result<bool, Unl
     Ok(rules.ignoring(path, is_folder).is_some())
 }
 
-/// Whether a hidden file has a say in what [`list`] returns, as an ignore file has.
+/// Whether a hidden file, such as an ignore file, affects what [`list`] returns.
 pub fn affects_listing(path: &Path) -> bool {
     is_hidden_twice(path)
         || [".git"]
@@ -143,7 +145,7 @@ pub fn affects_listing(path: &Path) -> bool {
 }
 
 impl Folder {
-    /// Adds its own ignore rules to those of the folders above it, and returns its entries.
+    /// Adds this folder's ignore rules to the inherited ones, and returns its entries.
     fn read(&mut self) -> Result<Vec<DirEntry>, Unlisted> {
         self.rules.add_those_of(&self.path)?;
         let read = |folder: &Path| {
@@ -155,8 +157,8 @@ impl Folder {
             entries.map(|entries| entries.flatten().collect::<Vec<_>>())
         };
         let mut entries = read(&self.real)?;
-        // Kubernetes keeps a ConfigMap's files in a hidden folder that `..data` leads to, and has a
-        // link for each in the visible one.
+        // Kubernetes keeps a ConfigMap's files in a hidden folder that the symlink `..data` points
+        // to, and puts a symlink to each file in the visible folder.
         let current_version = (entries.iter())
             .find(|entry| entry.file_name() == "..data")
             .and_then(|link| link.path().canonicalize().ok())
@@ -173,7 +175,8 @@ impl Folder {
     }
 }
 
-/// Only Kubernetes starts a name with two dots, so `..data` cannot lead into `.git` or `.ssh`.
+/// Only Kubernetes starts a name with two dots. Requiring them keeps a `..data` symlink from
+/// exposing `.git` or `.ssh`.
 fn is_hidden_twice(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
@@ -184,7 +187,7 @@ pub fn is_hidden(path: &Path) -> bool {
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-/// A link is listed only where the file that it leads to is, so it reveals nothing more.
+/// Resolves symlinks. A symlink is listed only if its target is, so it reveals nothing new.
 fn follow(links: Vec<PathBuf>, files: &[ListedFile]) -> Vec<ListedFile> {
     if links.is_empty() {
         return Vec::new();
@@ -204,16 +207,16 @@ fn follow(links: Vec<PathBuf>, files: &[ListedFile]) -> Vec<ListedFile> {
     links.into_iter().filter_map(follow).collect()
 }
 
-/// What to say where [`decode`] fails.
+/// The error message to use if [`decode`] fails.
 pub const NOT_TEXT: &str = "it is not UTF-8 text; save it as UTF-8";
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark. `None` where the bytes are not text.
+/// Decodes UTF-8, or UTF-16 with a byte order mark. Returns `None` if the bytes are not text.
 pub fn decode(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed && !text.contains('\0')).then_some(text)
 }
 
-/// Like [`decode`], with `\n` for every line ending: for files that are parsed.
+/// Like [`decode`], but turns every line ending into `\n`. Use it for files that will be parsed.
 pub fn decode_lines(bytes: &[u8]) -> Option<String> {
     Some(decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
 }

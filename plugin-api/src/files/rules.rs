@@ -1,6 +1,7 @@
-//! Reads `.gitignore` and `.ignore` files. Where one cannot be read, nothing that it rules is listed.
+//! Reads `.gitignore` and `.ignore` files. If one cannot be read, nothing that it covers is listed.
 //!
-//! The ignore crate's own walker would carry on, and it does not read the UTF-16 that PowerShell writes.
+//! The ignore crate's own walker would list those files anyway, and it cannot read the UTF-16 that
+//! PowerShell writes.
 
 use std::{
     fmt::Display,
@@ -13,15 +14,15 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{NOT_TEXT, Unlisted, decode_lines};
 
-/// A later one overrides an earlier one.
+/// Rules in a later file override those in an earlier one.
 pub const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 
 /// The ignore rules of a folder and of those above it, outermost first.
 #[derive(Clone, Default)]
 pub struct Rules(Vec<Rc<Gitignore>>);
 
-/// The ignore files that rule `root` from outside, whether or not they exist: those from the top of
-/// its git repository down to the folder above it. `root` must be canonical.
+/// Returns the ignore files that apply to `root` from outside, whether or not they exist: those
+/// from the top of its git repository down to its parent folder. `root` must be canonical.
 pub fn enclosing_ignore_files(root: &Path) -> Vec<PathBuf> {
     let by_folder = enclosing(root);
     let pointers = by_folder.first().map(|(top, _)| exclude_file(top).1);
@@ -29,7 +30,7 @@ pub fn enclosing_ignore_files(root: &Path) -> Vec<PathBuf> {
     files.chain(pointers.into_iter().flatten()).collect()
 }
 
-/// Each folder from the repository's top to `root`, with its files.
+/// Returns each folder from the top of the repository down to `root`, with its ignore files.
 fn enclosing(root: &Path) -> Vec<(&Path, Vec<PathBuf>)> {
     let Some(depth) = root
         .ancestors()
@@ -42,7 +43,7 @@ fn enclosing(root: &Path) -> Vec<(&Path, Vec<PathBuf>)> {
             .into_iter()
             .filter(|_| height > 0)
             .map(|name| folder.join(name));
-        // First, since the others override it.
+        // `info/exclude` comes first, since the other files override it.
         let exclude = (height == depth).then(|| exclude_file(folder).0);
         exclude.into_iter().chain(own).collect()
     };
@@ -52,7 +53,8 @@ fn enclosing(root: &Path) -> Vec<(&Path, Vec<PathBuf>)> {
     by_folder
 }
 
-/// A repository's `info/exclude`, and the files that say where that is for a worktree or a submodule.
+/// Returns a repository's `info/exclude`, and the pointer files that were followed to find it in a
+/// worktree or a submodule.
 fn exclude_file(top: &Path) -> (PathBuf, Vec<PathBuf>) {
     let (mut git, mut pointers) = (top.join(".git"), Vec::new());
     let mut follow = |pointer: PathBuf, prefix: &str| {
@@ -70,15 +72,15 @@ fn exclude_file(top: &Path) -> (PathBuf, Vec<PathBuf>) {
 }
 
 impl Rules {
-    /// None count where they ignore `root` itself, as the `*` of a dotfiles repository does: the
-    /// folder is then no part of that repository.
+    /// Loads the rules that apply to `root` from outside. If they ignore `root` itself, as the `*`
+    /// of a dotfiles repository does, `root` is not part of that repository and none of them apply.
     pub fn enclosing(root: &Path) -> Result<Self, Unlisted> {
         let mut rules = Self::default();
         for (folder, mut files) in enclosing(root) {
             if rules.ignoring(folder, true).is_some() {
                 return Ok(Self::default());
             }
-            // git follows no link to one either.
+            // git does not follow a symlink to an ignore file either.
             files.retain(|path| path.is_file() && !path.is_symlink());
             rules.add(folder, files)?;
         }
@@ -90,7 +92,7 @@ impl Rules {
         self.add(folder, files.filter(|path| path.is_file()).collect())
     }
 
-    /// The folder whose rules ignore a path, if any do.
+    /// Returns the folder whose rules ignore `path`, or `None` if it is not ignored.
     pub fn ignoring(&self, path: &Path, is_folder: bool) -> Option<&Path> {
         let (rules, verdict) = (self.0.iter().rev())
             .map(|rules| (rules, rules.matched(path, is_folder)))

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
-/// Each turn starts with a question.
+/// The messages, grouped into turns. Each turn starts with the user's question.
 #[derive(Default)]
 pub struct History(VecDeque<Vec<Value>>);
 
@@ -50,7 +50,7 @@ impl History {
     }
 }
 
-/// An estimate that errs on the high side, since Ollama has no way to ask.
+/// Estimates a token count, erring on the high side. Ollama has no API for counting tokens.
 pub fn tokens_in(value: &Value) -> usize {
     let json = value.to_string();
     let words = json

@@ -20,7 +20,8 @@ use self::{
 };
 use crate::terminal::{self, Interrupted, Line, Session, print_line, remark};
 
-/// Small, under the Apache licence, trained for tools, and it answers without thinking aloud first.
+/// This model is small, Apache-licensed and trained for tools, and it answers without a reasoning
+/// phase.
 const DEFAULT_MODEL: &str = "qwen3:4b-instruct";
 
 const HELP: &str = "/tools lists the tools, /reset forgets the conversation, and /exit or Ctrl-D leaves. Ctrl-C stops an answer.";
@@ -146,7 +147,7 @@ impl Chat<'_> {
         self.history.begin_turn(question);
         self.toolbox.begin_turn();
         let mut outcome = self.answer(question).await;
-        // An older Ollama does not say beforehand what a model can do.
+        // An older Ollama does not report in advance whether a model supports tools.
         if let (Err(error), Strategy::Native(model)) = (&outcome, &self.strategy)
             && matches!(error.downcast_ref(), Some(OllamaError::NoTools))
         {
@@ -154,7 +155,7 @@ impl Chat<'_> {
             self.strategy.announce();
             outcome = self.answer(question).await;
         }
-        // A question that could not be sent would spoil every later one.
+        // A question that could not be sent would make every later request fail too.
         outcome.inspect_err(|_| self.history.drop_turn_if_unanswered())
     }
 

@@ -1,4 +1,4 @@
-//! Asks a model for its next message, in a context that is sized to the need.
+//! Asks a model for its next message, with a context window that grows as needed.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -10,9 +10,9 @@ use super::{
 };
 use crate::terminal::{print, print_line, remark, safe};
 
-/// The context grows in steps, because each change has the model loaded again.
+/// The context grows in steps, because each change makes Ollama reload the model.
 const CONTEXT_STEP: usize = 4096;
-/// History alone does not take the context past this, which would exhaust a small machine.
+/// History alone never grows the context beyond this, since more would exhaust a small machine.
 const CONTEXT_FOR_HISTORY: usize = 32_768;
 const ROOM_FOR_ANSWER: usize = 1024;
 
@@ -54,7 +54,8 @@ impl Model {
         })
     }
 
-    /// `request` holds `tools` or `format`. The text is printed as it comes, unless it has a `format`.
+    /// Requests the model's next message. `request` holds `tools` or `format`. The reply is printed
+    /// as it streams in, unless the request has a `format`.
     pub async fn continue_from(
         &mut self,
         system: &str,
@@ -72,7 +73,7 @@ impl Model {
             .cloned()
             .collect();
         request["stream"] = json!(true);
-        // Without these, Ollama cuts a long prompt short and answers 200.
+        // Without these, Ollama silently truncates a long prompt and answers 200.
         request["truncate"] = json!(false);
         request["options"] = json!({ "num_ctx": self.context, "num_predict": if is_shown { self.context - prompt } else { ROOM_FOR_ANSWER } });
 
@@ -87,7 +88,8 @@ impl Model {
         Ok(said)
     }
 
-    /// Returns the prompt's size.
+    /// Drops old history and grows the context until the prompt fits. `fixed` is the token count of
+    /// the system prompt and the tools. Returns the token count of the whole prompt.
     fn make_room(&mut self, fixed: usize, history: &mut History) -> Result<usize> {
         let (reserve, least) = (
             ROOM_FOR_ANSWER.min(self.max_context / 4),
@@ -117,7 +119,7 @@ impl Model {
         Ok(prompt)
     }
 
-    /// Returns why the model stopped.
+    /// Streams the model's message into `reply`, and returns why the model stopped.
     async fn listen(&self, request: &Value, said: &mut Said, is_shown: bool) -> Result<Value> {
         let mut chunks = self.ollama.chat(request).await?;
         loop {

@@ -1,4 +1,4 @@
-//! The strategy for a model that calls tools by itself.
+//! The strategy for a model with native tool calling.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ pub async fn answer(
     history: &mut History,
 ) -> Result<()> {
     loop {
-        // With no calls left it is offered no tools, and so has to answer.
+        // Once the call limit is reached, the model is offered no tools and so has to answer.
         let may_call = toolbox.has_calls_left();
         let tools: Vec<Value> = toolbox
             .functions()

@@ -13,7 +13,7 @@ use zmcp_common::{
 
 const PORT: u16 = 11434;
 const SHOW_TIME: Duration = Duration::from_secs(20);
-/// A large model on a CPU may take minutes over its first word.
+/// A large model on a CPU may take minutes to produce its first token.
 const SILENCE_TIME: Duration = Duration::from_secs(600);
 const MAX_LINE: usize = 16 << 20;
 
@@ -37,7 +37,7 @@ pub struct Ollama {
     base: Url,
 }
 
-/// An answer that is still coming.
+/// A streaming response.
 pub struct Chunks {
     response: Response,
     unread: Vec<u8>,
@@ -65,7 +65,7 @@ impl Ollama {
             }
             host => format!("http://{host}:{PORT}/"),
         };
-        // It is also what the server binds, where this address means every interface.
+        // Ollama's server also binds to `OLLAMA_HOST`, so it may be the wildcard address.
         let base = Url::parse(&base.replace("//0.0.0.0", "//127.0.0.1"))
             .context("OLLAMA_HOST is not a host or a URL")?;
         Ok(Self {
@@ -138,7 +138,8 @@ impl Ollama {
 }
 
 impl Chunks {
-    /// The last one has `done`. A stream that ends without it has failed.
+    /// Returns the next chunk. The last one has `done` set, and a stream that ends without it has
+    /// failed.
     pub async fn next(&mut self) -> Result<Value, OllamaError> {
         let cut_off =
             |reason: &str| OllamaError::Failed(format!("the answer was cut off: {reason}"));

@@ -41,7 +41,7 @@ pub async fn answer(
         let said = model
             .continue_from(&system, history, request.clone())
             .await?;
-        // A small model often asks again for what it has just been given.
+        // A small model often repeats a call whose result it has just received.
         let Some(decision) = salvage(&said.text)
             .filter(|decision| decision.0 != NO_TOOL && !made.contains(decision))
         else {
@@ -59,7 +59,7 @@ pub async fn answer(
     Ok(())
 }
 
-/// Finds the decision among fences and chatter, which some models add despite the `format`.
+/// Finds the decision among code fences and prose, which some models add despite the `format`.
 fn salvage(text: &str) -> Option<Decision> {
     text.match_indices('{')
         .take(MAX_STARTS)

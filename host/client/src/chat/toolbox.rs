@@ -1,4 +1,5 @@
-//! Runs the tool calls of a chat: with consent, within a limit, and in the user's sight.
+//! Runs the tool calls of a chat: asks for consent, limits their number, and shows each to the
+//! user.
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
@@ -8,10 +9,10 @@ use zmcp_protocol::schema::{Parameter, plain};
 use crate::terminal::{self, Interrupted, Session, dim, name_of, one_line, print_line, remark};
 
 const CALLS_IN_A_TURN: usize = 8;
-/// In characters. A local model's context is small.
+/// The most characters of a result that the model receives, since a local model's context is small.
 const LONGEST_RESULT: usize = 8000;
 const LONGEST_SHOWN: usize = 300;
-/// How far a schema's nesting is spelled out, since it may be recursive.
+/// How many levels of a schema are expanded, since it may be recursive.
 const DEPTH: usize = 4;
 
 pub struct Toolbox<'a> {
@@ -46,7 +47,7 @@ impl<'a> Toolbox<'a> {
         self.calls < CALLS_IN_A_TURN
     }
 
-    /// What a model is told of its job and of the server.
+    /// Returns the model's task, followed by the server's instructions.
     pub fn briefing(&self) -> String {
         let instructions = self
             .session
@@ -60,7 +61,8 @@ impl<'a> Toolbox<'a> {
         )
     }
 
-    /// Each tool as a name, a description and parameters that Ollama keeps whole.
+    /// Returns each tool's name, description and parameters, using only schema keywords that Ollama
+    /// keeps.
     pub fn functions(&self) -> impl Iterator<Item = Value> {
         self.tools.iter().map(|tool| {
             let parameters = object(&Parameter::all_of(&tool["inputSchema"]), DEPTH);
@@ -68,7 +70,8 @@ impl<'a> Toolbox<'a> {
         })
     }
 
-    /// Returns what to tell the model, also where the call was refused or failed.
+    /// Calls a tool, and returns the text to give the model, even if the call was refused or
+    /// failed.
     pub async fn call(&mut self, name: &str, arguments: &Map<String, Value>) -> Result<String> {
         if !self.has_calls_left() {
             return Ok("error: this question has had all its tool calls".to_owned());
@@ -129,7 +132,7 @@ impl<'a> Toolbox<'a> {
     }
 }
 
-/// A result, cut to what a model is given.
+/// Truncates a result to the length that a model receives.
 pub fn for_model(result: &str) -> String {
     match excerpt(result, LONGEST_RESULT) {
         whole if whole == result => result.to_owned(),
@@ -137,7 +140,7 @@ pub fn for_model(result: &str) -> String {
     }
 }
 
-/// Models sometimes give the arguments as a string of JSON, or not at all.
+/// Reads a tool call's arguments. Models sometimes send them as a string of JSON, or omit them.
 pub fn arguments_of(value: &Value) -> Map<String, Value> {
     value
         .as_object()
@@ -159,7 +162,7 @@ fn object(members: &[Parameter], depth: usize) -> Value {
     json!({ "type": "object", "properties": properties, "required": required })
 }
 
-/// Ollama drops `$ref`, `oneOf` and `default`, so they are resolved or put into words.
+/// Ollama drops `$ref`, `oneOf` and `default`, so they are resolved or moved into the description.
 fn flat(parameter: &Parameter, depth: usize) -> Value {
     let mut schema = match parameter.types().as_slice() {
         ["object"] if depth > 0 => object(&parameter.members(), depth - 1),

@@ -1,4 +1,4 @@
-//! What the server lists, kept up to date.
+//! The REPL's copy of the server's tools, prompts and resources, kept up to date.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -23,7 +23,7 @@ const COMMANDS: [&str; 8] = [
 pub struct Lists {
     pub tools: Vec<Value>,
     pub prompts: Vec<Value>,
-    /// With the templates after them.
+    /// The resources, followed by the resource templates.
     pub resources: Vec<Value>,
 }
 
@@ -42,7 +42,7 @@ impl Lists {
         })
     }
 
-    /// Returns a line for each tool that has come or gone.
+    /// Refetches the lists if they have changed. Returns a message for each added or removed tool.
     pub async fn refresh(&mut self, client: &Client) -> Result<Vec<String>> {
         if !client.take_change() {
             return Ok(Vec::new());

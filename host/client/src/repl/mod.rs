@@ -1,4 +1,4 @@
-//! `zmcp repl`: call tools by hand, asked for each argument.
+//! `zmcp repl`: calls tools interactively, prompting for each argument.
 
 mod lists;
 
@@ -57,7 +57,8 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
 }
 
 impl Repl<'_> {
-    /// Keeps the completions fresh while it waits, and says what changed once it may print.
+    /// Reads a command, updating the completions while it waits. Changes to the tools are announced
+    /// before or after the read, so that they do not disturb the line being edited.
     async fn next_line(&mut self) -> Result<Line> {
         let Session { client, input, .. } = self.session;
         let mut news = self.lists.refresh(client).await?;

@@ -21,7 +21,8 @@ pub fn parse_assignments(assignments: &[String], schema: &Value) -> Result<Map<S
     assignments.iter().map(parse).collect()
 }
 
-/// Asks for each argument that `given` lacks, or where it has any, for each required one.
+/// Prompts for the arguments that are missing from `given`: for all of them if `given` is empty,
+/// and otherwise only for the required ones.
 pub async fn ask_for_arguments(
     input: &Input,
     schema: &Value,
@@ -113,7 +114,7 @@ pub async fn answer_question(input: &Input, params: &Value) -> Result<Value> {
     };
     match answered {
         Ok(mut content) => {
-            // A form's defaults are the client's to fill in.
+            // The client is responsible for filling in a form's defaults.
             for parameter in Parameter::all_of(&params["requestedSchema"]) {
                 parameter
                     .keyword("default")

@@ -1,4 +1,4 @@
-//! Reads lines: with editing, history and completion at a terminal, and plainly from a pipe.
+//! Reads lines: with editing, history and completion at a terminal, and without them from a pipe.
 
 use std::{
     io::{self, BufRead, IsTerminal},
@@ -30,7 +30,7 @@ pub struct Input {
     history: Option<PathBuf>,
 }
 
-/// Whole lines, or their starts.
+/// The completion candidates, each a whole line or the start of one.
 #[derive(Clone, Default)]
 struct Completions(Arc<Mutex<Vec<String>>>);
 
@@ -51,7 +51,7 @@ impl Input {
                 .build(),
         )?;
         editor.set_helper(Some(completions.clone()));
-        // There is none on the first run.
+        // The history file does not exist on the first run.
         history
             .iter()
             .for_each(|file| _ = editor.load_history(file));
@@ -76,7 +76,7 @@ impl Input {
         if let (Line::Text(text), Some(editor)) = (&line, &self.editor) {
             let mut editor = editor.lock();
             editor.add_history_entry(text)?;
-            // A history that cannot be saved is no reason to stop.
+            // Failing to save the history is not fatal.
             if let Some(file) = self.history.as_ref().filter(|file| {
                 file.parent()
                     .is_some_and(|folder| os::create_private_dir(folder).is_ok())
@@ -102,7 +102,7 @@ impl Input {
     }
 }
 
-/// Echoes the line, so that the output reads as the session would at a terminal.
+/// Reads a line from a pipe and echoes it, so that the output looks like a session at a terminal.
 async fn piped_line(prompt: &str) -> Result<Line> {
     print(prompt)?;
     let read = tokio::task::spawn_blocking(|| {

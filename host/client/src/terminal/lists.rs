@@ -9,14 +9,14 @@ use zmcp_protocol::schema::Parameter;
 
 use super::{bold, one_line, print_line, width};
 
-/// A longer first cell pushes its own row's text along, and no other's.
+/// A label wider than this does not widen the column. It shifts only its own row's description.
 const WIDEST_COLUMN: usize = 44;
 
 pub fn name_of(entry: &Value) -> &str {
     entry["name"].as_str().unwrap_or_default()
 }
 
-/// The error offers the nearest name.
+/// Finds an entry by name. The error suggests the most similar name.
 pub fn find<'a>(kind: &str, name: &str, entries: &'a [Value]) -> Result<&'a Value> {
     entries
         .iter()
@@ -59,7 +59,7 @@ pub fn print_prompts(prompts: &[Value]) -> io::Result<()> {
     })
 }
 
-/// Templates may be among them.
+/// `resources` may include resource templates.
 pub fn print_resources(resources: &[Value]) -> io::Result<()> {
     table("Resources", resources, |resource| {
         resource["uri"]
@@ -98,7 +98,7 @@ fn table(heading: &str, entries: &[Value], label: impl Fn(&Value) -> String) -> 
             pad_str(label, column, Alignment::Left, None),
             one_line(about.split("\n\n").next().unwrap_or_default()),
         );
-        // The label is what gets copied, so only the text beside it is cut to fit.
+        // Users copy the label, so only the description is truncated to fit.
         let room = width().map_or(usize::MAX, |width| {
             width.saturating_sub(measure_text_width(&label) + 4)
         });

@@ -1,4 +1,4 @@
-//! What the programs for people share: printing, reading lines, asking, and waiting for a call.
+//! Shared by the interactive commands: printing, reading lines, prompting, and waiting for a call.
 
 mod forms;
 mod input;
@@ -18,7 +18,7 @@ pub use lists::{find, name_of, print_prompts, print_resources, print_tools};
 pub use results::{text_of_contents, text_of_messages, text_of_result};
 pub use session::{Interrupted, Session};
 
-/// Makes a text of any origin safe to print. Line breaks and tabs stay.
+/// Escapes the control characters in untrusted text, except for line breaks and tabs.
 pub fn safe(text: &str) -> String {
     let lines: Vec<String> = text
         .split('\n')
@@ -27,12 +27,13 @@ pub fn safe(text: &str) -> String {
     lines.join("\n")
 }
 
-/// The text on one line, with single spaces.
+/// Like [`safe`], but also collapses the text to one line with single spaces.
 pub fn one_line(text: &str) -> String {
     safe(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// The error of a closed pipe ends the program quietly. `text` must be safe already.
+/// Prints `text`, which must already have been through [`safe`]. Unlike `print!`, this returns an
+/// error for a closed pipe, so that the program can exit quietly.
 pub fn print(text: impl std::fmt::Display) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     write!(stdout, "{text}")?;
@@ -43,7 +44,8 @@ pub fn print_line(text: impl std::fmt::Display) -> io::Result<()> {
     print(format_args!("{text}\n"))
 }
 
-/// JSON escapes the controls below the space. A terminal obeys some above it too.
+/// Prints JSON safely. JSON escapes only the control characters below U+0020, but a terminal also
+/// interprets some from U+007F up, so those are escaped here.
 pub fn print_json(value: &Value) -> io::Result<()> {
     let escape = |c: char| {
         if c > '~' && c.is_control() {
@@ -55,12 +57,12 @@ pub fn print_json(value: &Value) -> io::Result<()> {
     print_line(format!("{value:#}").chars().map(escape).collect::<String>())
 }
 
-/// For what is not the program's result.
+/// Prints a line that is not part of the program's result, with control characters escaped.
 pub fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "{}", safe(text));
 }
 
-/// Plain where stdout is no terminal, or `NO_COLOR` is set.
+/// The style is omitted if stdout is not a terminal or `NO_COLOR` is set.
 pub fn bold(safe_text: &str) -> impl std::fmt::Display {
     Style::new().bold().apply_to(safe_text.to_owned())
 }

@@ -1,5 +1,5 @@
-//! A person's session with a server: while a request runs it shows progress, answers the server's
-//! questions, and takes Ctrl-C as cancelling.
+//! An interactive session with a server. While a request runs, it shows progress, prompts for
+//! answers to elicitations, and cancels on Ctrl-C.
 
 use std::{pin::pin, time::Duration};
 
@@ -20,13 +20,13 @@ pub struct Interrupted;
 pub struct Session<'a> {
     pub client: &'a Client,
     pub input: Input,
-    /// How long a request may go with no sign of life.
+    /// How long a request may run without a result or any event from the server.
     pub patience: Duration,
 }
 
 impl Session<'_> {
     pub async fn wait(&self, request: impl Future<Output = Result<Value>>) -> Result<Value> {
-        // What is left over is from an earlier request.
+        // Discard the events left over from an earlier request.
         while let Some(Some(_)) = self.client.next_event().now_or_never() {}
         let (mut request, mut bar) = (pin!(request), None);
         loop {
@@ -52,7 +52,7 @@ impl Session<'_> {
     }
 }
 
-/// It draws on stderr, and only where that is a terminal.
+/// The bar is drawn on stderr, and only if that is a terminal.
 fn new_bar() -> ProgressBar {
     ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear)
 }

@@ -18,10 +18,10 @@ pub use unix::{files::*, streams::*};
 #[cfg(windows)]
 pub use windows::{files::*, streams::*};
 
-/// The most links that are followed in a row, since they may form a loop.
+/// The most symlinks to follow in a row, since they may form a loop.
 pub const MAX_LINKS: usize = 16;
 
-/// Where a path leads once its links are followed. Its end need not exist.
+/// Resolves the symlinks in a path. Unlike with `canonicalize`, its last components need not exist.
 pub fn real_path(path: &Path) -> PathBuf {
     let existing = path
         .ancestors()
@@ -33,7 +33,8 @@ pub fn real_path(path: &Path) -> PathBuf {
 }
 
 impl Fingerprint {
-    /// That of the file which a path leads to, where there is one.
+    /// Returns the fingerprint of the file at `path`, following symlinks, or `None` if there is no
+    /// file.
     pub fn at(path: &Path) -> Option<Self> {
         Some(Self::of(&path.metadata().ok()?))
     }

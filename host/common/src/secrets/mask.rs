@@ -1,6 +1,6 @@
-//! Takes a virtual tool's raw names and protected values out of a source's errors, progress and
-//! descriptions. It finds more than the `Redactor` that every message passes: any letter case, and a
-//! value that is cut with `...`.
+//! Removes a virtual tool's raw names and protected values from a source's errors, progress
+//! messages and descriptions. A mask finds more than the `Redactor`, which every message goes
+//! through: it ignores letter case, and finds values that were shortened with `...`.
 
 use std::{borrow::Cow, cmp::Reverse, ops::Range, sync::OnceLock};
 
@@ -11,7 +11,7 @@ use crate::secrets::{HIDDEN, SHORTEST_SECRET, spellings};
 
 #[derive(Default)]
 pub struct Mask {
-    /// Each text, with what is shown in its place.
+    /// Each string to hide, with its replacement.
     terms: Vec<(String, String)>,
     /// The call's arguments, as JSON.
     sent_by_caller: String,
@@ -39,8 +39,9 @@ impl Mask {
         self
     }
 
-    /// A cut value that the caller sent is left as it is. Otherwise a caller could have guesses
-    /// quoted back, and learn a secret one character at a time from which of them are hidden.
+    /// Records the caller's arguments, so that a shortened value which the caller sent is left
+    /// unmasked. Otherwise a caller could have guesses echoed back, and learn a secret one
+    /// character at a time by seeing which of them are hidden.
     pub fn quoting(self, arguments: &RawValue) -> Self {
         // Parsed, so that an escape in a guess does not disguise it.
         let arguments = serde_json::from_str::<Value>(arguments.get()).unwrap_or_default();
@@ -59,7 +60,8 @@ impl Mask {
         }
     }
 
-    /// For a description, where `search` or `page` is only a word unless it is quoted.
+    /// Masks a description. There, a term such as `search` or `page` is treated as an ordinary word
+    /// unless it is quoted.
     pub fn prose(&self, text: &str) -> String {
         let is_word =
             |found: &str| found.len() < 16 && found.chars().skip(1).all(|c| c.is_ascii_lowercase());
@@ -69,7 +71,8 @@ impl Mask {
         .into_owned()
     }
 
-    /// Replaces each term that is found and that `counts`, the longest first where they overlap.
+    /// Replaces each match that `should_replace` accepts. If matches overlap, the longest goes
+    /// first.
     fn replace<'a>(&self, text: &'a str, counts: impl Fn(Range<usize>) -> bool) -> Cow<'a, str> {
         if self.terms.is_empty() {
             return text.into();
@@ -105,7 +108,8 @@ impl Mask {
         (shown + &text[done..]).into()
     }
 
-    /// pydantic and others quote a long value as `start...end`.
+    /// Hides the start and the end of a secret around `...`, since pydantic and others shorten a
+    /// long value to `start...end`.
     fn hide_cut_ends(&self, text: &str) -> String {
         let secrets = || {
             self.terms
@@ -148,7 +152,7 @@ impl Mask {
         *text = self.text(text).into_owned();
     }
 
-    /// Every key, string and number.
+    /// Masks every key, string and number.
     pub fn json(&self, json: Value) -> Value {
         match json {
             Value::String(text) => self.text(&text).into(),
@@ -164,7 +168,7 @@ impl Mask {
         }
     }
 
-    /// Only what is prose in a spec or a schema.
+    /// Masks only the prose in a spec or a schema: `description`, `title` and `$comment`.
     pub fn descriptions(&self, json: &mut Value) {
         match json {
             Value::Array(items) => items.iter_mut().for_each(|item| self.descriptions(item)),
@@ -181,7 +185,8 @@ impl Mask {
     }
 }
 
-/// A short term such as `id` or `user` is part of many other words, so it counts only by itself.
+/// A short term such as `id` or `user` occurs inside many other words, so it is matched only as a
+/// whole word.
 fn is_common_word(term: &str) -> bool {
     term.len() < 4 && term.chars().all(char::is_alphanumeric)
         || term.len() < 8 && term.chars().all(|c| c.is_ascii_lowercase())

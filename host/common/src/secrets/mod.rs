@@ -21,17 +21,17 @@ pub const HIDDEN: &str = "[hidden]";
 pub const SHORTEST_SECRET: usize = 5;
 const LONGEST_PLAIN_WORD: usize = 11;
 
-/// A set of secrets, and the search for them.
+/// A set of secrets, with an automaton that finds them in text.
 #[derive(Default)]
 pub struct Secrets {
     values: BTreeSet<String>,
-    /// Built at first use, since a snapshot may be replaced before anything is asked of it.
+    /// Built at first use, since a snapshot may be replaced before it is ever searched.
     search: OnceLock<Search>,
 }
 
 struct Search {
     automaton: AhoCorasick,
-    /// The patterns from this number on are in base64.
+    /// The patterns from this index on are base64 encodings.
     first_in_base64: usize,
 }
 
@@ -55,7 +55,8 @@ impl Secrets {
             .replace_all_with(text, &mut shown, |found, secret, shown| {
                 let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
                 if found.pattern().as_usize() >= search.first_in_base64 {
-                    // Asterisks, so that a blob stays valid and keeps its length.
+                    // Substitute encoded asterisks, so that the base64 stays valid and keeps its
+                    // length.
                     shown.push_str(&BASE64_STANDARD.encode("***".repeat(secret.len() / 4)));
                 } else if is_plain_word(secret)
                     && (text[..found.start()].ends_with(is_in_word)
@@ -70,14 +71,15 @@ impl Secrets {
         shown.into()
     }
 
-    /// Also where the text is JSON, and one of its strings has a secret.
+    /// Whether the text contains a secret, including one that is escaped inside a JSON string.
     fn occur_in(&self, text: &str) -> bool {
         !self.is_empty() && self.search().automaton.is_match(text)
     }
 
     fn search(&self) -> &Search {
         self.search.get_or_init(|| {
-            // A source that cuts a long key short must not give away most of it.
+            // Also search for each half, so that a source which truncates a long key does not leak
+            // most of it.
             let halves = (self.values.iter())
                 .filter_map(|secret| secret.split_at_checked(secret.len() / 2))
                 .flat_map(<[&str; 2]>::from)
@@ -128,7 +130,8 @@ pub fn is_plain_word(secret: &str) -> bool {
             || secret.chars().all(|c| c.is_ascii_digit()))
 }
 
-/// A value as it is, and as the usual libraries write it in JSON, in Python's quotes and in a URL.
+/// Returns a value as it is, and as common libraries escape it in JSON, in Python strings and in
+/// URLs.
 pub fn spellings(secret: &str) -> [String; 10] {
     let json = json_escaped(secret);
     let ascii_only = (json.encode_utf16())
@@ -155,7 +158,8 @@ pub fn spellings(secret: &str) -> [String; 10] {
     ]
 }
 
-/// What a blob has of a secret, for each of the three places in a group where the secret may start.
+/// Returns the base64 substrings that reveal a secret inside encoded data, one for each of the
+/// three offsets in a 3-byte group at which the secret may start.
 fn in_base64(secret: &str) -> impl Iterator<Item = String> {
     const FEWEST_BYTES: usize = 9;
     (0..3)

@@ -10,8 +10,9 @@ use super::HIDDEN;
 const CONTEXT_LENGTH: usize = 16;
 const MAX_CONTEXTS: usize = 4096;
 
-/// What came just before each `[hidden]` that was sent lately, oldest first. That tells ours from the
-/// same text in a user's own data, such as the CSS selector.
+/// The text that preceded each recently sent `[hidden]`, oldest first. This context distinguishes
+/// zmcp's placeholders from the same text in a user's own data, such as the CSS selector
+/// `[hidden]`.
 #[derive(Default)]
 pub struct Placeholders(Mutex<IndexSet<String>>);
 
@@ -26,6 +27,7 @@ impl Placeholders {
         }
     }
 
+    /// Whether the arguments contain a placeholder that zmcp sent recently.
     pub fn occur_in(&self, arguments: &RawValue) -> bool {
         memchr::memmem::find(arguments.get().as_bytes(), HIDDEN.as_bytes()).is_some()
             && serde_json::from_str(arguments.get()).is_ok_and(|value| self.occur_in_value(&value))
@@ -41,7 +43,8 @@ impl Placeholders {
     }
 }
 
-/// Within its line, and without white space, quotes and escapes, which an edit or JSON may change.
+/// Returns the characters before each `[hidden]` on the same line. White space, quotes and
+/// backslashes are skipped, since an edit or JSON encoding may change them.
 fn contexts(text: &str) -> impl Iterator<Item = String> {
     text.match_indices(HIDDEN).map(|(start, _)| {
         let before = text[..start].chars().rev().take(4 * CONTEXT_LENGTH);

@@ -12,8 +12,9 @@ use serde_json::{Value, value::RawValue};
 
 use super::{Placeholders, Secrets, is_plain_word};
 
-/// It starts with the secrets that are hidden everywhere. The call adds those of its source, and any
-/// that turn up while it runs, such as a cookie. A clone shares them.
+/// The secrets to hide for one request. It starts with those that are hidden everywhere. The call
+/// adds the secrets of its source, and any that appear while it runs, such as a cookie. Clones
+/// share the same secrets.
 #[derive(Clone)]
 pub struct Redactor(Arc<Shared>);
 
@@ -49,8 +50,8 @@ impl Redactor {
         shown
     }
 
-    /// The value as JSON with its secrets hidden, or `None` where there are none to look for. It
-    /// works on the text, so that all else keeps every digit.
+    /// Returns the value as JSON with its secrets hidden, or `None` if there are no secrets to look
+    /// for. This edits the JSON text, so that other numbers keep their full precision.
     pub fn json(&self, value: &impl Serialize) -> Option<Box<RawValue>> {
         static STRING_OR_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"("(?:[^"\\]|\\.)*")(\s*:)?|-?[0-9][0-9.eE+-]*"#).expect("a valid pattern")
@@ -59,7 +60,7 @@ impl Redactor {
             return None;
         }
         let json = serde_json::value::to_raw_value(value).expect("a message is plain JSON");
-        // Any character may be written as an escape, where the search would miss it.
+        // Any character may be written as a `\u` escape, which the search would miss.
         let is_clean = !json.get().contains(r"\u")
             && !self
                 .0
@@ -84,7 +85,7 @@ impl Redactor {
     fn token(&self, token: &Captures) -> String {
         let colon = token.get(2).map(|colon| colon.as_str());
         let text: Cow<str> = match token.get(1).map(|string| string.as_str()) {
-            // Half a character cannot be decoded, so such a string is searched as it is written.
+            // A string with a lone surrogate cannot be decoded, so it is searched undecoded.
             Some(string) => serde_json::from_str::<String>(string).map_or(string.into(), Cow::from),
             None => token[0].into(),
         };

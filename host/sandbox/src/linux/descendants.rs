@@ -1,4 +1,4 @@
-//! Finds, bounds and ends all that a keeper's worker has started.
+//! Finds, limits and kills all the processes that a keeper's worker has started.
 
 use std::{collections::HashMap, fs, thread, time::Duration};
 
@@ -12,7 +12,8 @@ struct Process {
     resident_bytes: usize,
 }
 
-/// Killing a child makes its children the keeper's, so this goes on until there are none.
+/// Kills every descendant of this process. The children of a killed process are reparented to the
+/// keeper, so this repeats until none are left.
 pub fn end_descendants() {
     while process::wait(WaitOptions::NOHANG).is_ok() {
         let Some(all) = descendants() else { return };
@@ -22,8 +23,8 @@ pub fn end_descendants() {
     }
 }
 
-/// Returns once they are too many, or together hold more than `memory`. The system's own limit is
-/// for each process, and leaves out what is shared.
+/// Blocks until there are too many descendants, or their resident memory adds up to more than
+/// `memory`. The kernel's own limit applies to each process separately, and ignores shared memory.
 pub fn wait_for_excess(memory: usize) {
     while descendants().is_none_or(|all| {
         all.len() <= MAX_PROCESSES
@@ -33,12 +34,12 @@ pub fn wait_for_excess(memory: usize) {
     }
 }
 
-/// Parents come before their children.
+/// Lists the descendants of this process, parents before their children.
 fn descendants() -> Option<Vec<Process>> {
     let read = |entry: fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name comes first, in parentheses, and may hold anything.
+        // The process name comes first, in parentheses, and may contain any character.
         let fields: Vec<&str> = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?)
             .ok()?
             .split(' ')

@@ -12,11 +12,11 @@ use super::{Confinement, Gap};
 
 pub use paths::system_paths;
 
-/// Binds only the calling thread and those that it starts, so call it before there are others.
-/// Returns what this kernel cannot enforce.
+/// Applies the sandbox, and returns the restrictions that this kernel cannot enforce. It affects
+/// only the calling thread and threads started from it, so call it before any others exist.
 pub fn confine(confinement: &Confinement, library: &Path) -> io::Result<Vec<Gap>> {
     thread::set_no_new_privs(true)?;
-    // A plugin of a server that runs as root keeps only the power to use the paths it is granted.
+    // If the server runs as root, keep only the capability needed to use the granted paths.
     let kept = thread::capabilities(None)?.permitted & CapabilitySet::DAC_OVERRIDE;
     thread::set_capabilities(
         None,
@@ -27,7 +27,8 @@ pub fn confine(confinement: &Confinement, library: &Path) -> io::Result<Vec<Gap>
         },
     )?;
     let mut gaps = paths::restrict(confinement, library).map_err(io::Error::other)?;
-    // An emulator or an outer sandbox may accept a rule and not apply it, so each is tried.
+    // An emulator or an outer sandbox may accept a rule without applying it, so test both Landlock
+    // and seccomp.
     if !gaps.contains(&Gap::Files) && can_list_ungranted_root(confinement) {
         gaps.extend([Gap::Files, Gap::Signals]);
     }

@@ -1,4 +1,4 @@
-//! Holds a worker to its paths with Landlock.
+//! Restricts a worker to its granted paths with Landlock.
 
 use std::{fs::File, path::Path};
 
@@ -10,7 +10,8 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use crate::{Confinement, Gap};
 
-/// The first with all that is used here. A later one would refuse more, on some kernels only.
+/// The oldest ABI that has every feature used here. A newer one would deny more, but only on some
+/// kernels.
 const FEATURES: ABI = ABI::V6;
 
 const LIBRARIES_AND_DATA: &str = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/local/lib64 /etc/ld.so.cache \
@@ -26,7 +27,7 @@ const FOR_THE_NETWORK: &str = "/etc/hosts /etc/host.conf /etc/resolv.conf /etc/n
 const FOR_PROGRAMS: &str = "/bin /sbin /usr/bin /usr/sbin /usr/libexec /usr/share /usr/local/bin /usr/local/libexec \
     /etc/gitconfig /etc/mime.types";
 
-/// What every worker with these needs may read.
+/// Returns the system paths that every worker with these grants may read.
 pub fn system_paths(network: bool, programs: bool) -> Vec<&'static str> {
     let lists = [
         (true, LIBRARIES_AND_DATA),
@@ -81,7 +82,8 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
     })
 }
 
-/// The host has checked where the path leads. A link in it now was put there since.
+/// Builds the rule for a granted path, refusing symlinks. The host has already resolved the path,
+/// so any symlink in it was put there after that check.
 fn rule(path: &Path, access: BitFlags<AccessFs>) -> Option<PathBeneath<File>> {
     let file = File::from(
         openat2(

@@ -1,4 +1,4 @@
-//! Refuses a worker the system calls that its needs do not cover, with seccomp.
+//! Uses seccomp to deny a worker the system calls that its grants do not cover.
 
 use std::{collections::BTreeMap, env::consts::ARCH};
 
@@ -11,10 +11,11 @@ use seccompiler::{
 
 use crate::{Confinement, Gap};
 
-/// An argument's index, and what it is compared with.
+/// A condition on a system call's argument: its index, the comparison and the value to compare
+/// with.
 type Test = (u8, SeccompCmpOp, i32);
 
-/// Ways around the other rules, or into other processes.
+/// These would bypass the other rules or give access to other processes.
 const NEVER: &[c_long] = &[
     libc::SYS_io_uring_setup,
     libc::SYS_ptrace,
@@ -53,7 +54,8 @@ const ONLY_WITH_PROGRAMS: &[c_long] = &[
     libc::SYS_vfork,
 ];
 
-/// Landlock lets these change any file of the user's. The last takes memory that nothing counts.
+/// Landlock does not stop these from changing the metadata of any file that the user owns. The last
+/// one, `memfd_create`, allocates memory that no limit counts.
 const NOT_FOR_UNTRUSTED_CODE: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
@@ -84,7 +86,7 @@ const NOT_FOR_UNTRUSTED_CODE: &[c_long] = &[
     libc::SYS_memfd_create,
 ];
 
-// Newer than libc's tables, and the same on every architecture.
+// These numbers are too new for the libc crate. They are the same on every architecture.
 const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
@@ -94,10 +96,10 @@ const F_SETOWN_EX: i32 = 15;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
 
-/// `gaps` are what Landlock has left open.
+/// Installs the seccomp filters. `gaps` lists what Landlock could not enforce.
 pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
     let own_pid = std::process::id() as i32;
-    // A call is refused where all the tests of one of its entries hold.
+    // A call is denied if all the conditions in any one of its entries hold.
     let mut refused: Vec<(c_long, Vec<Test>)> =
         NEVER.iter().map(|&call| (call, Vec::new())).collect();
     refused.push((libc::SYS_prlimit64, vec![(0, Ne, 0)]));
@@ -107,7 +109,8 @@ pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
     ));
     if !confinement.network {
         refused.push((libc::SYS_socket, Vec::new()));
-        // A connected pair is only a pipe, but a datagram socket can still be sent elsewhere.
+        // A connected pair is no more than a pipe, but a datagram socket can still send to other
+        // addresses.
         refused.push((
             libc::SYS_socketpair,
             vec![(1, MaskedEq(0xe), libc::SOCK_DGRAM)],
@@ -127,10 +130,11 @@ pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
                 .iter()
                 .map(|&call| (call, Vec::new())),
         );
-        // With no path, it dates a file that is open, as `touch` does.
+        // Allow only a null path, which sets the times of an already open file, as `touch` does.
         refused.push((libc::SYS_utimensat, vec![(1, Ne, 0)]));
     }
-    // It may then signal only itself, which holds where Landlock is too old.
+    // Let the worker signal only itself. This works even if Landlock is too old to restrict
+    // signals.
     if !confinement.programs || confinement.runs_untrusted_code && gaps.contains(&Gap::Signals) {
         refused.extend(
             [
@@ -162,7 +166,7 @@ fn compile(refused: Vec<(c_long, Vec<Test>)>) -> Result<BpfProgram, Error> {
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
     for (call, tests) in refused {
         let condition = |(index, comparison, value): Test| {
-            // This one is a pointer.
+            // The argument of `utimensat` is a pointer, so compare all 64 bits.
             let length = if call == libc::SYS_utimensat {
                 SeccompCmpArgLen::Qword
             } else {
@@ -180,8 +184,9 @@ fn compile(refused: Vec<(c_long, Vec<Test>)>) -> Result<BpfProgram, Error> {
     Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, ARCH.try_into()?)?.try_into()?)
 }
 
-/// Has the kernel seem to lack two things that would get past the filter above: `clone3`, whose
-/// flags a filter cannot see, and x86-64's second set of numbers. libc then uses `clone`.
+/// Builds a filter that returns `ENOSYS` for two ways around the main filter: `clone3`, whose flags
+/// a filter cannot inspect, and x86-64's x32 system call numbers. libc falls back from `clone3` to
+/// `clone`.
 fn unknown_calls() -> BpfProgram {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
     const X32: u32 = 0x4000_0000;

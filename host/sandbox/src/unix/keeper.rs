@@ -1,7 +1,8 @@
-//! The keeper: a parent for a worker that may start programs.
+//! The keeper: a supervisor process for a worker that may start programs.
 //!
-//! A program can leave its process group, and a killed host can end nothing. The keeper runs no
-//! plugin code, inherits every orphan, and ends them all once the worker or the host has gone.
+//! A program can leave its process group, and a host that was killed cannot clean up. So the
+//! keeper, which runs no plugin code, adopts every orphan and kills them all once the worker or the
+//! host has exited.
 
 use std::{
     io,
@@ -18,13 +19,13 @@ use zmcp_common::os::wait_for_hang_up;
 #[cfg(target_os = "linux")]
 use crate::linux::descendants;
 
-/// A file that untrusted code writes.
+/// The largest file that untrusted code may write.
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
 static HAS_EXCEEDED: AtomicBool = AtomicBool::new(false);
 
-/// Forks, and returns only in the child. Call it before any thread has started. For untrusted code,
-/// `total_memory` bounds all the processes together.
+/// Forks. The parent becomes the keeper, and only the child returns. Call this before any thread
+/// has started. For untrusted code, `total_memory` limits all the processes together.
 pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -37,7 +38,8 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         process::setpgid(None, None)?;
         if total_memory.is_some() {
-            // The keeper and the server must get their turn. Either fails only where it is stricter already.
+            // Lower the priority, so that the keeper and the server are not starved. Each of these
+            // calls fails only if its setting is already stricter.
             let _ = process::nice(10);
             let _ = process::setrlimit(
                 Resource::Fsize,
@@ -68,7 +70,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
             _ => {}
         }
     };
-    // The group at one stroke, which nothing can outrun by forking.
+    // Kill the whole group atomically, so that no process can escape by forking.
     let _ = process::kill_process_group(worker, Signal::KILL);
     #[cfg(target_os = "linux")]
     descendants::end_descendants();
@@ -78,7 +80,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     end_as(status)
 }
 
-/// The host learns how the worker ended from how the keeper does.
+/// Exits with the worker's status or signal, which is how the host learns why the worker ended.
 fn end_as(status: WaitStatus) -> ! {
     if let Some(signal) = status.terminating_signal() {
         // SAFETY: neither call touches memory, and the process is about to end.

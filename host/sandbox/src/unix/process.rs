@@ -1,4 +1,4 @@
-//! Starts and ends workers, and hears the request to stop.
+//! Starts and ends workers, and listens for shutdown signals.
 
 use std::{
     env,
@@ -24,14 +24,14 @@ use tokio::{
 
 use crate::Gap;
 
-/// What any program needs of its environment. None is a secret.
+/// The environment variables that any program needs. None of them holds a secret.
 pub const PLAIN_VARIABLES: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR", "TZ",
 ];
 
 pub const TEMPORARY_VARIABLE: &str = "TMPDIR";
 
-/// All that a desktop client is sure to give a server.
+/// Returns the minimal environment that a desktop client is sure to pass to a server.
 pub fn desktop_environment() -> Vec<(OsString, OsString)> {
     [("PATH".into(), "/usr/bin:/bin".into())]
         .into_iter()
@@ -68,8 +68,8 @@ pub fn worker_command(library: &File) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Gives a child a process group of its own, so that Ctrl-C does not reach it and the group can be
-/// ended whole. On Linux it is also told when the calling thread dies.
+/// Gives a child its own process group, so that Ctrl-C does not reach it and the whole group can be
+/// killed. On Linux the child also gets SIGTERM when the calling thread exits.
 pub(crate) fn detach_from_terminal(command: &mut Command) {
     command.process_group(0);
     #[cfg(target_os = "linux")]
@@ -83,7 +83,7 @@ pub(crate) fn detach_from_terminal(command: &mut Command) {
     }
 }
 
-/// Kills a process that leads a group, and those that are still in the group.
+/// Kills a process group's leader and every process that is still in the group.
 pub fn kill_group(leader: u32) {
     signal_group(leader, Signal::KILL);
 }
@@ -94,13 +94,13 @@ pub fn ask_group_to_stop(leader: u32) {
 
 fn signal_group(leader: u32, signal: Signal) {
     if let Some(leader) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
-        // It fails only where they are all gone.
+        // This fails only if every process in the group has exited.
         let _ = process::kill_process_group(leader, signal);
     }
 }
 
-/// Readies a new worker. It closes what the server's own parent left open, which no sandbox would
-/// take away, and turns off core dumps, which would hold the calls' arguments.
+/// Prepares a new worker. Closes the descriptors inherited from the server's own parent, which no
+/// sandbox would revoke, and disables core dumps, which would contain the arguments of calls.
 pub fn prepare_worker(library: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if fs::read_dir("/proc/self/task")?.count() > 1 {
@@ -108,7 +108,7 @@ pub fn prepare_worker(library: &Path) -> io::Result<()> {
             "a thread was started before `serve_as_worker_if_asked`",
         ));
     }
-    // It was started as `/proc/self/exe`, and would be listed as `exe`.
+    // The worker was started as `/proc/self/exe`, and would otherwise be listed as `exe`.
     crate::name_this_thread(c"zmcp-worker");
     let open: Vec<PathBuf> = fs::read_dir(super::DESCRIPTORS)?
         .flatten()
@@ -132,14 +132,14 @@ pub fn prepare_worker(library: &Path) -> io::Result<()> {
     )?)
 }
 
-/// Limits the private memory that this process may take. The limit can later be raised again up
+/// Limits the private memory that this process may allocate. The limit can later be raised again up
 /// to `ceiling`.
 pub fn limit_memory(bytes: u64, ceiling: u64) -> Result<(), Gap> {
-    // Elsewhere the limit is accepted, and does not apply to `mmap`.
+    // Other systems accept the limit but do not apply it to `mmap`.
     if !cfg!(target_os = "linux") {
         return Err(Gap::Memory);
     }
-    // Unlike `RLIMIT_AS`, it leaves out address space that is only reserved.
+    // Unlike `RLIMIT_AS`, `RLIMIT_DATA` does not count address space that is only reserved.
     let ceiling = process::getrlimit(Resource::Data)
         .maximum
         .map_or(ceiling, |inherited| inherited.min(ceiling));
@@ -159,7 +159,7 @@ pub fn end_this_worker() -> ! {
     unsafe { libc::_exit(1) }
 }
 
-/// Ends a sentence about how a process ended.
+/// Describes how a process ended, as a phrase such as "exited with status 1".
 pub fn describe_exit(status: ExitStatus) -> String {
     match (status.signal(), status.code()) {
         (Some(libc::SIGSEGV), _) => "crashed with a segmentation fault (SIGSEGV)".to_owned(),
@@ -170,7 +170,7 @@ pub fn describe_exit(status: ExitStatus) -> String {
     }
 }
 
-/// Requests to stop, which are caught from the moment that this is made.
+/// Listens for shutdown signals, from the moment that it is created.
 pub struct StopSignals([unix::Signal; 2]);
 
 impl StopSignals {
@@ -178,7 +178,7 @@ impl StopSignals {
         Self::with(SignalKind::interrupt())
     }
 
-    /// For a program that has a use of its own for Ctrl-C.
+    /// For a program that handles Ctrl-C itself.
     pub fn terminate_or_hang_up() -> io::Result<Self> {
         Self::with(SignalKind::hangup())
     }
@@ -199,7 +199,7 @@ impl StopSignals {
     }
 }
 
-/// Where a worker finds a library that the host holds open.
+/// Returns the path by which a worker can load a library that the host holds open.
 #[cfg(target_os = "linux")]
 pub fn library_path(file: &File) -> io::Result<PathBuf> {
     Ok(Path::new(super::DESCRIPTORS).join(std::os::fd::AsRawFd::as_raw_fd(file).to_string()))

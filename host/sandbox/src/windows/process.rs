@@ -1,7 +1,7 @@
-//! Starts and ends workers, and hears the request to stop.
+//! Starts and ends workers, and listens for shutdown signals.
 //!
-//! A job object does the keeper's work: once the one process that holds it has gone, the system ends
-//! all that this process started.
+//! A job object replaces the keeper process of Unix: when the only process with a handle to the job
+//! exits, Windows kills every process that it started.
 
 use std::{
     env,
@@ -38,7 +38,7 @@ use windows_sys::Win32::{
 use super::check;
 use crate::Gap;
 
-/// What any program needs of its environment. None is a secret.
+/// The environment variables that any program needs. None of them holds a secret.
 pub const PLAIN_VARIABLES: &[&str] = &[
     "PATH",
     "PATHEXT",
@@ -55,7 +55,7 @@ pub const PLAIN_VARIABLES: &[&str] = &[
 ];
 pub const TEMPORARY_VARIABLE: &str = "TMP";
 
-/// It holds this process, and so all that this process starts.
+/// The job object that contains this process, and therefore every process that it starts.
 static JOB: LazyLock<Option<OwnedHandle>> = LazyLock::new(|| {
     // SAFETY: both arguments may be null, and the new handle is owned by nothing else.
     let job = OwnedHandle::try_from(unsafe {
@@ -86,7 +86,7 @@ fn set_limits(job: &OwnedHandle, memory: Option<u64>) -> io::Result<()> {
     })
 }
 
-/// All that a desktop client is sure to give a server.
+/// Returns the minimal environment that a desktop client is sure to pass to a server.
 pub fn desktop_environment() -> Vec<(OsString, OsString)> {
     PLAIN_VARIABLES
         .iter()
@@ -109,13 +109,13 @@ pub fn worker_command(_library: &File) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Keeps Ctrl-C from a child, and has it end with this process.
+/// Keeps Ctrl-C from reaching a child, and makes the child end with this process.
 pub(crate) fn detach_from_terminal(command: &mut Command) {
     LazyLock::force(&JOB);
     command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
 }
 
-/// The caller must still hold the child, so that its id is not another's by now.
+/// The caller must still hold the child's handle, so that its process id cannot have been reused.
 pub fn kill_group(leader: u32) {
     // SAFETY: the handle is new, and is used only while it is owned.
     unsafe {
@@ -129,12 +129,12 @@ pub fn kill_group(leader: u32) {
     }
 }
 
-/// A program with no console cannot be asked.
+/// Kills the process, because a program without a console cannot be asked to stop.
 pub fn ask_group_to_stop(leader: u32) {
     kill_group(leader);
 }
 
-/// A crash would otherwise wait for someone to close a dialog.
+/// Disables error dialogs, since a crash would otherwise wait for someone to close one.
 pub fn prepare_worker(_library: &Path) -> io::Result<()> {
     // SAFETY: it only sets a flag of this process.
     unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
@@ -147,7 +147,7 @@ pub fn start_keeper(_total_memory: Option<usize>) -> io::Result<()> {
         .ok_or_else(|| io::Error::other("cannot create a job object"))
 }
 
-/// For this process and all that it starts, together.
+/// Limits the total memory of this process and all the processes that it starts.
 pub fn limit_memory(bytes: u64, _ceiling: u64) -> Result<(), Gap> {
     set_limits(JOB.as_ref().ok_or(Gap::Memory)?, Some(bytes)).map_err(|_| Gap::Memory)
 }
@@ -159,7 +159,7 @@ pub fn end_this_worker() -> ! {
     std::process::abort()
 }
 
-/// Ends a sentence about how a process ended.
+/// Describes how a process ended, as a phrase such as "exited with status 1".
 pub fn describe_exit(status: ExitStatus) -> String {
     match status.code().unwrap_or_default() {
         STATUS_ACCESS_VIOLATION => "crashed with an access violation".to_owned(),
@@ -169,7 +169,7 @@ pub fn describe_exit(status: ExitStatus) -> String {
     }
 }
 
-/// Requests to stop, which are caught from the moment that this is made.
+/// Listens for shutdown signals, from the moment that it is created.
 pub struct StopSignals(CtrlBreak, CtrlClose, Option<CtrlC>);
 
 impl StopSignals {
@@ -181,7 +181,7 @@ impl StopSignals {
         ))
     }
 
-    /// For a program that has a use of its own for Ctrl-C.
+    /// For a program that handles Ctrl-C itself.
     pub fn terminate_or_hang_up() -> io::Result<Self> {
         Ok(Self(windows::ctrl_break()?, windows::ctrl_close()?, None))
     }
@@ -196,7 +196,7 @@ impl StopSignals {
     }
 }
 
-/// Where a worker finds a library that the host holds open.
+/// Returns the path by which a worker can load a library that the host holds open.
 pub fn library_path(file: &File) -> io::Result<PathBuf> {
     let mut path = vec![0; 1 << 15];
     // SAFETY: the handle is open, and the buffer is as long as it is said to be.

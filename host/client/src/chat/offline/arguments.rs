@@ -20,14 +20,18 @@ static QUALIFIER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)in\s+(\S+
 static LEAD_IN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[\s:,]*(?:(?:to|for|of|about|in|back)[\s:]+)?"));
 
-/// `None` where a required one is missing, or where a number would go unused: an answer that
-/// ignores part of the question would be wrong.
+/// Extracts arguments from `question`. Free text is taken only from the byte offset `after`
+/// onwards.
+///
+/// Returns `None` if a required argument is missing or a number would go unused, since an answer
+/// that ignores part of the question would be wrong.
 pub fn find(question: &str, after: usize, schema: &Value) -> Option<Map<String, Value>> {
     let mut found = Found {
         open: Parameter::all_of(schema),
         arguments: Map::new(),
     };
-    // Each step blanks out what it takes, so that offsets hold and nothing is taken twice.
+    // Each step overwrites what it consumes with spaces, so that offsets stay valid and nothing is
+    // used twice.
     let mut rest = question.trim_end_matches(['?', '.', '!', ' ']).to_owned();
     for each in ASSIGNMENT.captures_iter(&rest.clone()) {
         if found.fill(
@@ -119,7 +123,8 @@ impl Found<'_> {
             .any(|parameter| parameter.is_required && is_free_text(parameter))
     }
 
-    /// Gives the text to the first open parameter that wants it, a required one before the others.
+    /// Assigns `text` to the first unfilled parameter that `wants` accepts, preferring a required
+    /// one. Returns whether it was assigned.
     fn fill(&mut self, wants: impl Fn(&Parameter) -> bool, text: &str) -> bool {
         let wanting = self
             .open

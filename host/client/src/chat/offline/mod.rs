@@ -1,7 +1,7 @@
-//! The strategy with no model: fixed rules, drawn from each tool's name, description and schema.
+//! The strategy with no model: fixed rules, based on each tool's name, description and schema.
 //!
-//! A tool is chosen where the question has its words and gives its required arguments. In doubt,
-//! none is.
+//! A tool is chosen if the question contains its keywords and supplies its required arguments. If
+//! in doubt, no tool is chosen.
 
 mod arguments;
 mod words;
@@ -14,8 +14,8 @@ use self::words::Word;
 use super::toolbox::Toolbox;
 use crate::terminal::{name_of, print_line, safe};
 
-/// What one word of a tool's name scores, and so the least that chooses a tool. A word of its
-/// description scores one.
+/// The score for matching one word of a tool's name, which is also the minimum score for choosing a
+/// tool. Matching a word of its description scores one.
 const NAME_SCORE: usize = 3;
 
 pub async fn answer(question: &str, toolbox: &mut Toolbox<'_>) -> Result<()> {
@@ -58,7 +58,7 @@ fn route(question: &str, tools: &[Value]) -> Option<(String, Map<String, Value>)
         );
         let arguments =
             arguments::find(question, end, &tool["inputSchema"]).filter(|_| score >= NAME_SCORE)?;
-        // What comes first is the verb: "echo hello" is not a greeting.
+        // The earliest match wins, since it is the verb: "echo hello" is not a greeting.
         Some((
             (
                 std::cmp::Reverse(start.unwrap_or(usize::MAX)),

@@ -1,14 +1,14 @@
-//! Reduces English to the words that could choose a tool.
+//! Reduces English text to the keywords that could select a tool.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Too common, in questions or in tools' names, to say anything.
+/// Stop words: too common in questions or in tool names to be informative.
 const COMMON: &str = "a an and are as at be by can could do does for from get give has have how i in is it its me my \
     now of on or please return returns say server show tell that the this to tool use what when where which who why with you";
 
-/// The first of each row stands for the others.
+/// Each word in a row is normalized to the first one.
 const SYNONYMS: [&[&str]; 7] = [
     &["add", "plus", "sum", "total", "+"],
     &["hello", "hi", "greet", "greeting"],

@@ -1,4 +1,4 @@
-//! Opens files that others may swap at any moment.
+//! File operations on Unix, for files that other processes may replace at any moment.
 
 use std::{
     fs::{DirBuilder, File, Metadata},
@@ -13,7 +13,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-/// Opens a regular file that is inside `folder`. It follows no link on the way down from there.
+/// Opens a regular file inside `folder`, without following any symlink in `relative`.
 pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
     // Opening a named pipe would otherwise wait for a writer.
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
@@ -31,12 +31,13 @@ pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
     }
 }
 
-/// A file whose lock stands for the folder.
+/// Opens the file to lock in order to lock the folder. On Unix that is the folder itself.
 pub fn folder_lock(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }
 
-/// Differs once a file has been written or replaced, even by one of the same size and date.
+/// Metadata that changes when a file is written or replaced, even by one with the same size and
+/// modification time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub size: u64,
@@ -55,18 +56,19 @@ impl Fingerprint {
         }
     }
 
-    /// For one open file, whose losing its name does not count.
+    /// Compares two fingerprints of the same open file. Renaming or unlinking it does not count as
+    /// a write.
     pub fn is_written_since(&self, earlier: &Self) -> bool {
         (self.size, self.modified) != (earlier.size, earlier.modified)
     }
 }
 
-/// Many systems allow a process 1,024 open files unless it asks for more.
+/// Raises the soft limit on open files, which is only 1,024 on many systems.
 pub fn allow_open_files(wanted: u64) {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.map_or(wanted, |maximum| maximum.min(wanted));
     if limit.current.is_some_and(|current| current < wanted) {
-        // Where it fails, connections past the old limit wait until others close.
+        // If this fails, connections over the old limit wait until others close.
         let _ = setrlimit(
             Resource::Nofile,
             Rlimit {
@@ -77,15 +79,15 @@ pub fn allow_open_files(wanted: u64) {
     }
 }
 
-/// Creates a folder, and those above it, that only this user can enter.
+/// Creates a folder and its missing parents, accessible only to this user.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Opens a log that only this user can read, where it is new.
+/// Opens a log for appending. A newly created log is readable only by this user.
 pub fn append_privately(path: &Path) -> io::Result<File> {
     use std::os::unix::fs::OpenOptionsExt;
-    // A pipe that nobody reads would otherwise stop the server.
+    // Without `O_NONBLOCK`, a named pipe that nobody reads would block the server.
     File::options()
         .append(true)
         .create(true)
@@ -94,7 +96,7 @@ pub fn append_privately(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-/// Fails where it is already known that `bytes` more could not be written.
+/// Preallocates space. Fails if it is already known that `bytes` more could not be written.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn reserve(file: &File, bytes: u64) -> io::Result<()> {
     rustix::io::write(file, &[])?;
@@ -132,7 +134,8 @@ pub fn copy_owner(model: &Metadata, path: &Path) -> io::Result<()> {
     std::os::unix::fs::chown(path, Some(model.uid()), Some(model.gid()))
 }
 
-/// Whether the file has another name too, which replacing it by a rename would leave behind.
+/// Whether the file has other hard links, which would keep the old contents if it were replaced by
+/// a rename.
 pub fn has_hard_links(metadata: &Metadata) -> bool {
     metadata.nlink() > 1
 }

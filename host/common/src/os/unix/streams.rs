@@ -16,8 +16,8 @@ use tokio::{
     net::unix::pipe,
 };
 
-/// Takes stdin and stdout for the caller alone. From here on, the rest of the process and its
-/// children read nothing from stdin, and their stdout goes to stderr.
+/// Takes exclusive use of stdin and stdout. Afterwards, the rest of the process and its children
+/// read nothing from stdin, and their stdout goes to stderr.
 pub fn take_standard_streams() -> io::Result<(File, File)> {
     let input = io::stdin().as_fd().try_clone_to_owned()?;
     let output = io::stdout().as_fd().try_clone_to_owned()?;
@@ -26,14 +26,14 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((input.into(), output.into()))
 }
 
-/// Blocks until nobody can read stdout any more. For a file that is never.
+/// Blocks until the reader of stdout has closed it. If stdout is a file, that never happens.
 pub fn wait_until_stdout_is_abandoned() -> io::Result<()> {
     wait_for_hang_up(stdio::stdout())
 }
 
 /// Blocks until the other end of a pipe is closed.
 pub fn wait_for_hang_up(pipe: BorrowedFd) -> io::Result<()> {
-    // With no event asked for, only a hang-up or an error ends the wait.
+    // With no events requested, only a hang-up or an error ends the wait.
     let mut pipe = [PollFd::from_borrowed_fd(pipe, PollFlags::empty())];
     rustix::io::retry_on_intr(|| poll(&mut pipe, None))?;
     if pipe[0]
@@ -46,7 +46,7 @@ pub fn wait_for_hang_up(pipe: BorrowedFd) -> io::Result<()> {
     }
 }
 
-/// Stdin with no buffer, so that what is not asked for stays in the pipe.
+/// Returns stdin without a buffer, so that bytes that are not requested stay in the pipe.
 pub fn unbuffered_stdin() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
@@ -64,7 +64,8 @@ fn is_same(one: BorrowedFd, other: BorrowedFd) -> bool {
     identity(one) == identity(other)
 }
 
-/// Stdin and stdout for a server. Dropping it makes them block again, as whoever shares them expects.
+/// Non-blocking stdin and stdout for a server. Dropping this restores blocking mode, which other
+/// processes that share the streams expect.
 #[derive(Default)]
 pub struct ServerStreams {
     changed: Vec<(BorrowedFd<'static>, OFlags)>,
@@ -85,8 +86,10 @@ impl ServerStreams {
         })
     }
 
-    /// tokio's own streams take a thread hand-over for each message, so they are only for files and
-    /// terminals, and for a pipe that the log shares.
+    /// Makes a pipe or a socket non-blocking, and returns a duplicate of its descriptor.
+    ///
+    /// Returns `None` for a file, a terminal, or a pipe that stderr shares. Only those use tokio's
+    /// own streams, which cost a thread switch for each message.
     fn unblock(&mut self, stream: BorrowedFd<'static>) -> io::Result<Option<OwnedFd>> {
         if !matches!(
             FileType::from_raw_mode(fstat(stream)?.st_mode),
@@ -112,8 +115,8 @@ impl Drop for ServerStreams {
     }
 }
 
-/// Lets a large message through in one turn of each side. A user's pipes may only take so much in
-/// all, so it is not for every pipe, and may fail.
+/// Enlarges a pipe's buffer, so that a large message needs only one write and one read. The total
+/// size of a user's pipes is limited, so use this sparingly. Failure is ignored.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn widen_pipe(pipe: &impl AsFd) {
     #[cfg(target_os = "linux")]

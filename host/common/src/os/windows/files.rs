@@ -1,4 +1,4 @@
-//! Opens files that others may swap at any moment.
+//! File operations on Windows, for files that other processes may replace at any moment.
 
 use std::{
     fs::{self, File, Metadata},
@@ -10,7 +10,7 @@ use std::{
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-/// Opens a regular file that is inside `folder`, and is no link.
+/// Opens a regular file inside `folder`. The file must not be a symlink.
 pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
     let folder = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
     if !folder.symlink_metadata(relative)?.is_file() {
@@ -19,7 +19,7 @@ pub fn open_inside(folder: &Path, relative: &Path) -> io::Result<File> {
     Ok(folder.open(relative)?.into_std())
 }
 
-/// A file whose lock stands for the folder, which cannot be locked itself.
+/// Opens the file to lock in order to lock the folder. Windows cannot lock a folder itself.
 pub fn folder_lock(folder: &Path) -> io::Result<File> {
     File::options()
         .read(true)
@@ -29,7 +29,7 @@ pub fn folder_lock(folder: &Path) -> io::Result<File> {
         .open(folder.join(".lock"))
 }
 
-/// Differs once a file has been written or replaced.
+/// Metadata that changes when a file is written or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub size: u64,
@@ -51,20 +51,20 @@ impl Fingerprint {
     }
 }
 
-/// Windows has no such limit.
+/// Windows has no limit on open files to raise.
 pub fn allow_open_files(_wanted: u64) {}
 
-/// It inherits the access rules of the user's profile.
+/// The folder inherits the access rules of the user's profile.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
 
-/// It inherits the access rules of its folder.
+/// The file inherits the access rules of its folder.
 pub fn append_privately(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).open(path)
 }
 
-/// A full disk shows only at the first write that fails.
+/// On Windows, a full disk is detected only when a write fails.
 pub fn reserve(_file: &File, _bytes: u64) -> io::Result<()> {
     Ok(())
 }
@@ -79,7 +79,7 @@ pub fn copy_owner(_model: &Metadata, _path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The standard library does not tell on Windows.
+/// The standard library does not expose the link count on Windows.
 pub fn has_hard_links(_metadata: &Metadata) -> bool {
     false
 }

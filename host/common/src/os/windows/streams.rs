@@ -8,8 +8,8 @@ use std::{
 
 use windows_sys::Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle};
 
-/// Takes stdin and stdout for the caller alone. From here on, the rest of the process and its
-/// children read nothing from stdin, and their stdout goes to stderr.
+/// Takes exclusive use of stdin and stdout. Afterwards, the rest of the process and its children
+/// read nothing from stdin, and their stdout goes to stderr.
 pub fn take_standard_streams() -> io::Result<(File, File)> {
     let (input, output) = (
         unbuffered_stdin()?,
@@ -28,22 +28,22 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((input, output.into()))
 }
 
-/// Here that shows only at the next write.
+/// On Windows, a closed stdout is detected only by the next write.
 pub fn wait_until_stdout_is_abandoned() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Stdin with no buffer, so that what is not asked for stays in the pipe.
+/// Returns stdin without a buffer, so that bytes that are not requested stay in the pipe.
 pub fn unbuffered_stdin() -> io::Result<File> {
     Ok(io::stdin().as_handle().try_clone_to_owned()?.into())
 }
 
-/// No path leads to the pipe that a client reads.
+/// On Windows, no path refers to the pipe that a client reads.
 pub fn is_stdout(_file: &File) -> bool {
     false
 }
 
-/// Stdin and stdout for a server. An anonymous pipe can only be read by a thread that blocks.
+/// Stdin and stdout for a server. On Windows, an anonymous pipe supports only blocking reads.
 #[derive(Default)]
 pub struct ServerStreams {}
 
@@ -57,5 +57,5 @@ impl ServerStreams {
     }
 }
 
-/// A pipe's size is fixed when it is made.
+/// On Windows, a pipe's size is fixed when it is created.
 pub fn widen_pipe<T>(_pipe: &T) {}

@@ -1,7 +1,8 @@
 //! Decides which of the operator's values are secrets.
 //!
-//! A value is one where its name says so, or where it looks like a random key. A path or a URL is
-//! never one as a whole, but a URL's password is, and so is any part of it that passes the same test.
+//! A value is a secret if its name says so, or if it looks like a random key. A path or a URL is
+//! never a secret as a whole, but a URL's password is, and so is any part of a URL that passes the
+//! same test.
 
 mod name;
 
@@ -14,7 +15,8 @@ use serde_json::{Map, Value};
 use self::name::Name;
 use super::{SHORTEST_SECRET, is_plain_word};
 
-/// Words and version numbers have no longer run of letters and digits that also keeps alternating.
+/// Ordinary words and version numbers have no alphanumeric run this long that also keeps
+/// alternating between letters and digits.
 const SHORTEST_RANDOM_RUN: usize = 16;
 const FEWEST_ALTERNATIONS: usize = 3;
 
@@ -28,7 +30,7 @@ macro_rules! pattern {
 }
 use pattern;
 
-/// The secrets in the value of a variable, a header, a parameter or a setting.
+/// Returns the secrets in the value of a variable, a header, a parameter or a setting.
 pub fn in_value(name: &str, value: &str) -> Vec<String> {
     let mut found = Vec::new();
     find(name, value.trim(), &mut found);
@@ -54,7 +56,8 @@ pub fn in_members(members: &Map<String, Value>) -> Vec<String> {
         .collect()
 }
 
-/// A flag names the word that follows it, as in `--api-key KEY`.
+/// Returns the secrets in a command line. A flag serves as the name of the word after it, as in
+/// `--api-key KEY`.
 pub fn in_command(words: &[impl AsRef<str>]) -> Vec<String> {
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
     let in_argument = |pair: &[&str]| match *pair {
@@ -77,7 +80,8 @@ fn in_flag(flag: &str, value: &str) -> Vec<String> {
     }
 }
 
-/// Whether a text has a long run of letters and digits that alternate as no word or number does.
+/// Whether a text has a long alphanumeric run that alternates between letters and digits more often
+/// than a word or a number would.
 pub fn looks_random(text: &str) -> bool {
     let alternations = |run: &str| {
         let pairs = run.as_bytes().windows(2);
@@ -114,7 +118,7 @@ fn find(name: &str, value: &str, found: &mut Vec<String>) {
     }
 }
 
-/// Those that say by their own form what they are.
+/// Finds credentials that are recognizable by their syntax alone, such as `Bearer TOKEN`.
 fn find_credentials(text: &str, found: &mut Vec<String>) {
     for bearer in pattern!(r"\b[Bb]earer +([\w.~+/=-]+)").captures_iter(text) {
         // In a sentence, the word after "bearer" is just a word.
@@ -136,8 +140,8 @@ fn find_credentials(text: &str, found: &mut Vec<String>) {
     found.extend(password.map(|password| password.as_str().to_owned()));
 }
 
-/// For a value that has names of its own, as `host=db password=X`, `X-Api-Key: X, X-Team: Y` and
-/// `server --token X` have. Returns its words that have none.
+/// Finds secrets in a value that has named parts, such as `host=db password=X`,
+/// `X-Api-Key: X, X-Team: Y` or `server --token X`. Returns the words that have no name.
 fn find_in_named_parts<'a>(text: &'a str, name: &Name, found: &mut Vec<String>) -> Vec<&'a str> {
     let pairs = pattern!(
         r#"([A-Za-z][\w.-]*)(?:\s*=|:)\s*(?:'([^']*)'|"([^"]*)"|((?:[A-Z][a-z]+ )?[^=;,\s][^;\s]*))"#
@@ -174,8 +178,8 @@ fn find_in_named_parts<'a>(text: &'a str, name: &Name, found: &mut Vec<String>) 
     unnamed
 }
 
-/// What a source may quote by itself: the token of `Token X`, a line of a private key, one of a list
-/// of keys, or the password of `user:password`.
+/// Returns the parts of a secret that a source may quote separately: the token of `Token X`, a line
+/// of a private key, an item in a list of keys, or the password of `user:password`.
 fn parts_of_secret<'a>(value: &'a str, name: &Name) -> impl Iterator<Item = &'a str> {
     let token = pattern!(r"^(?:[A-Z][A-Za-z-]*|token) +(\S+)$").captures(value);
     let password = value.split_once([':', '/']).filter(|_| name.is_login);
@@ -190,15 +194,16 @@ fn parts_of_secret<'a>(value: &'a str, name: &Name) -> impl Iterator<Item = &'a 
         .chain(password.map(|(_, password)| password))
 }
 
-/// A session's cookie may have any name, but it is longer than a language or a theme.
+/// A session cookie may have any name, but its value is longer than a language or a theme setting.
 pub fn is_secret_cookie(name: &str, value: &str) -> bool {
     const SHORTEST_SESSION_ID: usize = 12;
     value.len() >= SHORTEST_SESSION_ID || !in_value(name, value).is_empty()
 }
 
-/// By pattern, since a URL parser refuses several hosts, and a password that is not percent-encoded.
+/// Uses a regular expression, since a URL parser rejects a list of hosts, and a password that is
+/// not percent-encoded.
 fn find_in_url(url: &str, name: &Name, found: &mut Vec<String>) {
-    // A password may have a slash, unless all that comes before it is a port.
+    // A password may contain a slash, unless only digits precede it: those are a port.
     let parts = pattern!(
         r"://(?:([^/:\[]*)(?::([^/]*|[^/@]*[^/@0-9][^/@]*/[^@]*))?@)?[^/?#;]*([^?#;]*)(.*)"
     );
@@ -240,8 +245,8 @@ fn is_path(value: &str) -> bool {
         || pattern!(r"^[\w./\\-]+\.(?:crt|json|key|p12|pem|txt)$").is_match(value)
 }
 
-/// For a value whose name says that it is a secret. A password may be spelt like a file, and one key in
-/// base64 out of 64 starts with a slash.
+/// A stricter path test, for a value whose name marks it as a secret. A password may look like a
+/// file name, and one base64 key in 64 starts with a slash.
 fn is_surely_path(value: &str, name: &Name) -> bool {
     if value.starts_with('/') {
         let first_folder: PathBuf = Path::new(value).iter().take(2).collect();

@@ -2,29 +2,31 @@
 
 use super::{is_plain_word, pattern};
 
-/// A name with one of these is a secret's. They count at the end of a longer word too, as in `PGPASSWORD`.
+/// These words mark a name as secret. They also match at the end of a longer word, as in
+/// `PGPASSWORD`.
 const SECRET_WORDS: &str = "accesskey apikey authorization credential creds encryptionkey licensekey \
     passphrase passwd password privatekey secret secretkey signature signingkey token";
 /// These have other uses, as in `KEY_VAULT` and `SESSION_STORE`, and so count only as the last word.
 const SECRET_LAST_WORDS: &str = "auth bearer cookie key pass pat pw pwd session sig";
-/// A name that ends in one of these only describes something, as `TOKEN_FILE` and `PROJECT_ID` do.
+/// A name that ends in one of these words is metadata and not a secret, as in `TOKEN_FILE` and
+/// `PROJECT_ID`.
 const DESCRIPTIVE_WORDS: &str = "algorithm audience commit database digest dir domain enabled \
     encoding endpoint env environment file format header host id issuer limit length location method mode \
     name path policy prefix profile provider region scheme scope server sha timeout ttl type uri url user \
     username version";
-/// Before `key`, these make it an identifier, as in `projectKey`.
+/// Before `key`, these words mark an identifier and not a secret, as in `projectKey`.
 const KINDS_OF_IDENTIFIER: &str =
     "cache foreign idempotency issue object partition primary project public sort space";
 
 pub struct Name {
     strength: Strength,
-    /// Its value is no secret even where it looks random, as an id does.
+    /// The value is not a secret even if it looks random, as an id does.
     pub is_descriptive: bool,
     pub is_password: bool,
-    /// Its value may be a user and a password.
+    /// The value may hold both a user name and a password.
     pub is_login: bool,
     pub is_cookie: bool,
-    /// Its URL is one that often has a key as a part of its path.
+    /// The value is a kind of URL that often has a key in its path, such as a webhook.
     pub is_endpoint: bool,
     pub is_base_url: bool,
 }
@@ -32,7 +34,7 @@ pub struct Name {
 #[derive(PartialEq)]
 enum Strength {
     NoSecret,
-    /// As with `TOKEN_STORE` and `AUTH`, whose value may be just `redis` or `oauth`.
+    /// For names such as `TOKEN_STORE` and `AUTH`, whose value may be just `redis` or `oauth`.
     UnlessPlainWord,
     Secret,
 }
@@ -53,7 +55,7 @@ impl Name {
                 .any(|secret| word.ends_with(secret) || singular(word).ends_with(secret))
         };
         let has_secret_word = words.iter().any(|word| is_secret_word(word));
-        // Unlike `token` and `secret`, these seldom start the name of a mere option.
+        // Unlike `token` and `secret`, these words seldom start the name of an ordinary option.
         let is_unmistakable =
             |word: &&str| is_secret_word(word) && (word.ends_with("key") || word.contains("pass"));
         let only_describes = match words[..] {
