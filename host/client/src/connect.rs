@@ -21,7 +21,7 @@ use super::{
     handler::Handler,
     pacing::Pacer,
     process::{self, ServerProcess},
-    relay::Tap,
+    relay::ProgressInterceptor,
     sse,
     streamable::{self, PacedClient},
 };
@@ -29,7 +29,7 @@ use super::{
 type Service = RunningService<RoleClient, Handler>;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum ConnectMethod {
     /// Send `server/discover`, and fall back to `initialize` if the server answers with an error.
     Probe,
     /// Send `initialize` first, for an older server that exits or disconnects on an unknown method.
@@ -39,33 +39,39 @@ enum Way {
 
 impl Client {
     pub async fn connect(target: &Target, options: Options) -> Result<Self> {
-        let ways: &[Way] = match target {
-            Target::Own(_) => &[Way::Probe],
+        let methods: &[ConnectMethod] = match target {
+            Target::ThisProgram(_) => &[ConnectMethod::Probe],
             Target::Url {
                 transport: Some(WebTransport::Sse),
                 ..
-            } => &[Way::Sse],
+            } => &[ConnectMethod::Sse],
             Target::Url {
                 url,
                 transport: None,
                 ..
-            } if url.path().trim_end_matches('/').ends_with("/sse") => &[Way::Sse, Way::Probe],
+            } if url.path().trim_end_matches('/').ends_with("/sse") => {
+                &[ConnectMethod::Sse, ConnectMethod::Probe]
+            }
             Target::Url {
                 transport: None, ..
-            } => &[Way::Probe, Way::Handshake, Way::Sse],
-            _ => &[Way::Probe, Way::Handshake],
+            } => &[
+                ConnectMethod::Probe,
+                ConnectMethod::Handshake,
+                ConnectMethod::Sse,
+            ],
+            _ => &[ConnectMethod::Probe, ConnectMethod::Handshake],
         };
-        let ((handler, events), patience) = (Handler::new(&options), options.patience);
+        let ((handler, events), time_limit) = (Handler::new(&options), options.timeout);
         let (started, mut first_error) = (tokio::time::Instant::now(), None);
-        for &way in ways {
-            if options.skips_probe && way == Way::Probe {
+        for &method in methods {
+            if options.skips_probe && method == ConnectMethod::Probe {
                 continue;
             }
             let (mut process, closed) = (None, CancellationToken::new());
             let opening = open(
                 target,
-                Start {
-                    way,
+                Attempt {
+                    method,
                     handler: handler.clone(),
                     closed: closed.clone(),
                 },
@@ -73,7 +79,7 @@ impl Client {
                 &mut process,
             );
             let (reason, is_final) =
-                match timeout(patience.time.saturating_sub(started.elapsed()), opening).await {
+                match timeout(time_limit.time.saturating_sub(started.elapsed()), opening).await {
                     Ok(Ok(service)) => {
                         // No cache is needed: a list is requested only when it may have changed.
                         service
@@ -83,14 +89,14 @@ impl Client {
                             service,
                             process,
                             events: events.into(),
-                            patience,
+                            timeout: time_limit,
                             closed,
                         });
                     }
                     Ok(Err(error)) => (format!("{error:#}"), false),
-                    Err(_) => (patience.exhausted(), true),
+                    Err(_) => (time_limit.error_message(), true),
                 };
-            first_error.get_or_insert(process::with_evidence(process.as_ref(), reason).await);
+            first_error.get_or_insert(process::with_diagnostics(process.as_ref(), reason).await);
             if let Some(process) = process {
                 process.end().await;
             }
@@ -112,20 +118,22 @@ impl Client {
 }
 
 /// One attempt to start a session.
-struct Start {
-    way: Way,
+struct Attempt {
+    method: ConnectMethod,
     handler: Handler,
     closed: CancellationToken,
 }
 
 async fn open(
     target: &Target,
-    how: Start,
+    attempt: Attempt,
     pacer: Pacer,
     process: &mut Option<ServerProcess>,
 ) -> Result<Service> {
     let (started, transport) = match target {
-        Target::Own(arguments) => ServerProcess::start_own(arguments, pacer).await?,
+        Target::ThisProgram(arguments) => {
+            ServerProcess::start_this_program(arguments, pacer).await?
+        }
         Target::Command(command) => ServerProcess::start(command, None, pacer).await?,
         Target::Bare {
             command,
@@ -139,8 +147,8 @@ async fn open(
             ..
         } => {
             let http = http_client(url, headers.clone(), cookies.clone()).await?;
-            if how.way == Way::Sse {
-                return start(sse::open(http, url, pacer).await?, how).await;
+            if attempt.method == ConnectMethod::Sse {
+                return start(sse::open(http, url, pacer).await?, attempt).await;
             }
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
             // The server enforces its own limits. A lower limit here would queue quick calls behind
@@ -148,33 +156,36 @@ async fn open(
             config.max_concurrent_requests = 1 << 16;
             return start(
                 StreamableHttpClientTransport::with_client(PacedClient { http, pacer }, config),
-                how,
+                attempt,
             )
             .await;
         }
     };
     *process = Some(started);
-    start(transport, how).await
+    start(transport, attempt).await
 }
 
 /// Boxed, since the compiler cannot otherwise see that the future is `Send`.
 fn start<E: std::error::Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
-    Start {
-        way,
+    Attempt {
+        method,
         handler,
         closed,
-    }: Start,
+    }: Attempt,
 ) -> BoxFuture<'static, Result<Service>> {
-    let lifecycle = match way {
-        Way::Probe => ClientLifecycleMode::Auto {
+    let lifecycle = match method {
+        ConnectMethod::Probe => ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
         },
-        Way::Handshake | Way::Sse => ClientLifecycleMode::Initialize,
+        ConnectMethod::Handshake | ConnectMethod::Sse => ClientLifecycleMode::Initialize,
     };
     handler
-        .serve_with_lifecycle(Tap::new(transport.into_transport(), closed), lifecycle)
+        .serve_with_lifecycle(
+            ProgressInterceptor::new(transport.into_transport(), closed),
+            lifecycle,
+        )
         .map_err(|error| anyhow!(describe(error)))
         .boxed()
 }

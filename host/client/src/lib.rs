@@ -46,7 +46,7 @@ pub enum Target {
         folder: PathBuf,
     },
     /// This zmcp executable, run with these arguments. Its warnings are forwarded to stderr.
-    Own(Vec<OsString>),
+    ThisProgram(Vec<OsString>),
     Url {
         url: Url,
         headers: HeaderMap,
@@ -62,7 +62,7 @@ pub struct Options {
     pub can_ask_the_user: bool,
     /// Applies to connecting and to list requests, but not to calls, which may legitimately be
     /// slow.
-    pub patience: Patience,
+    pub timeout: ResponseTimeout,
     /// Starts with `initialize` instead of `server/discover`, for a server that never answers an
     /// unknown method.
     pub skips_probe: bool,
@@ -72,13 +72,13 @@ pub struct Options {
 
 /// How long to wait for a server's response.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct ResponseTimeout {
     pub time: Duration,
     /// The flag or config key that changes this timeout, to be named in the error message.
     pub setting: Option<&'static str>,
 }
 
-impl Patience {
+impl ResponseTimeout {
     pub fn from_flag(time: Duration) -> Self {
         Self {
             time,
@@ -86,7 +86,7 @@ impl Patience {
         }
     }
 
-    pub fn exhausted(self) -> String {
+    pub fn error_message(self) -> String {
         let advice = self
             .setting
             .map(|setting| format!("; {setting} allows it longer"));
@@ -99,12 +99,12 @@ impl Patience {
 }
 
 impl Options {
-    pub fn new(patience: Patience) -> Self {
+    pub fn new(timeout: ResponseTimeout) -> Self {
         Self {
             name: "zmcp".to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             can_ask_the_user: false,
-            patience,
+            timeout,
             skips_probe: false,
             buffers: None,
         }
@@ -130,7 +130,7 @@ pub struct Client {
     service: RunningService<RoleClient, Handler>,
     process: Option<ServerProcess>,
     events: Mutex<mpsc::Receiver<Event>>,
-    patience: Patience,
+    timeout: ResponseTimeout,
     closed: CancellationToken,
 }
 
@@ -296,13 +296,15 @@ impl Client {
         if json!(self.service.peer_info())["capabilities"][capability].is_null() {
             return Ok(Vec::new());
         }
-        match tokio::time::timeout(self.patience.time, all).await {
+        match tokio::time::timeout(self.timeout.time, all).await {
             Ok(Ok(entries)) => Ok(entries.iter().map(|entry| json!(entry)).collect()),
             Ok(Err(ServiceError::McpError(error))) if error.code.0 == -32601 => Ok(Vec::new()),
             Ok(Err(error)) => Err(self.explain(error).await),
-            Err(_) => {
-                Err(process::with_evidence(self.process.as_ref(), self.patience.exhausted()).await)
-            }
+            Err(_) => Err(process::with_diagnostics(
+                self.process.as_ref(),
+                self.timeout.error_message(),
+            )
+            .await),
         }
     }
 
@@ -322,7 +324,7 @@ impl Client {
             ServiceError::TransportSend(error) => streamable::describe(&error),
             other => other.to_string(),
         };
-        process::with_evidence(self.process.as_ref(), reason).await
+        process::with_diagnostics(self.process.as_ref(), reason).await
     }
 }
 

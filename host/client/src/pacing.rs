@@ -76,13 +76,13 @@ impl Pacer {
         let start = (self.clone(), body, 0, None::<OwnedSemaphorePermit>);
         stream::unfold(
             start,
-            move |(pacer, mut body, mut length, mut turn)| async move {
+            move |(pacer, mut body, mut length, mut permit)| async move {
                 if length > pacer.max_message() {
                     return None;
                 } else if length <= SMALL_MESSAGE {
-                    turn = None;
-                } else if turn.is_none() {
-                    turn = pacer.large_reads.clone().acquire_owned().await.ok();
+                    permit = None;
+                } else if permit.is_none() {
+                    permit = pacer.large_reads.clone().acquire_owned().await.ok();
                     pacer.wait_for_room(length).await;
                 }
                 let chunk = body.next().await?;
@@ -91,7 +91,7 @@ impl Pacer {
                     Some(line_end) => bytes.len() - line_end,
                     None => length + bytes.len(),
                 };
-                Some((chunk, (pacer, body, length, turn)))
+                Some((chunk, (pacer, body, length, permit)))
             },
         )
     }

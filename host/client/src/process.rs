@@ -47,12 +47,12 @@ pub type Transport<E> = (
 pub struct ServerProcess {
     child: Mutex<(Child, Option<JoinHandle<()>>)>,
     pid: u32,
-    evidence: Shared<Evidence>,
+    output: Shared<CapturedOutput>,
 }
 
 /// What the server has printed besides JSON-RPC, kept for error messages.
 #[derive(Default)]
-struct Evidence {
+struct CapturedOutput {
     last_stderr: VecDeque<String>,
     first_junk: Option<String>,
     junk_lines: usize,
@@ -96,7 +96,7 @@ impl ServerProcess {
             })
     }
 
-    pub async fn start_own(
+    pub async fn start_this_program(
         arguments: &[OsString],
         pacer: Pacer,
     ) -> Result<(Self, Transport<io::Error>)> {
@@ -120,28 +120,28 @@ impl ServerProcess {
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             unreachable!("all three are piped")
         };
-        let evidence = Shared::<Evidence>::default();
-        let listener = tokio::spawn(listen(stderr, evidence.clone(), shows_stderr));
+        let output = Shared::<CapturedOutput>::default();
+        let stderr_task = tokio::spawn(read_stderr(stderr, output.clone(), shows_stderr));
         let transport = (
             Box::pin(sink::unfold(stdin, send)) as _,
-            messages(stdout, evidence.clone(), pacer),
+            messages(stdout, output.clone(), pacer),
         );
         Ok((
             Self {
                 pid: child.id().unwrap_or_default(),
-                child: Mutex::new((child, Some(listener))),
-                evidence,
+                child: Mutex::new((child, Some(stderr_task))),
+                output,
             },
             transport,
         ))
     }
 
     pub fn stop_quoting(&self) {
-        self.evidence.lock().is_private = true;
+        self.output.lock().is_private = true;
     }
 
     pub fn last_stderr(&self) -> Vec<String> {
-        self.evidence.lock().last_stderr.iter().cloned().collect()
+        self.output.lock().last_stderr.iter().cloned().collect()
     }
 
     /// Stops the server, gracefully if possible. Its stdin must already be closed.
@@ -154,11 +154,11 @@ impl ServerProcess {
 
     /// Waits for the server to exit, and then for the rest of its stderr. Returns `None` on a
     /// timeout.
-    async fn exit_within(&self, patience: Duration) -> Option<std::process::ExitStatus> {
-        let (child, listener) = &mut *self.child.lock().await;
-        let status = timeout(patience, child.wait()).await.ok()?.ok()?;
-        if let Some(listener) = listener.take() {
-            let _ = timeout(Duration::from_millis(200), listener).await;
+    async fn exit_within(&self, time_limit: Duration) -> Option<std::process::ExitStatus> {
+        let (child, stderr_task) = &mut *self.child.lock().await;
+        let status = timeout(time_limit, child.wait()).await.ok()?.ok()?;
+        if let Some(stderr_task) = stderr_task.take() {
+            let _ = timeout(Duration::from_millis(200), stderr_task).await;
         }
         Some(status)
     }
@@ -171,23 +171,26 @@ impl Drop for ServerProcess {
 }
 
 /// Makes an error from `reason`, adding the server's exit status and captured output.
-pub async fn with_evidence(process: Option<&ServerProcess>, mut reason: String) -> anyhow::Error {
+pub async fn with_diagnostics(
+    process: Option<&ServerProcess>,
+    mut reason: String,
+) -> anyhow::Error {
     let Some(process) = process else {
         return anyhow!(reason);
     };
     if let Some(status) = process.exit_within(Duration::from_millis(300)).await {
         reason += &format!("\nIt {}.", zmcp_sandbox::describe_exit(status));
     }
-    let evidence = process.evidence.lock();
-    if evidence.is_private {
+    let output = process.output.lock();
+    if output.is_private {
         return anyhow!(reason);
     }
-    if let Some(junk) = &evidence.first_junk {
+    if let Some(junk) = &output.first_junk {
         reason += &format!("\nIt printed something other than JSON-RPC on stdout: {junk}");
     }
-    if !evidence.last_stderr.is_empty() {
+    if !output.last_stderr.is_empty() {
         reason += "\nIts stderr ended with:";
-        evidence
+        output
             .last_stderr
             .iter()
             .for_each(|line| reason += &format!("\n  {line}"));
@@ -204,14 +207,14 @@ async fn send(mut stdin: ChildStdin, message: ClientJsonRpcMessage) -> io::Resul
 
 fn messages(
     stdout: ChildStdout,
-    evidence: Shared<Evidence>,
+    output: Shared<CapturedOutput>,
     pacer: Pacer,
 ) -> BoxStream<'static, ServerJsonRpcMessage> {
     let lines = Lines::new(
         BufReader::with_capacity(64 << 10, stdout),
         pacer.max_message(),
     );
-    let next = async |(mut lines, evidence, pacer): (Lines<_>, Shared<Evidence>, Pacer)| loop {
+    let next = async |(mut lines, output, pacer): (Lines<_>, Shared<CapturedOutput>, Pacer)| loop {
         let parsed = match lines.next().await.ok()?? {
             Line::Whole(line) if line.trim_ascii().is_empty() => continue,
             Line::Whole(line) => {
@@ -227,22 +230,20 @@ fn messages(
             }),
         };
         let (junk, weight) = match parsed {
-            Ok(message) => return Some((message, (lines, evidence, pacer))),
+            Ok(message) => return Some((message, (lines, output, pacer))),
             Err(junk) => junk,
         };
-        let mut evidence = evidence.lock();
-        evidence.first_junk.get_or_insert(junk);
-        evidence.junk_lines += weight;
-        if evidence.junk_lines >= MAX_JUNK_LINES {
+        let mut output = output.lock();
+        output.first_junk.get_or_insert(junk);
+        output.junk_lines += weight;
+        if output.junk_lines >= MAX_JUNK_LINES {
             return None;
         }
     };
-    stream::unfold((lines, evidence, pacer), next)
-        .fuse()
-        .boxed()
+    stream::unfold((lines, output, pacer), next).fuse().boxed()
 }
 
-async fn listen(stderr: ChildStderr, evidence: Shared<Evidence>, is_shown: bool) {
+async fn read_stderr(stderr: ChildStderr, output: Shared<CapturedOutput>, is_shown: bool) {
     let mut lines = Lines::new(BufReader::new(stderr), 8192);
     while let Ok(Some(Line::Whole(line) | Line::TooLong { head: line, .. })) = lines.next().await {
         let line = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
@@ -253,7 +254,7 @@ async fn listen(stderr: ChildStderr, evidence: Shared<Evidence>, is_shown: bool)
             );
             continue;
         }
-        let last = &mut evidence.lock().last_stderr;
+        let last = &mut output.lock().last_stderr;
         if last.len() == STDERR_LINES {
             last.pop_front();
         }

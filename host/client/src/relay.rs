@@ -23,7 +23,7 @@ use zmcp_protocol::{CallError, ErrorKind};
 
 use super::{Client, typed};
 
-type Observe = dyn Fn(Event) + Send + Sync;
+type Observer = dyn Fn(Event) + Send + Sync;
 
 pub struct Relayed {
     /// The params of `tools/call`.
@@ -31,7 +31,7 @@ pub struct Relayed {
     /// The original client's capabilities. Only a 2026-07-28 server receives them, since earlier
     /// revisions have no per-request capabilities.
     pub capabilities: Value,
-    pub observer: Option<Arc<Observe>>,
+    pub observer: Option<Arc<Observer>>,
 }
 
 impl Client {
@@ -62,9 +62,9 @@ impl Client {
                 .service
                 .send_cancellable_request(request, options)
                 .await?;
-            let mut unanswered = Unanswered(self.service.peer().clone(), Some(sent.id.clone()));
+            let mut guard = CancelOnDrop(self.service.peer().clone(), Some(sent.id.clone()));
             let answer = sent.await_response().await;
-            unanswered.1 = None;
+            guard.1 = None;
             answer
         };
         match answer.await {
@@ -87,9 +87,9 @@ impl Client {
 }
 
 /// Cancels a request when dropped, unless its id has been cleared.
-struct Unanswered(Peer<RoleClient>, Option<RequestId>);
+struct CancelOnDrop(Peer<RoleClient>, Option<RequestId>);
 
-impl Drop for Unanswered {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let Some(id) = self.1.take() {
             let peer = self.0.clone();
@@ -103,13 +103,13 @@ impl Drop for Unanswered {
 
 /// Wraps a transport to deliver a relayed call's progress in order. rmcp would handle each
 /// notification in its own task, so it could overtake another one or arrive after the result.
-pub struct Tap<T> {
+pub struct ProgressInterceptor<T> {
     transport: T,
-    observers: HashMap<ProgressToken, Weak<Observe>>,
+    observers: HashMap<ProgressToken, Weak<Observer>>,
     _open: DropGuard,
 }
 
-impl<T> Tap<T> {
+impl<T> ProgressInterceptor<T> {
     /// `closed` is cancelled when rmcp drops the transport.
     pub fn new(transport: T, closed: CancellationToken) -> Self {
         Self {
@@ -120,7 +120,7 @@ impl<T> Tap<T> {
     }
 }
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient>> Transport<RoleClient> for ProgressInterceptor<T> {
     type Error = T::Error;
 
     fn send(
@@ -128,7 +128,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         if let JsonRpcMessage::Request(sent) = &message
-            && let Some(observer) = sent.request.extensions().get::<Weak<Observe>>()
+            && let Some(observer) = sent.request.extensions().get::<Weak<Observer>>()
             && let Some(token) = sent.request.get_meta().get_progress_token()
         {
             self.observers

@@ -26,7 +26,7 @@ pub struct AuthConfig {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "CallerTable")]
 pub struct StaticToken {
     pub token: String,
     pub digest: Vec<u8>,
@@ -40,7 +40,7 @@ pub struct JwtConfig {
     pub issuer: String,
     #[serde(deserialize_with = "values::not_blank")]
     pub audience: String,
-    #[serde(deserialize_with = "trustworthy_url")]
+    #[serde(deserialize_with = "secure_url")]
     pub jwks_url: Url,
     #[serde(default = "subject")]
     pub id_claim: String,
@@ -50,7 +50,7 @@ pub struct JwtConfig {
 /// The contents of `[auth.local]`, or of one `[[auth.tokens]]` table, before validation.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a caller's `id`")]
-struct Written {
+struct CallerTable {
     token: Option<String>,
     #[serde(deserialize_with = "values::not_blank")]
     id: String,
@@ -91,7 +91,7 @@ impl AuthConfig {
     }
 }
 
-impl Written {
+impl CallerTable {
     fn identity(self) -> Arc<Identity> {
         let mut identity = Identity::new(
             self.id,
@@ -102,36 +102,36 @@ impl Written {
     }
 }
 
-impl TryFrom<Written> for StaticToken {
+impl TryFrom<CallerTable> for StaticToken {
     type Error = String;
 
-    fn try_from(written: Written) -> Result<Self, String> {
+    fn try_from(table: CallerTable) -> Result<Self, String> {
         // A token that was read from a file often ends in a line break.
-        let token = written.token.as_deref().unwrap_or_default().trim();
+        let token = table.token.as_deref().unwrap_or_default().trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!(
                 "the `token` of `{}` must be ASCII with no spaces, and not empty",
-                written.id
+                table.id
             ));
         }
         Ok(Self {
             digest: digest(&SHA256, token.as_bytes()).as_ref().to_vec(),
             token: token.to_owned(),
-            identity: written.identity(),
+            identity: table.identity(),
         })
     }
 }
 
 fn local<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Identity>>, D::Error> {
-    match Written::deserialize(deserializer)? {
-        Written { token: Some(_), .. } => Err(D::Error::custom(
+    match CallerTable::deserialize(deserializer)? {
+        CallerTable { token: Some(_), .. } => Err(D::Error::custom(
             "stdio has no `token`; use [[auth.tokens]] for HTTP",
         )),
-        written => Ok(Some(written.identity())),
+        table => Ok(Some(table.identity())),
     }
 }
 
-fn trustworthy_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+fn secure_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
     let url = values::web_url(&String::deserialize(deserializer)?).map_err(D::Error::custom)?;
     if url.scheme() == "https" || url.host().is_some_and(|host| is_loopback(&host.to_owned())) {
         Ok(url)

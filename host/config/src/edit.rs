@@ -9,24 +9,27 @@ use std::collections::BTreeMap;
 use zmcp_common::problem::Problem;
 
 use super::{
-    Config, Overrides, Reading, VirtualTool,
-    file::{Mistake, Stray},
+    Config, LoadedConfig, Overrides, VirtualTool,
+    file::{MisplacedKeys, Mistake},
 };
 
-impl Reading {
+impl LoadedConfig {
     /// Turns off everything that a mistake may affect. This is for commands such as `zmcp check`,
     /// which continue after a mistake and have no running config to compare with.
-    pub(super) fn turn_off_what_is_in_doubt(&mut self) {
+    pub(super) fn turn_off_affected_entries(&mut self) {
         if self.unreadable.is_some() {
             self.config.folders.plugins.clear();
         }
         let as_read = self.config.clone();
-        for Mistake { entry, stray, .. } in &self.mistakes {
+        for Mistake {
+            entry, misplaced, ..
+        } in &self.mistakes
+        {
             if let Some((section, key)) = entry {
                 self.config.turn_off(section, key, &as_read);
             }
-            if let Some(stray) = stray {
-                self.config.turn_off_what_may_be_meant(stray.clone());
+            if let Some(misplaced) = misplaced {
+                self.config.turn_off_misplaced_entries(misplaced.clone());
             }
         }
     }
@@ -38,17 +41,17 @@ impl Config {
     /// Fails if the file is unreadable, deleted or empty. The current config then stays in force,
     /// because falling back to the defaults would lift the operator's restrictions.
     pub fn edited(&self, overrides: &Overrides) -> Result<Self, Problem> {
-        let reading = Self::read(overrides)
+        let loaded = Self::read(overrides)
             .map_err(|error| Problem::new(&self.file, format!("{error:#}")))?;
-        if let Some(problem) = reading.unreadable {
+        if let Some(problem) = loaded.unreadable {
             return Err(problem);
-        } else if self.has_file && !reading.config.has_file {
+        } else if self.has_file && !loaded.config.has_file {
             return Err(Problem::new(&self.file, "it is gone"));
-        } else if reading.is_empty && reading.config != *self {
+        } else if loaded.is_empty && loaded.config != *self {
             return Err(Problem::new(&self.file, "it is empty"));
         }
-        let mut next = reading.config;
-        if !reading.has_keys {
+        let mut next = loaded.config;
+        if !loaded.has_keys {
             // The file has only comments. A generator may have written just its header so far, or
             // every line may be commented out.
             next.secrets.add_all(&self.secrets);
@@ -61,29 +64,34 @@ impl Config {
                 ));
             }
         }
-        if !reading.mistakes.is_empty() {
+        if !loaded.mistakes.is_empty() {
             // Keep redacting the old secrets: one that was dropped because of a mistake will be in
             // use again once the mistake is fixed.
             next.secrets.add_all(&self.secrets);
         }
-        if reading
+        if loaded
             .mistakes
             .iter()
-            .any(|mistake| mistake.stray.is_some())
+            .any(|mistake| mistake.misplaced.is_some())
         {
             next.keep_restrictions_of(self);
         }
-        for Mistake { flaw, entry, stray } in reading.mistakes {
+        for Mistake {
+            flaw,
+            entry,
+            misplaced,
+        } in loaded.mistakes
+        {
             let consequences = [
                 entry.map(|(section, key)| next.turn_off(&section, &key, self)),
-                stray.map(|stray| next.turn_off_what_may_be_meant(stray)),
+                misplaced.map(|misplaced| next.turn_off_misplaced_entries(misplaced)),
             ];
             let consequences: Vec<String> = consequences.into_iter().flatten().collect();
             let until = format!("; until that is corrected, {}", consequences.join(", and "));
             next.problems.push(flaw.in_file(&self.file).adding(&until));
         }
-        next.problems.extend(reading.unusable_folders);
-        next.keep_fixed_parts_of(self);
+        next.problems.extend(loaded.unusable_folders);
+        next.keep_restart_only_settings_of(self);
         Ok(next)
     }
 
@@ -137,7 +145,7 @@ impl Config {
                 match self.tools.remove(name) {
                     Some(tool) => self.suspended_tools.push((name.to_owned(), tool)),
                     // Its `from` could not be read, so it may be meant to wrap any plugin's tool.
-                    None => self.keep_out_of_reach(running),
+                    None => self.suspend_newly_exposed_plugins(running),
                 }
                 self.keep_raw_tools_hidden(running);
                 format!("the virtual tool `{name}` is off")
@@ -158,7 +166,7 @@ impl Config {
                 }
             }
             ("folders", _) => {
-                self.keep_home_folders_out(running);
+                self.exclude_new_home_folders(running);
                 "that key names no folder".to_owned()
             }
             ("limits", _) => {
@@ -175,12 +183,15 @@ impl Config {
 
     /// Turns off each plugin and hides each raw tool that the misplaced keys may refer to. Returns
     /// a description of the effect, for the log.
-    fn turn_off_what_may_be_meant(&mut self, Stray { tables, raw_tools }: Stray) -> String {
+    fn turn_off_misplaced_entries(
+        &mut self,
+        MisplacedKeys { tables, raw_tools }: MisplacedKeys,
+    ) -> String {
         self.suspended_plugins.extend(tables);
         let named = (raw_tools.into_iter()).map(|raw| {
             (
                 format!("{}.{}", raw.source, raw.tool),
-                VirtualTool::over(raw),
+                VirtualTool::wrapping(raw),
             )
         });
         self.suspended_tools.extend(named);
@@ -201,14 +212,14 @@ impl Config {
         let had_identity = running.auth.local.is_some() || running.auth.is_local_suspended;
         self.auth.is_local_suspended |= had_identity && self.auth.local.is_none();
         self.keep_raw_tools_hidden(running);
-        self.keep_home_folders_out(running);
+        self.exclude_new_home_folders(running);
         self.keep_auditing(running);
         self.limits.raise_none_above(&running.limits);
     }
 
     /// Suspends each plugin that was disabled or suspended in `running`, or that has lost one of
     /// its required scopes since then.
-    fn keep_out_of_reach(&mut self, running: &Self) {
+    fn suspend_newly_exposed_plugins(&mut self, running: &Self) {
         let opened = running.plugins.iter().filter(|(name, earlier)| {
             let scopes = &self.plugin(name).scopes;
             !earlier.enabled || earlier.scopes.iter().any(|scope| !scopes.contains(scope))
@@ -230,7 +241,7 @@ impl Config {
 
     /// A missing key of `[folders]` defaults to a folder in the home. Removes that default unless
     /// `running` already serves it.
-    fn keep_home_folders_out(&mut self, running: &Self) {
+    fn exclude_new_home_folders(&mut self, running: &Self) {
         for (name, folders, served) in [
             (
                 "plugins",
@@ -261,7 +272,7 @@ impl Config {
 
     /// Restores the settings that cannot change without a restart, and reports a problem for each
     /// one that the edit changed.
-    fn keep_fixed_parts_of(&mut self, running: &Self) {
+    fn keep_restart_only_settings_of(&mut self, running: &Self) {
         let mut needs_restart = Vec::new();
         macro_rules! keep {
             ($($table:ident.$key:ident),*) => {$(

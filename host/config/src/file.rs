@@ -85,13 +85,13 @@ pub struct Mistake {
     /// `("limits", "sessions")`. `None` for a mistake at the top level.
     pub entry: Option<(String, String)>,
     /// Set if the mistake may affect more than its own entry.
-    pub stray: Option<Stray>,
+    pub misplaced: Option<MisplacedKeys>,
 }
 
 /// The contents of an unknown key. The key may be a misspelt table, such as `[plugin.shell]`, or
 /// part of a table whose header was lost, so the mistake can affect other entries too.
 #[derive(Clone, Debug, Default)]
-pub struct Stray {
+pub struct MisplacedKeys {
     /// The names of the tables under the key. Any of them may be the name of a plugin.
     pub tables: Vec<String>,
     /// The strings of the form `SOURCE.TOOL` under the key. Any of them may be the `from` of a
@@ -99,7 +99,7 @@ pub struct Stray {
     pub raw_tools: Vec<RawName>,
 }
 
-impl Stray {
+impl MisplacedKeys {
     fn collect(&mut self, key: &str, value: &DeValue) {
         match value {
             DeValue::String(text) => self.raw_tools.extend(RawName::try_from(text.to_string())),
@@ -172,7 +172,7 @@ fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
                 format!("`{section}.{key}`: {reason}"),
             ),
             entry: Some((section.to_owned(), key)),
-            stray: None,
+            misplaced: None,
         });
     }
     let mut parsed = Parsed {
@@ -202,7 +202,7 @@ impl Reader<'_> {
         // Go in reverse, so that removing a list item does not shift the indices of those still to
         // be removed.
         for variable in unset.iter().rev() {
-            self.note(&variable.keys, self.describe(variable, ""), None);
+            self.record_mistake(&variable.keys, self.unset_variable_flaw(variable, ""), None);
             // One list item may use several unset variables, and must be removed only once.
             let item: Vec<String> = variable.keys.iter().take(3).cloned().collect();
             if !removed.contains(&item) && remove(&mut part, &item).is_some() {
@@ -221,7 +221,8 @@ impl Reader<'_> {
         variable: &Unset,
     ) -> File {
         let kind = section.trim_end_matches('s');
-        let problem = self.describe(variable, &format!(", so the {kind} `{name}` is disabled"));
+        let problem =
+            self.unset_variable_flaw(variable, &format!(", so the {kind} `{name}` is disabled"));
         self.parsed.problems.push(problem);
         // Discard the mistakes in this table, since the missing value may be their only cause.
         let known_mistakes = self.parsed.mistakes.len();
@@ -268,32 +269,37 @@ impl Reader<'_> {
                 })
             };
             if !removed.iter().any(was_removed) {
-                let stray = (keys.len() == 1 || reason.starts_with("unknown field")).then(|| {
-                    let mut stray = Stray::default();
-                    stray.collect(keys.last().map_or("", String::as_str), &value);
-                    stray
-                });
-                self.note(&keys, flaw, stray);
+                let misplaced =
+                    (keys.len() == 1 || reason.starts_with("unknown field")).then(|| {
+                        let mut misplaced = MisplacedKeys::default();
+                        misplaced.collect(keys.last().map_or("", String::as_str), &value);
+                        misplaced
+                    });
+                self.record_mistake(&keys, flaw, misplaced);
             }
             removed.push(keys);
         }
     }
 
-    fn describe(&self, Unset { name, offset, .. }: &Unset, consequence: &str) -> Flaw {
+    fn unset_variable_flaw(&self, Unset { name, offset, .. }: &Unset, consequence: &str) -> Flaw {
         Flaw::new(
             text::line_at(self.source, *offset),
             format!("the environment variable {name} is not set{consequence}"),
         )
     }
 
-    fn note(&mut self, keys: &[String], flaw: Flaw, stray: Option<Stray>) {
+    fn record_mistake(&mut self, keys: &[String], flaw: Flaw, misplaced: Option<MisplacedKeys>) {
         let entry = match keys {
             [section, key, ..] => Some((section.clone(), key.clone())),
             _ => None,
         };
         // A mistake outside any entry may affect the whole file.
-        let stray = stray.or_else(|| entry.is_none().then(Stray::default));
-        self.parsed.mistakes.push(Mistake { flaw, entry, stray });
+        let misplaced = misplaced.or_else(|| entry.is_none().then(MisplacedKeys::default));
+        self.parsed.mistakes.push(Mistake {
+            flaw,
+            entry,
+            misplaced,
+        });
     }
 }
 

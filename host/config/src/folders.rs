@@ -39,7 +39,7 @@ pub fn choose(
     } else if let Some(listed) = listed {
         let folders = listed
             .iter()
-            .map(|path| paths::beside(file, path))
+            .map(|path| paths::relative_to_file(file, path))
             .collect();
         (folders, format!("`folders.{name}` in {}", file.display()))
     } else {

@@ -96,7 +96,7 @@ pub struct Config {
 }
 
 /// A config as it was read, together with every error that would prevent a server from starting.
-struct Reading {
+struct LoadedConfig {
     config: Config,
     /// Why nothing at all could be read from the file.
     unreadable: Option<Problem>,
@@ -119,17 +119,17 @@ impl Config {
     /// Everything that they may affect is turned off, since the defaults may allow more than the
     /// operator intended.
     pub fn inspect(overrides: &Overrides) -> anyhow::Result<(Self, Vec<Problem>)> {
-        let mut reading = Self::read(overrides)?;
-        reading.turn_off_what_is_in_doubt();
-        let in_file = |mistake: Mistake| mistake.flaw.in_file(&reading.config.file);
-        let mistakes = (reading.unreadable.into_iter())
-            .chain(reading.mistakes.into_iter().map(in_file))
-            .chain(reading.unusable_folders)
+        let mut loaded = Self::read(overrides)?;
+        loaded.turn_off_affected_entries();
+        let in_file = |mistake: Mistake| mistake.flaw.in_file(&loaded.config.file);
+        let mistakes = (loaded.unreadable.into_iter())
+            .chain(loaded.mistakes.into_iter().map(in_file))
+            .chain(loaded.unusable_folders)
             .collect();
-        Ok((reading.config, mistakes))
+        Ok((loaded.config, mistakes))
     }
 
-    fn read(overrides: &Overrides) -> anyhow::Result<Reading> {
+    fn read(overrides: &Overrides) -> anyhow::Result<LoadedConfig> {
         let (places, uses_home) = (Places::find()?, overrides.embedded.is_none());
         let chosen_file = overrides
             .file
@@ -185,7 +185,10 @@ impl Config {
         let config = Self {
             secrets: SecretValues::of(&written, &parsed.variables),
             awaits_folder: !unusable_folders.is_empty(),
-            audit_file: written.audit.file.map(|audit| paths::beside(&file, &audit)),
+            audit_file: written
+                .audit
+                .file
+                .map(|audit| paths::relative_to_file(&file, &audit)),
             upstreams: written.upstreams,
             tools: written.tools,
             suspended_tools: Vec::new(),
@@ -206,7 +209,7 @@ impl Config {
                 .collect(),
             problems,
         };
-        Ok(Reading {
+        Ok(LoadedConfig {
             config,
             unreadable,
             is_empty: parsed.is_empty,
@@ -304,7 +307,7 @@ impl Config {
 
     /// Resolves a path that is written in the config file.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        paths::beside(&self.file, path)
+        paths::relative_to_file(&self.file, path)
     }
 }
 

@@ -56,7 +56,7 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Resolves a path that is written in `file`, relative to the folder of that file.
-pub fn beside(file: &Path, path: &Path) -> PathBuf {
+pub fn relative_to_file(file: &Path, path: &Path) -> PathBuf {
     file.parent().unwrap_or(file).join(expand_tilde(path))
 }
 

@@ -57,7 +57,7 @@ pub enum Injection {
 
 impl VirtualTool {
     /// Returns a virtual tool that wraps `from` and sets nothing else.
-    pub(super) fn over(from: RawName) -> Self {
+    pub(super) fn wrapping(from: RawName) -> Self {
         Self {
             from,
             title: None,

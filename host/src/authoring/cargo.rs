@@ -13,11 +13,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub struct Source {
-    pub origin: Origin,
+    pub kind: SourceKind,
     package: Option<String>,
 }
 
-pub enum Origin {
+pub enum SourceKind {
     Library(PathBuf),
     Crate(PathBuf),
     Clone(TempDir),
@@ -30,14 +30,14 @@ impl Source {
             zmcp_config::absolute(Path::new(given))?,
             given.to_string_lossy(),
         );
-        let origin = if path.join("Cargo.toml").is_file() {
-            Origin::Crate(path)
+        let kind = if path.join("Cargo.toml").is_file() {
+            SourceKind::Crate(path)
         } else if path.is_file() {
             ensure!(
                 package.is_none(),
                 "--package picks from a workspace, and {text} is a file"
             );
-            Origin::Library(path)
+            SourceKind::Library(path)
         } else if text.contains("://") || text.starts_with("git@") || path.join("HEAD").is_file() {
             let clone = TempDir::with_prefix("zmcp-add-")?;
             run(
@@ -47,7 +47,7 @@ impl Source {
                     .arg(clone.path()),
                 "git",
             )?;
-            Origin::Clone(clone)
+            SourceKind::Clone(clone)
         } else if path.is_dir() {
             bail!(
                 "{text} has no Cargo.toml; give a crate's folder, a compiled library or a git URL"
@@ -55,15 +55,15 @@ impl Source {
         } else {
             bail!("{text} does not exist; give a crate's folder, a compiled library or a git URL");
         };
-        Ok(Self { origin, package })
+        Ok(Self { kind, package })
     }
 
     /// Blocks while it builds. cargo's progress and errors go to stderr.
     pub fn library(&self) -> Result<PathBuf> {
-        let folder = match &self.origin {
-            Origin::Library(file) => return Ok(file.clone()),
-            Origin::Crate(folder) => folder,
-            Origin::Clone(clone) => clone.path(),
+        let folder = match &self.kind {
+            SourceKind::Library(file) => return Ok(file.clone()),
+            SourceKind::Crate(folder) => folder,
+            SourceKind::Clone(clone) => clone.path(),
         };
         let cargo = |arguments: &[&str]| {
             run(

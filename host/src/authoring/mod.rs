@@ -4,6 +4,6 @@ mod cargo;
 mod place;
 mod scaffold;
 
-pub use cargo::{Origin, Source};
+pub use cargo::{Source, SourceKind};
 pub use place::{add, remove};
 pub use scaffold::create;

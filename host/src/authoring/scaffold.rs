@@ -12,10 +12,11 @@ const LONGEST_NAME: usize = 40;
 
 /// Names that neither a function nor the new crate can have: Rust's keywords, and the crates that
 /// it is built with.
-const TAKEN: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \
-    final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
-    super trait true try type typeof unsafe unsized use virtual where while yield \
-    alloc core std test base64 libc quote schemars serde serde_json syn zmcp_plugin_api";
+const RESERVED_NAMES: &str = "abstract as async await become box break const continue crate do \
+    dyn else enum extern false final fn for gen if impl in let loop macro match mod move mut \
+    override priv pub ref return self static struct super trait true try type typeof unsafe \
+    unsized use virtual where while yield alloc core std test base64 libc quote schemars serde \
+    serde_json syn zmcp_plugin_api";
 
 /// Creates the crate in `folder`, and returns the library's name.
 pub fn create(folder: &Path) -> Result<String> {
@@ -75,7 +76,7 @@ fn library_name(folder: &str) -> String {
         .collect();
     let name = words.join("_").to_lowercase();
     let is_usable = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && TAKEN.split_whitespace().all(|taken| taken != name);
+        && RESERVED_NAMES.split_whitespace().all(|taken| taken != name);
     let mut name = if is_usable {
         name
     } else {

@@ -8,7 +8,7 @@ use clap::Args;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 use zmcp_client::{
-    Client, Options, Patience, Target,
+    Client, Options, ResponseTimeout, Target,
     terminal::{Input, Interrupted, Session},
 };
 use zmcp_config::Places;
@@ -16,9 +16,9 @@ use zmcp_sandbox::StopSignals;
 
 use super::arguments::Sources;
 
-const CONNECT_TIME: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than zmcp's own deadline for a call, whose error message is more informative.
-const CALL_TIME: Duration = Duration::from_secs(120);
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Args)]
 #[command(next_help_heading = "The server (this zmcp by default)")]
@@ -46,12 +46,12 @@ pub struct Server {
 
 /// How a command uses stdin, which decides whether it can answer a server's elicitations.
 #[derive(Clone, Copy, PartialEq)]
-pub enum User {
+pub enum InputMode {
     /// Elicitations are answered only if stdin is a terminal.
-    Maybe,
+    OneShot,
     /// Commands and answers are read from stdin, even if it is a pipe. The string names the history
     /// file.
-    Present(&'static str),
+    Interactive(&'static str),
 }
 
 impl Server {
@@ -59,11 +59,11 @@ impl Server {
     /// interrupted.
     pub fn run(
         self,
-        user: User,
+        mode: InputMode,
         work: impl AsyncFnOnce(&Session) -> Result<ExitCode>,
     ) -> Result<ExitCode> {
         let (timeout, target) = (self.timeout, self.target()?);
-        let history = if let User::Present(name) = user {
+        let history = if let InputMode::Interactive(name) = mode {
             Places::find().ok().map(|places| places.history.join(name))
         } else {
             None
@@ -71,8 +71,10 @@ impl Server {
         super::block_on(tokio::runtime::Builder::new_current_thread(), async {
             let (mut signals, input) = (StopSignals::terminate_or_hang_up()?, Input::new(history)?);
             let options = Options {
-                can_ask_the_user: user != User::Maybe || input.is_terminal(),
-                ..Options::new(Patience::from_flag(timeout.unwrap_or(CONNECT_TIME)))
+                can_ask_the_user: mode != InputMode::OneShot || input.is_terminal(),
+                ..Options::new(ResponseTimeout::from_flag(
+                    timeout.unwrap_or(CONNECT_TIMEOUT),
+                ))
             };
             let client = tokio::select! {
                 client = Client::connect(&target, options) => client?,
@@ -82,11 +84,13 @@ impl Server {
             let session = Session {
                 client: &client,
                 input,
-                patience: timeout.unwrap_or(CALL_TIME),
+                idle_timeout: timeout.unwrap_or(CALL_TIMEOUT),
             };
             let outcome = tokio::select! {
                 outcome = work(&session) => outcome,
-                _ = tokio::signal::ctrl_c(), if user == User::Maybe => Err(Interrupted.into()),
+                _ = tokio::signal::ctrl_c(), if mode == InputMode::OneShot => {
+                    Err(Interrupted.into())
+                }
                 () = signals.next() => Err(Interrupted.into()),
             };
             client.close().await;
@@ -106,7 +110,7 @@ impl Server {
                     .map(|line| header(line))
                     .collect::<Result<HeaderMap>>()?,
             },
-            None if self.command.is_empty() => Target::Own(self.sources.to_arguments()?),
+            None if self.command.is_empty() => Target::ThisProgram(self.sources.to_arguments()?),
             None => Target::Command(self.command),
         })
     }

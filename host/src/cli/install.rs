@@ -10,7 +10,7 @@ use zmcp_common::text::excerpt;
 use zmcp_config::Config;
 
 use super::{arguments::Sources, block_on, say, say_home, trial::Trial};
-use crate::install::{ConfigFile, Entry, McpClient, NAME, Saved};
+use crate::install::{ConfigFile, McpClient, NAME, SaveOutcome, ServerEntry};
 
 #[derive(Args)]
 pub struct Install {
@@ -48,20 +48,19 @@ pub fn run(
         env::var_os("ZMCP_LAUNCHER").map_or_else(|| env::current_exe().map(OsString::from), Ok)?;
     let (program, home_text) = (text(program)?, text(home.clone().into())?);
     if print {
-        terminal::remark(&format!(
+        terminal::print_to_stderr(&format!(
             "Home: {}\nThis belongs in {}:",
             home.display(),
             file.display()
         ));
-        terminal::print_json(
-            &json!({ client.key(): { NAME: Entry::new(program, arguments, home_text, None).to_json(client) } }),
-        )?;
+        let entry = ServerEntry::new(program, arguments, home_text, None);
+        terminal::print_json(&json!({ client.key(): { NAME: entry.to_json(client) } }))?;
         return Ok(ExitCode::SUCCESS);
     }
 
     say_home(&home)?;
     let make = |earlier| {
-        Entry::new(
+        ServerEntry::new(
             program.clone(),
             arguments.clone(),
             home_text.clone(),
@@ -72,9 +71,9 @@ pub fn run(
         .with_context(|| format!("{} was left as it is", file.display()))?;
     let file = file.display();
     say(match saved {
-        Saved::Unchanged => format!("{file} has the entry already."),
-        Saved::Created => format!("Created {file}"),
-        Saved::Updated { backup } => {
+        SaveOutcome::Unchanged => format!("{file} has the entry already."),
+        SaveOutcome::Created => format!("Created {file}"),
+        SaveOutcome::Updated { backup } => {
             format!("Updated {file}; the old file is {}", backup.display())
         }
     })?;

@@ -9,7 +9,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 /// Lines beyond this many are dropped.
 const QUEUE_LENGTH: usize = 4096;
-const FLUSH_TIME: Duration = Duration::from_millis(500);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Dropping this flushes the queued lines.
 pub struct Log(Option<WorkerGuard>);
@@ -68,6 +68,6 @@ impl Drop for Log {
         mem::forget(io::stdout().lock());
         let (guard, (done, flushed)) = (self.0.take(), mpsc::channel::<()>());
         thread::spawn(move || drop((guard, done)));
-        let _ = flushed.recv_timeout(FLUSH_TIME);
+        let _ = flushed.recv_timeout(FLUSH_TIMEOUT);
     }
 }

@@ -22,7 +22,7 @@ use crate::{
         Survey,
         watch::{Watch, Watcher},
     },
-    authoring::{self, Origin, Source},
+    authoring::{self, Source, SourceKind},
     install,
 };
 
@@ -65,17 +65,17 @@ pub fn add(
     say_home(&home)?;
     for (file, other) in install::entries_with_another_home(&home) {
         let (file, other, zmcp) = (file.display(), other.display(), program());
-        terminal::remark(&format!(
+        terminal::print_to_stderr(&format!(
             "warning: {file} starts zmcp with the home {other}, so that client will not see this plugin; `{zmcp} install` points it here"
         ));
     }
     let source = Source::open(&source, package)?;
     let add_once = async || add_and_show(&source, Config::load(&overrides)?).await;
     block_on(Builder::new_current_thread(), async {
-        let watched = match &source.origin {
+        let watched = match &source.kind {
             _ if !watch => return add_once().await.map(|()| ExitCode::SUCCESS),
-            Origin::Library(path) | Origin::Crate(path) => path,
-            Origin::Clone(_) => {
+            SourceKind::Library(path) | SourceKind::Crate(path) => path,
+            SourceKind::Clone(_) => {
                 bail!("--watch needs a folder or a file; clone the repository first")
             }
         };
@@ -86,7 +86,7 @@ pub fn add(
                 .scan(move |watch| watch_sources(watch, &watched))
                 .await;
             if let Err(error) = add_once().await {
-                terminal::remark(&format!("zmcp: {error:#}"));
+                terminal::print_to_stderr(&format!("zmcp: {error:#}"));
             }
             say("Waiting for a change. Ctrl-C stops.")?;
             watch.changed().await;
@@ -127,7 +127,7 @@ async fn add_and_show(source: &Source, mut config: Config) -> Result<()> {
         .iter()
         .map(ToString::to_string)
         .filter(|problem| problem.contains(&*added.to_string_lossy()));
-    own.for_each(|problem| terminal::remark(&format!("warning: {problem}")));
+    own.for_each(|problem| terminal::print_to_stderr(&format!("warning: {problem}")));
     Ok(())
 }
 

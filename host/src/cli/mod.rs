@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        terminal::remark(&format!("zmcp: {error:#}"));
+        terminal::print_to_stderr(&format!("zmcp: {error:#}"));
         ExitCode::FAILURE
     })
 }

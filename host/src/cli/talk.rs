@@ -12,7 +12,7 @@ use zmcp_client::{
 };
 use zmcp_protocol::schema::check_exact;
 
-use super::connect::{Server, User};
+use super::connect::{InputMode, Server};
 
 #[derive(Args)]
 pub struct List {
@@ -58,7 +58,7 @@ pub struct Chat {
 }
 
 pub fn list(List { json, server }: List) -> Result<ExitCode> {
-    server.run(User::Maybe, async |session| {
+    server.run(InputMode::OneShot, async |session| {
         let client = session.client;
         let (tools, prompts, resources) =
             tokio::try_join!(client.tools(), client.prompts(), client.resources())?;
@@ -87,7 +87,7 @@ pub fn call(
     let mut arguments: Map<String, Value> =
         serde_json::from_str(given).context("--args is not a JSON object")?;
     check_exact(given).map_err(|reason| anyhow!(reason))?;
-    server.run(User::Maybe, async |session| {
+    server.run(InputMode::OneShot, async |session| {
         let tools = session.client.tools().await?;
         arguments.extend(terminal::parse_assignments(
             &assignments,
@@ -98,7 +98,7 @@ pub fn call(
         match (json, has_failed) {
             (true, _) => print_json(&result)?,
             (false, false) => print_line(safe(&terminal::text_of_result(&result)))?,
-            (false, true) => terminal::remark(&terminal::text_of_result(&result)),
+            (false, true) => terminal::print_to_stderr(&terminal::text_of_result(&result)),
         }
         Ok(if has_failed {
             ExitCode::FAILURE
@@ -109,7 +109,7 @@ pub fn call(
 }
 
 pub fn repl(server: Server) -> Result<ExitCode> {
-    server.run(User::Present("repl"), async |session| {
+    server.run(InputMode::Interactive("repl"), async |session| {
         repl::run(session).await.map(|()| ExitCode::SUCCESS)
     })
 }
@@ -123,10 +123,10 @@ pub fn chat(
         server,
     }: Chat,
 ) -> Result<ExitCode> {
-    let user = if ask.is_some() {
-        User::Maybe
+    let mode = if ask.is_some() {
+        InputMode::OneShot
     } else {
-        User::Present("chat")
+        InputMode::Interactive("chat")
     };
     let options = chat::Options {
         ask,
@@ -134,7 +134,7 @@ pub fn chat(
         provider,
         runs_any_tool: yes,
     };
-    server.run(user, async |session| {
+    server.run(mode, async |session| {
         chat::run(session, options)
             .await
             .map(|()| ExitCode::SUCCESS)

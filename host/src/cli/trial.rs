@@ -6,14 +6,14 @@ use std::{collections::BTreeSet, env, ffi::OsString, time::Duration};
 use anyhow::{Result, bail};
 use clap::Parser;
 use serde_json::Value;
-use zmcp_client::{Client, Options, Patience, Target};
+use zmcp_client::{Client, Options, ResponseTimeout, Target};
 use zmcp_config::Config;
 
 use super::arguments::{Arguments, Command};
-use crate::{app::Survey, install::Entry};
+use crate::{app::Survey, install::ServerEntry};
 
 /// Roughly the time that a desktop client allows a server for starting.
-const START_TIME: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The variables that choose what is served, each with the flag that overrides it.
 const OWN_VARIABLES: [(&str, &str); 4] = [
@@ -36,7 +36,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub async fn of(entry: &Entry) -> Result<Self> {
+    pub async fn of(entry: &ServerEntry) -> Result<Self> {
         let own = (entry.env.iter()).map(|(name, value)| (name.into(), value.into()));
         let mut env = zmcp_sandbox::desktop_environment();
         env.extend(own);
@@ -49,17 +49,21 @@ impl Trial {
             env: env.clone(),
             folder: "/".into(),
         };
-        let patience = Patience {
-            time: START_TIME,
+        let timeout = ResponseTimeout {
+            time: START_TIMEOUT,
             setting: None,
         };
-        let client = Client::connect(&target, Options::new(patience)).await?;
+        let client = Client::connect(&target, Options::new(timeout)).await?;
         let trial = Self::compare(&client, entry, &env).await;
         client.close().await;
         trial
     }
 
-    async fn compare(client: &Client, entry: &Entry, env: &[(OsString, OsString)]) -> Result<Self> {
+    async fn compare(
+        client: &Client,
+        entry: &ServerEntry,
+        env: &[(OsString, OsString)],
+    ) -> Result<Self> {
         // Survey before reading the client's lists, so that the upstreams of the client's zmcp have
         // had at least as long to start.
         let survey = Survey::of(config_in_this_shell(entry)?).await;
@@ -120,7 +124,7 @@ impl Trial {
 
 /// Loads the config from the entry's own arguments, which may have been kept from an earlier
 /// `install`.
-fn config_in_this_shell(entry: &Entry) -> Result<Config> {
+fn config_in_this_shell(entry: &ServerEntry) -> Result<Config> {
     let arguments = Arguments::try_parse_from(entry.command())?;
     let Command::Serve(serve) = arguments.command.unwrap_or(Command::Serve(arguments.serve)) else {
         bail!("its arguments do not start a server");

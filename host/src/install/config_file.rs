@@ -11,8 +11,8 @@ use serde_json::Value;
 use zmcp_common::text;
 
 use super::{
-    Entry, McpClient, NAME,
-    replace::{Saved, read_if_present, replace},
+    McpClient, NAME, ServerEntry,
+    replace::{SaveOutcome, read_if_present, replace},
 };
 
 const MAX_ATTEMPTS: usize = 10;
@@ -45,13 +45,13 @@ impl ConfigFile {
         })
     }
 
-    pub fn entry(&self) -> Option<Entry> {
-        Entry::read(&self.root.to_serde_value()?[self.client.key()][NAME])
+    pub fn entry(&self) -> Option<ServerEntry> {
+        ServerEntry::read(&self.root.to_serde_value()?[self.client.key()][NAME])
     }
 
     /// Writes zmcp's entry, keeping any keys that the client has added to it, such as tool
     /// approvals.
-    fn set(&self, entry: &Entry) -> Result<()> {
+    fn set(&self, entry: &ServerEntry) -> Result<()> {
         let (key, fields) = (self.client.key(), entry.to_json(self.client));
         let servers = self
             .root
@@ -85,8 +85,8 @@ impl ConfigFile {
     pub fn update(
         path: &Path,
         client: McpClient,
-        make: impl Fn(Option<Entry>) -> Entry,
-    ) -> Result<(Entry, Saved)> {
+        make: impl Fn(Option<ServerEntry>) -> ServerEntry,
+    ) -> Result<(ServerEntry, SaveOutcome)> {
         for _ in 0..MAX_ATTEMPTS {
             let file = Self::read(path, client)?;
             let entry = make(file.entry());
@@ -142,7 +142,7 @@ mod tests {
                 if !has_saved.replace(true) {
                     fs::write(&path, r#"{"theme":"dark"}"#).unwrap();
                 }
-                Entry::new("zmcp".into(), None, "home".into(), None)
+                ServerEntry::new("zmcp".into(), None, "home".into(), None)
             };
             ConfigFile::update(&path, McpClient::Cursor, make).unwrap();
             let written: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();

@@ -12,13 +12,13 @@ use super::McpClient;
 
 const HOME: &str = "ZMCP_HOME";
 
-pub struct Entry {
+pub struct ServerEntry {
     pub program: String,
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, String>,
 }
 
-impl Entry {
+impl ServerEntry {
     /// Keeps the variables of an `earlier` entry, and its arguments unless there are new ones.
     pub fn new(
         program: String,

@@ -13,8 +13,8 @@ use zmcp_config::Places;
 
 pub use clients::McpClient;
 pub use config_file::ConfigFile;
-pub use entry::Entry;
-pub use replace::Saved;
+pub use entry::ServerEntry;
+pub use replace::SaveOutcome;
 
 /// The entry's key in every client's config.
 pub const NAME: &str = "zmcp";

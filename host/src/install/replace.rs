@@ -9,7 +9,7 @@ use std::{
 use tempfile::NamedTempFile;
 use zmcp_common::os;
 
-pub enum Saved {
+pub enum SaveOutcome {
     Unchanged,
     Created,
     Updated { backup: PathBuf },
@@ -24,9 +24,13 @@ pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
 
 /// Writes `contents` to the file. Returns `None` and changes nothing if the file no longer holds
 /// `expected`.
-pub fn replace(path: &Path, expected: Option<&[u8]>, contents: &[u8]) -> io::Result<Option<Saved>> {
+pub fn replace(
+    path: &Path,
+    expected: Option<&[u8]>,
+    contents: &[u8],
+) -> io::Result<Option<SaveOutcome>> {
     if expected == Some(contents) {
-        return Ok(Some(Saved::Unchanged));
+        return Ok(Some(SaveOutcome::Unchanged));
     }
     let path = destination(path);
     match expected {
@@ -47,7 +51,7 @@ fn destination(path: &Path) -> PathBuf {
 
 /// Creates the file and any missing folders. They get the owner of the nearest existing folder,
 /// even under `sudo`.
-fn create(path: &Path, contents: &[u8]) -> io::Result<Option<Saved>> {
+fn create(path: &Path, contents: &[u8]) -> io::Result<Option<SaveOutcome>> {
     let folder = path.parent().unwrap_or(path);
     let missing: Vec<&Path> = folder
         .ancestors()
@@ -66,11 +70,11 @@ fn create(path: &Path, contents: &[u8]) -> io::Result<Option<Saved>> {
     }
     match file.persist_noclobber(path) {
         Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-        persisted => Ok(persisted.map(|_| Some(Saved::Created))?),
+        persisted => Ok(persisted.map(|_| Some(SaveOutcome::Created))?),
     }
 }
 
-fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<Saved>> {
+fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<SaveOutcome>> {
     let metadata = match path.metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         metadata => metadata?,
@@ -92,7 +96,7 @@ fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<Sa
         let mut file = File::create(path)?;
         file.write_all(contents).and_then(|()| file.sync_all())?;
     }
-    Ok(Some(Saved::Updated { backup }))
+    Ok(Some(SaveOutcome::Updated { backup }))
 }
 
 fn free_backup_name(path: &Path) -> PathBuf {

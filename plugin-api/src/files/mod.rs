@@ -130,14 +130,14 @@ pub fn is_ignored(root: &Path, path: &Path, is_folder: bool) -> Result<bool, Unl
         .take_while(|folder| folder.starts_with(root))
         .collect();
     for folder in folders.into_iter().rev() {
-        rules.add_those_of(folder)?;
+        rules.add_ignore_files_in(folder)?;
     }
     Ok(rules.ignoring(path, is_folder).is_some())
 }
 
 /// Whether a hidden file, such as an ignore file, affects what [`list`] returns.
 pub fn affects_listing(path: &Path) -> bool {
-    is_hidden_twice(path)
+    starts_with_two_dots(path)
         || [".git"]
             .iter()
             .chain(&IGNORE_FILES)
@@ -147,7 +147,7 @@ pub fn affects_listing(path: &Path) -> bool {
 impl Folder {
     /// Adds this folder's ignore rules to the inherited ones, and returns its entries.
     fn read(&mut self) -> Result<Vec<DirEntry>, Unlisted> {
-        self.rules.add_those_of(&self.path)?;
+        self.rules.add_ignore_files_in(&self.path)?;
         let read = |folder: &Path| {
             let entries = fs::read_dir(folder).map_err(|error| Unlisted {
                 path: self.path.clone(),
@@ -162,7 +162,9 @@ impl Folder {
         let current_version = (entries.iter())
             .find(|entry| entry.file_name() == "..data")
             .and_then(|link| link.path().canonicalize().ok())
-            .filter(|version| version.parent() == Some(&self.real) && is_hidden_twice(version));
+            .filter(|version| {
+                version.parent() == Some(&self.real) && starts_with_two_dots(version)
+            });
         if let Some(version) = current_version {
             let is_linked = |entry: &DirEntry| {
                 let link = self.real.join(entry.file_name()).read_link();
@@ -177,7 +179,7 @@ impl Folder {
 
 /// Only Kubernetes starts a name with two dots. Requiring them keeps a `..data` symlink from
 /// exposing `.git` or `.ssh`.
-fn is_hidden_twice(path: &Path) -> bool {
+fn starts_with_two_dots(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
 }

@@ -87,7 +87,7 @@ impl Rules {
         Ok(rules)
     }
 
-    pub fn add_those_of(&mut self, folder: &Path) -> Result<(), Unlisted> {
+    pub fn add_ignore_files_in(&mut self, folder: &Path) -> Result<(), Unlisted> {
         let files = IGNORE_FILES.map(|name| folder.join(name)).into_iter();
         self.add(folder, files.filter(|path| path.is_file()).collect())
     }

@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString, path::Path};
 
 use anyhow::{Result, anyhow, ensure};
-use zmcp_client::{Options, Patience, Target};
+use zmcp_client::{Options, ResponseTimeout, Target};
 use zmcp_config::Endpoint;
 
 use super::Upstream;
@@ -71,7 +71,7 @@ impl Upstream {
     }
 
     pub(super) fn options(&self, skips_probe: bool) -> Options {
-        let usual = Options::new(Patience {
+        let usual = Options::new(ResponseTimeout {
             time: self.config.connect_timeout.0,
             setting: Some("its `connect_timeout`"),
         });

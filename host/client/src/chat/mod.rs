@@ -18,7 +18,7 @@ use self::{
     ollama::{Ollama, OllamaError},
     toolbox::Toolbox,
 };
-use crate::terminal::{self, Interrupted, Line, Session, print_line, remark};
+use crate::terminal::{self, InputLine, Interrupted, Session, print_line, print_to_stderr};
 
 /// This model is small, Apache-licensed and trained for tools, and it answers without a reasoning
 /// phase.
@@ -66,17 +66,17 @@ pub async fn run(session: &Session<'_>, options: Options) -> Result<()> {
     if let Some(question) = options.ask {
         return chat.turn(&question).await;
     }
-    remark(HELP);
+    print_to_stderr(HELP);
     loop {
-        session.input.offer(
+        session.input.set_completions(
             ["/exit", "/help", "/reset", "/tools"]
                 .map(str::to_owned)
                 .into(),
         );
         let line = match session.input.command("you> ").await? {
-            Line::Text(line) => line,
-            Line::Interrupted => continue,
-            Line::End => return Ok(()),
+            InputLine::Text(line) => line,
+            InputLine::Interrupted => continue,
+            InputLine::End => return Ok(()),
         };
         chat.toolbox.refresh().await?;
         match line.trim() {
@@ -92,7 +92,7 @@ pub async fn run(session: &Session<'_>, options: Options) -> Result<()> {
                 Err(error) if error.is::<io::Error>() || session.client.is_closed() => {
                     return Err(error);
                 }
-                Err(error) => remark(&format!("error: {error:#}")),
+                Err(error) => print_to_stderr(&format!("error: {error:#}")),
                 Ok(()) => {}
             },
         }
@@ -124,12 +124,12 @@ impl Strategy {
     }
 
     fn offline_because(error: &OllamaError) -> Self {
-        remark(&error.to_string());
+        print_to_stderr(&error.to_string());
         Self::Offline
     }
 
     fn announce(&self) {
-        remark(&match self {
+        print_to_stderr(&match self {
             Self::Native(model) => format!("Strategy: native tool calling, with {}.", model.name),
             Self::Planner(model) => format!(
                 "Strategy: prompt planner, since {} has no tool calling.",

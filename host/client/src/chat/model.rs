@@ -8,7 +8,7 @@ use super::{
     ollama::{Ollama, OllamaError},
     unless_interrupted,
 };
-use crate::terminal::{print, print_line, remark, safe};
+use crate::terminal::{print, print_line, print_to_stderr, safe};
 
 /// The context grows in steps, because each change makes Ollama reload the model.
 const CONTEXT_STEP: usize = 4096;
@@ -26,7 +26,7 @@ pub struct Model {
 }
 
 #[derive(Default)]
-pub struct Said {
+pub struct Reply {
     pub text: String,
     pub tool_calls: Vec<Value>,
 }
@@ -61,7 +61,7 @@ impl Model {
         system: &str,
         history: &mut History,
         mut request: Value,
-    ) -> Result<Said> {
+    ) -> Result<Reply> {
         let system = json!({ "role": "system", "content": system });
         let fixed = tokens_in(&system) + tokens_in(&request["tools"]);
         let prompt = self.make_room(fixed, history)?;
@@ -77,15 +77,16 @@ impl Model {
         request["truncate"] = json!(false);
         request["options"] = json!({ "num_ctx": self.context, "num_predict": if is_shown { self.context - prompt } else { ROOM_FOR_ANSWER } });
 
-        let mut said = Said::default();
-        let listened = unless_interrupted(self.listen(&request, &mut said, is_shown)).await;
-        if is_shown && !said.text.is_empty() && !said.text.ends_with('\n') {
+        let mut reply = Reply::default();
+        let stop_reason =
+            unless_interrupted(self.stream_reply(&request, &mut reply, is_shown)).await;
+        if is_shown && !reply.text.is_empty() && !reply.text.ends_with('\n') {
             print_line("")?;
         }
-        if listened? == "length" && is_shown {
-            remark("The answer was cut off at the end of the context.");
+        if stop_reason? == "length" && is_shown {
+            print_to_stderr("The answer was cut off at the end of the context.");
         }
-        Ok(said)
+        Ok(reply)
     }
 
     /// Drops old history and grows the context until the prompt fits. `fixed` is the token count of
@@ -107,7 +108,7 @@ impl Model {
                 .saturating_sub(fixed + reserve),
         );
         if dropped > 0 {
-            remark(&format!(
+            print_to_stderr(&format!(
                 "The oldest history was dropped to fit the context: {dropped} of the questions, with their answers."
             ));
         }
@@ -120,7 +121,12 @@ impl Model {
     }
 
     /// Streams the model's message into `reply`, and returns why the model stopped.
-    async fn listen(&self, request: &Value, said: &mut Said, is_shown: bool) -> Result<Value> {
+    async fn stream_reply(
+        &self,
+        request: &Value,
+        reply: &mut Reply,
+        is_shown: bool,
+    ) -> Result<Value> {
         let mut chunks = self.ollama.chat(request).await?;
         loop {
             let mut chunk = chunks.next().await?;
@@ -128,8 +134,8 @@ impl Model {
             if is_shown {
                 print(safe(text))?;
             }
-            said.text += text;
-            said.tool_calls.extend_from_slice(
+            reply.text += text;
+            reply.tool_calls.extend_from_slice(
                 chunk["message"]["tool_calls"]
                     .as_array()
                     .map_or(&[], Vec::as_slice),

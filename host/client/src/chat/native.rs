@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{
     history::History,
-    model::{Model, Said},
-    toolbox::{Toolbox, arguments_of, for_model},
+    model::{Model, Reply},
+    toolbox::{Toolbox, arguments_of, truncate_for_model},
 };
 
 pub async fn answer(
@@ -26,8 +26,8 @@ pub async fn answer(
         } else {
             json!({})
         };
-        let Said { text, tool_calls } = model
-            .continue_from(&toolbox.briefing(), history, request)
+        let Reply { text, tool_calls } = model
+            .continue_from(&toolbox.system_prompt(), history, request)
             .await?;
         if tool_calls.is_empty() || !may_call {
             history.push(json!({ "role": "assistant", "content": text }));
@@ -39,8 +39,8 @@ pub async fn answer(
             let result = toolbox
                 .call(name, &arguments_of(&function["arguments"]))
                 .await?;
-            history
-                .push(json!({ "role": "tool", "tool_name": name, "content": for_model(&result) }));
+            let content = truncate_for_model(&result);
+            history.push(json!({ "role": "tool", "tool_name": name, "content": content }));
         }
     }
 }

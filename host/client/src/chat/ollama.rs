@@ -12,9 +12,9 @@ use zmcp_common::{
 };
 
 const PORT: u16 = 11434;
-const SHOW_TIME: Duration = Duration::from_secs(20);
+const SHOW_TIMEOUT: Duration = Duration::from_secs(20);
 /// A large model on a CPU may take minutes to produce its first token.
-const SILENCE_TIME: Duration = Duration::from_secs(600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_LINE: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -76,9 +76,9 @@ impl Ollama {
 
     pub async fn show(&self, model: &str) -> Result<Value, OllamaError> {
         let response = self
-            .post("api/show", &json!({ "model": model }), SHOW_TIME)
+            .post("api/show", &json!({ "model": model }), SHOW_TIMEOUT)
             .await?;
-        let shown = tokio::time::timeout(SHOW_TIME, response.json())
+        let shown = tokio::time::timeout(SHOW_TIMEOUT, response.json())
             .await
             .ok()
             .and_then(Result::ok);
@@ -87,7 +87,7 @@ impl Ollama {
 
     pub async fn chat(&self, request: &Value) -> Result<Chunks, OllamaError> {
         Ok(Chunks {
-            response: self.post("api/chat", request, SILENCE_TIME).await?,
+            response: self.post("api/chat", request, IDLE_TIMEOUT).await?,
             unread: Vec::new(),
         })
     }
@@ -96,14 +96,14 @@ impl Ollama {
         &self,
         path: &str,
         request: &Value,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Response, OllamaError> {
         let unreachable = |reason| OllamaError::Unreachable {
             address: self.base.origin().ascii_serialization(),
             reason,
         };
         let sent = tokio::time::timeout(
-            patience,
+            timeout,
             self.http
                 .post(format!("{}{path}", self.base))
                 .json(request)
@@ -117,7 +117,7 @@ impl Ollama {
         if status.is_success() {
             return Ok(response);
         }
-        let body: Value = tokio::time::timeout(SHOW_TIME, response.json())
+        let body: Value = tokio::time::timeout(SHOW_TIMEOUT, response.json())
             .await
             .ok()
             .and_then(Result::ok)
@@ -148,7 +148,7 @@ impl Chunks {
             && !self.unread.trim_ascii_start().contains(&b'\n')
             && self.unread.len() <= MAX_LINE
         {
-            match tokio::time::timeout(SILENCE_TIME, self.response.chunk()).await {
+            match tokio::time::timeout(IDLE_TIMEOUT, self.response.chunk()).await {
                 Ok(Ok(Some(bytes))) => self.unread.extend(bytes),
                 Ok(Ok(None)) => has_ended = true,
                 Ok(Err(error)) => return Err(cut_off(&root_cause(&error))),

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     history::History,
     model::Model,
-    toolbox::{Toolbox, arguments_of, for_model},
+    toolbox::{Toolbox, arguments_of, truncate_for_model},
 };
 use crate::terminal::name_of;
 
@@ -38,29 +38,29 @@ pub async fn answer(
     let request = json!({ "format": { "type": "object", "properties": properties, "required": ["tool", "arguments"] } });
     let mut made: Vec<Decision> = Vec::new();
     while toolbox.has_calls_left() {
-        let said = model
+        let reply = model
             .continue_from(&system, history, request.clone())
             .await?;
         // A small model often repeats a call whose result it has just received.
-        let Some(decision) = salvage(&said.text)
+        let Some(decision) = extract_decision(&reply.text)
             .filter(|decision| decision.0 != NO_TOOL && !made.contains(decision))
         else {
             break;
         };
         let (name, arguments) = &decision;
-        let result = for_model(&toolbox.call(name, arguments).await?);
+        let result = truncate_for_model(&toolbox.call(name, arguments).await?);
         history.push(json!({ "role": "user", "content": format!("[The tool {name} was called with {}. Its result: {result}]", json!(arguments)) }));
         made.push(decision);
     }
-    let said = model
-        .continue_from(&toolbox.briefing(), history, json!({}))
+    let reply = model
+        .continue_from(&toolbox.system_prompt(), history, json!({}))
         .await?;
-    history.push(json!({ "role": "assistant", "content": said.text }));
+    history.push(json!({ "role": "assistant", "content": reply.text }));
     Ok(())
 }
 
 /// Finds the decision among code fences and prose, which some models add despite the `format`.
-fn salvage(text: &str) -> Option<Decision> {
+fn extract_decision(text: &str) -> Option<Decision> {
     text.match_indices('{')
         .take(MAX_STARTS)
         .find_map(|(start, _)| {
@@ -91,7 +91,8 @@ mod tests {
         fn a_decision_is_found_in_any_chatter(before in r#"(```json\n|[{}"a-z ])*"#, after in ".*", text in ".*") {
             let decision = json!({ "tool": "echo", "arguments": { "message": text } });
             let expected = ("echo".to_owned(), arguments_of(&decision["arguments"]));
-            prop_assert_eq!(salvage(&format!("{before}\n{decision:#}{after}")), Some(expected));
+            let reply = format!("{before}\n{decision:#}{after}");
+            prop_assert_eq!(extract_decision(&reply), Some(expected));
         }
     }
 }

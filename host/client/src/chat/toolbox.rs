@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 use zmcp_common::text::excerpt;
 use zmcp_protocol::schema::{Parameter, plain};
 
-use crate::terminal::{self, Interrupted, Session, dim, name_of, one_line, print_line, remark};
+use crate::terminal::{
+    self, Interrupted, Session, dim, name_of, one_line, print_line, print_to_stderr,
+};
 
 const CALLS_IN_A_TURN: usize = 8;
 /// The most characters of a result that the model receives, since a local model's context is small.
@@ -48,7 +50,7 @@ impl<'a> Toolbox<'a> {
     }
 
     /// Returns the model's task, followed by the server's instructions.
-    pub fn briefing(&self) -> String {
+    pub fn system_prompt(&self) -> String {
         let instructions = self
             .session
             .client
@@ -101,7 +103,7 @@ impl<'a> Toolbox<'a> {
             one_line(&excerpt(&text, LONGEST_SHOWN))
         )))?;
         if !self.has_calls_left() {
-            remark(&format!(
+            print_to_stderr(&format!(
                 "That is the limit of {CALLS_IN_A_TURN} tool calls for one question."
             ));
         }
@@ -133,7 +135,7 @@ impl<'a> Toolbox<'a> {
 }
 
 /// Truncates a result to the length that a model receives.
-pub fn for_model(result: &str) -> String {
+pub fn truncate_for_model(result: &str) -> String {
     match excerpt(result, LONGEST_RESULT) {
         whole if whole == result => result.to_owned(),
         start => format!("{start}\n[The result was longer, and is cut off here.]"),

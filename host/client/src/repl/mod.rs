@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use self::lists::Lists;
 use crate::{
     Event,
-    terminal::{self, Line, Session, dim, find, name_of, one_line, print_line, safe},
+    terminal::{self, InputLine, Session, dim, find, name_of, one_line, print_line, safe},
 };
 
 const HELP: &str = "\
@@ -41,12 +41,12 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
     print_line(dim("Type a tool's name, or `help`."))?;
     loop {
         let line = match repl.next_line().await? {
-            Line::Text(line) if ["quit", "exit"].contains(&line.trim()) => return Ok(()),
-            Line::Text(line) => line,
-            Line::Interrupted => continue,
-            Line::End => return Ok(()),
+            InputLine::Text(line) if ["quit", "exit"].contains(&line.trim()) => return Ok(()),
+            InputLine::Text(line) => line,
+            InputLine::Interrupted => continue,
+            InputLine::End => return Ok(()),
         };
-        match repl.obey(&line).await {
+        match repl.execute(&line).await {
             Err(error) if error.is::<io::Error>() || session.client.is_closed() => {
                 return Err(error);
             }
@@ -59,23 +59,27 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
 impl Repl<'_> {
     /// Reads a command, updating the completions while it waits. Changes to the tools are announced
     /// before or after the read, so that they do not disturb the line being edited.
-    async fn next_line(&mut self) -> Result<Line> {
+    async fn next_line(&mut self) -> Result<InputLine> {
         let Session { client, input, .. } = self.session;
-        let mut news = self.lists.refresh(client).await?;
-        news.drain(..).try_for_each(|line| print_line(dim(&line)))?;
+        let mut notices = self.lists.refresh(client).await?;
+        notices
+            .drain(..)
+            .try_for_each(|line| print_line(dim(&line)))?;
         let mut reading = pin!(input.command("> "));
         let line = loop {
-            input.offer(self.lists.completions());
+            input.set_completions(self.lists.completions());
             tokio::select! {
                 line = &mut reading => break line?,
-                Some(Event::ListsChanged) = client.next_event() => news.extend(self.lists.refresh(client).await.unwrap_or_default()),
+                Some(Event::ListsChanged) = client.next_event() => {
+                    notices.extend(self.lists.refresh(client).await.unwrap_or_default());
+                }
             }
         };
-        news.iter().try_for_each(|line| print_line(dim(line)))?;
+        notices.iter().try_for_each(|line| print_line(dim(line)))?;
         Ok(line)
     }
 
-    async fn obey(&self, line: &str) -> Result<()> {
+    async fn execute(&self, line: &str) -> Result<()> {
         let words = shlex::split(line).context("a quote is not closed")?;
         let Lists {
             tools,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value, json};
 use zmcp_protocol::schema::{Parameter, plain};
 
-use super::{Input, Interrupted, Line, dim, one_line, print_line, safe};
+use super::{Input, InputLine, Interrupted, dim, one_line, print_line, safe};
 
 pub fn parse_assignments(assignments: &[String], schema: &Value) -> Result<Map<String, Value>> {
     let parse = |assignment: &String| {
@@ -62,7 +62,7 @@ async fn ask(input: &Input, parameter: Parameter<'_>) -> Result<Option<Value>> {
             parameter.kind()
         ))
     );
-    input.offer(
+    input.set_completions(
         parameter
             .choices()
             .into_iter()
@@ -70,7 +70,7 @@ async fn ask(input: &Input, parameter: Parameter<'_>) -> Result<Option<Value>> {
             .collect(),
     );
     loop {
-        let Line::Text(text) = input.line(&prompt).await? else {
+        let InputLine::Text(text) = input.line(&prompt).await? else {
             return Err(Interrupted.into());
         };
         let read = match (text.as_str(), default) {
@@ -130,8 +130,9 @@ pub async fn answer_question(input: &Input, params: &Value) -> Result<Value> {
 impl Input {
     /// Anything but a yes is a no.
     pub async fn confirm(&self, prompt: &str) -> Result<bool> {
-        Ok(
-            matches!(self.line(prompt).await?, Line::Text(text) if ["y", "yes"].contains(&text.trim().to_lowercase().as_str())),
-        )
+        let InputLine::Text(text) = self.line(prompt).await? else {
+            return Ok(false);
+        };
+        Ok(["y", "yes"].contains(&text.trim().to_lowercase().as_str()))
     }
 }

@@ -16,7 +16,7 @@ use zmcp_common::{os, text};
 
 use super::{print, print_line, safe};
 
-pub enum Line {
+pub enum InputLine {
     Text(String),
     /// Ctrl-C.
     Interrupted,
@@ -66,14 +66,14 @@ impl Input {
         self.editor.is_some()
     }
 
-    pub fn offer(&self, completions: Vec<String>) {
+    pub fn set_completions(&self, completions: Vec<String>) {
         *self.completions.0.lock() = completions;
     }
 
     /// Reads a line and keeps it in the history.
-    pub async fn command(&self, prompt: &str) -> Result<Line> {
+    pub async fn command(&self, prompt: &str) -> Result<InputLine> {
         let line = self.line(prompt).await?;
-        if let (Line::Text(text), Some(editor)) = (&line, &self.editor) {
+        if let (InputLine::Text(text), Some(editor)) = (&line, &self.editor) {
             let mut editor = editor.lock();
             editor.add_history_entry(text)?;
             // Failing to save the history is not fatal.
@@ -88,22 +88,22 @@ impl Input {
     }
 
     /// Not cancel-safe: the read goes on, and its line is lost.
-    pub async fn line(&self, prompt: &str) -> Result<Line> {
+    pub async fn line(&self, prompt: &str) -> Result<InputLine> {
         let Some(editor) = self.editor.clone() else {
             return piped_line(prompt).await;
         };
         let prompt = prompt.to_owned();
         match tokio::task::spawn_blocking(move || editor.lock().readline(&prompt)).await? {
-            Ok(text) => Ok(Line::Text(text)),
-            Err(ReadlineError::Interrupted) => Ok(Line::Interrupted),
-            Err(ReadlineError::Eof) => Ok(Line::End),
+            Ok(text) => Ok(InputLine::Text(text)),
+            Err(ReadlineError::Interrupted) => Ok(InputLine::Interrupted),
+            Err(ReadlineError::Eof) => Ok(InputLine::End),
             Err(error) => Err(error.into()),
         }
     }
 }
 
 /// Reads a line from a pipe and echoes it, so that the output looks like a session at a terminal.
-async fn piped_line(prompt: &str) -> Result<Line> {
+async fn piped_line(prompt: &str) -> Result<InputLine> {
     print(prompt)?;
     let read = tokio::task::spawn_blocking(|| {
         let mut line = Vec::new();
@@ -121,9 +121,9 @@ async fn piped_line(prompt: &str) -> Result<Line> {
     let text = text.trim_end_matches(['\r', '\n']);
     print_line(safe(text))?;
     Ok(if bytes.is_empty() {
-        Line::End
+        InputLine::End
     } else {
-        Line::Text(text.to_owned())
+        InputLine::Text(text.to_owned())
     })
 }
 

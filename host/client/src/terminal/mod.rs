@@ -13,7 +13,7 @@ use serde_json::Value;
 use zmcp_common::text::Printable;
 
 pub use forms::{ask_for_arguments, parse_assignments};
-pub use input::{Input, Line};
+pub use input::{Input, InputLine};
 pub use lists::{find, name_of, print_prompts, print_resources, print_tools};
 pub use results::{text_of_contents, text_of_messages, text_of_result};
 pub use session::{Interrupted, Session};
@@ -58,7 +58,7 @@ pub fn print_json(value: &Value) -> io::Result<()> {
 }
 
 /// Prints a line that is not part of the program's result, with control characters escaped.
-pub fn remark(text: &str) {
+pub fn print_to_stderr(text: &str) {
     let _ = writeln!(io::stderr(), "{}", safe(text));
 }
 

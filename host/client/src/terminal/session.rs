@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 use super::{Input, forms, one_line};
-use crate::{Client, Event, Patience};
+use crate::{Client, Event, ResponseTimeout};
 
 const BAR_STEPS: u64 = 1000;
 
@@ -21,7 +21,7 @@ pub struct Session<'a> {
     pub client: &'a Client,
     pub input: Input,
     /// How long a request may run without a result or any event from the server.
-    pub patience: Duration,
+    pub idle_timeout: Duration,
 }
 
 impl Session<'_> {
@@ -34,7 +34,9 @@ impl Session<'_> {
                 result = &mut request => return result,
                 Some(event) = self.client.next_event() => event,
                 _ = tokio::signal::ctrl_c() => return Err(Interrupted.into()),
-                () = tokio::time::sleep(self.patience) => bail!(Patience::from_flag(self.patience).exhausted()),
+                () = tokio::time::sleep(self.idle_timeout) => {
+                    bail!(ResponseTimeout::from_flag(self.idle_timeout).error_message())
+                }
             };
             match event {
                 Event::Progress {

@@ -54,7 +54,7 @@ impl Mask {
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let masked = self.replace(text, |_| true);
         if masked.contains("...") {
-            self.hide_cut_ends(&masked).into()
+            self.hide_shortened_secrets(&masked).into()
         } else {
             masked
         }
@@ -73,7 +73,11 @@ impl Mask {
 
     /// Replaces each match that `should_replace` accepts. If matches overlap, the longest goes
     /// first.
-    fn replace<'a>(&self, text: &'a str, counts: impl Fn(Range<usize>) -> bool) -> Cow<'a, str> {
+    fn replace<'a>(
+        &self,
+        text: &'a str,
+        should_replace: impl Fn(Range<usize>) -> bool,
+    ) -> Cow<'a, str> {
         if self.terms.is_empty() {
             return text.into();
         }
@@ -100,7 +104,7 @@ impl Mask {
         matches.sort_by_key(|found| (found.start(), Reverse(found.end()), found.pattern()));
         let (mut shown, mut done) = (String::new(), 0);
         for found in matches {
-            if found.start() >= done && counts(found.range()) {
+            if found.start() >= done && should_replace(found.range()) {
                 shown.extend([&text[done..found.start()], &self.terms[found.pattern()].1]);
                 done = found.end();
             }
@@ -110,7 +114,7 @@ impl Mask {
 
     /// Hides the start and the end of a secret around `...`, since pydantic and others shorten a
     /// long value to `start...end`.
-    fn hide_cut_ends(&self, text: &str) -> String {
+    fn hide_shortened_secrets(&self, text: &str) -> String {
         let secrets = || {
             self.terms
                 .iter()

@@ -17,7 +17,7 @@ const MAX_CONTEXTS: usize = 4096;
 pub struct Placeholders(Mutex<IndexSet<String>>);
 
 impl Placeholders {
-    pub(super) fn note_those_in(&self, text: &str) {
+    pub(super) fn record(&self, text: &str) {
         let mut known = self.0.lock();
         for context in contexts(text) {
             if known.len() == MAX_CONTEXTS {

@@ -45,7 +45,7 @@ impl Redactor {
             }
         }
         if shown != text {
-            self.0.placeholders.note_those_in(&shown);
+            self.0.placeholders.record(&shown);
         }
         shown
     }

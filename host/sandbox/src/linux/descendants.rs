@@ -25,7 +25,7 @@ pub fn end_descendants() {
 
 /// Blocks until there are too many descendants, or their resident memory adds up to more than
 /// `memory`. The kernel's own limit applies to each process separately, and ignores shared memory.
-pub fn wait_for_excess(memory: usize) {
+pub fn wait_until_over_limit(memory: usize) {
     while descendants().is_none_or(|all| {
         all.len() <= MAX_PROCESSES
             && all.iter().map(|each| each.resident_bytes).sum::<usize>() <= memory

@@ -12,7 +12,7 @@ use crate::{Confinement, Gap};
 
 /// The oldest ABI that has every feature used here. A newer one would deny more, but only on some
 /// kernels.
-const FEATURES: ABI = ABI::V6;
+const LANDLOCK_ABI: ABI = ABI::V6;
 
 const LIBRARIES_AND_DATA: &str = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/local/lib64 /etc/ld.so.cache \
     /usr/share/zoneinfo /etc/localtime /etc/timezone /usr/share/locale /dev/zero /dev/random /dev/urandom \
@@ -50,8 +50,8 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
             AccessFs::Execute.into()
         };
     let (read, write) = (
-        AccessFs::from_read(FEATURES) & !withheld,
-        AccessFs::from_all(FEATURES) & !withheld,
+        AccessFs::from_read(LANDLOCK_ABI) & !withheld,
+        AccessFs::from_all(LANDLOCK_ABI) & !withheld,
     );
     let granted = confinement
         .read
@@ -59,7 +59,7 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
         .map(|path| (path, read))
         .chain(confinement.write.iter().map(|path| (path, write)));
     let status = Ruleset::default()
-        .handle_access(AccessFs::from_all(FEATURES))?
+        .handle_access(AccessFs::from_all(LANDLOCK_ABI))?
         .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules([library], AccessFs::ReadFile))?
@@ -98,7 +98,7 @@ fn rule(path: &Path, access: BitFlags<AccessFs>) -> Option<PathBeneath<File>> {
     let access = if file.metadata().ok()?.is_dir() {
         access
     } else {
-        access & AccessFs::from_file(FEATURES)
+        access & AccessFs::from_file(LANDLOCK_ABI)
     };
     Some(PathBeneath::new(file, access))
 }

@@ -13,10 +13,10 @@ use crate::{Confinement, Gap};
 
 /// A condition on a system call's argument: its index, the comparison and the value to compare
 /// with.
-type Test = (u8, SeccompCmpOp, i32);
+type Condition = (u8, SeccompCmpOp, i32);
 
 /// These would bypass the other rules or give access to other processes.
-const NEVER: &[c_long] = &[
+const ALWAYS_DENIED: &[c_long] = &[
     libc::SYS_io_uring_setup,
     libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
@@ -100,8 +100,10 @@ const SIOCSPGRP: i32 = 0x8902;
 pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
     let own_pid = std::process::id() as i32;
     // A call is denied if all the conditions in any one of its entries hold.
-    let mut refused: Vec<(c_long, Vec<Test>)> =
-        NEVER.iter().map(|&call| (call, Vec::new())).collect();
+    let mut refused: Vec<(c_long, Vec<Condition>)> = ALWAYS_DENIED
+        .iter()
+        .map(|&call| (call, Vec::new()))
+        .collect();
     refused.push((libc::SYS_prlimit64, vec![(0, Ne, 0)]));
     refused.push((
         libc::SYS_clone,
@@ -159,13 +161,13 @@ pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
         );
     }
     apply_filter(&compile(refused)?)?;
-    apply_filter(&unknown_calls())
+    apply_filter(&enosys_filter())
 }
 
-fn compile(refused: Vec<(c_long, Vec<Test>)>) -> Result<BpfProgram, Error> {
+fn compile(refused: Vec<(c_long, Vec<Condition>)>) -> Result<BpfProgram, Error> {
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
-    for (call, tests) in refused {
-        let condition = |(index, comparison, value): Test| {
+    for (call, checks) in refused {
+        let condition = |(index, comparison, value): Condition| {
             // The argument of `utimensat` is a pointer, so compare all 64 bits.
             let length = if call == libc::SYS_utimensat {
                 SeccompCmpArgLen::Qword
@@ -174,7 +176,10 @@ fn compile(refused: Vec<(c_long, Vec<Test>)>) -> Result<BpfProgram, Error> {
             };
             SeccompCondition::new(index, length, comparison, value as u64)
         };
-        let conditions: Vec<_> = tests.into_iter().map(condition).collect::<Result<_, _>>()?;
+        let conditions: Vec<_> = checks
+            .into_iter()
+            .map(condition)
+            .collect::<Result<_, _>>()?;
         let rules = rules.entry(call).or_default();
         if !conditions.is_empty() {
             rules.push(SeccompRule::new(conditions)?);
@@ -187,7 +192,7 @@ fn compile(refused: Vec<(c_long, Vec<Test>)>) -> Result<BpfProgram, Error> {
 /// Builds a filter that returns `ENOSYS` for two ways around the main filter: `clone3`, whose flags
 /// a filter cannot inspect, and x86-64's x32 system call numbers. libc falls back from `clone3` to
 /// `clone`.
-fn unknown_calls() -> BpfProgram {
+fn enosys_filter() -> BpfProgram {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
     const X32: u32 = 0x4000_0000;
     let instruction = |code: u32, k, skip_if_true| sock_filter {

@@ -58,7 +58,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if let Some(memory) = total_memory {
         thread::spawn(move || {
-            descendants::wait_for_excess(memory);
+            descendants::wait_until_over_limit(memory);
             HAS_EXCEEDED.store(true, SeqCst);
             process::kill_process_group(worker, Signal::KILL)
                 .or(process::kill_process(worker, Signal::KILL))
@@ -77,11 +77,11 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     if HAS_EXCEEDED.load(SeqCst) {
         std::process::exit(crate::EXCEEDED_STATUS);
     }
-    end_as(status)
+    exit_like_worker(status)
 }
 
 /// Exits with the worker's status or signal, which is how the host learns why the worker ended.
-fn end_as(status: WaitStatus) -> ! {
+fn exit_like_worker(status: WaitStatus) -> ! {
     if let Some(signal) = status.terminating_signal() {
         // SAFETY: neither call touches memory, and the process is about to end.
         unsafe {

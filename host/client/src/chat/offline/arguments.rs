@@ -26,8 +26,8 @@ static LEAD_IN: LazyLock<Regex> =
 /// Returns `None` if a required argument is missing or a number would go unused, since an answer
 /// that ignores part of the question would be wrong.
 pub fn find(question: &str, after: usize, schema: &Value) -> Option<Map<String, Value>> {
-    let mut found = Found {
-        open: Parameter::all_of(schema),
+    let mut found = Extraction {
+        unfilled: Parameter::all_of(schema),
         arguments: Map::new(),
     };
     // Each step overwrites what it consumes with spaces, so that offsets stay valid and nothing is
@@ -46,7 +46,7 @@ pub fn find(question: &str, after: usize, schema: &Value) -> Option<Map<String, 
             blank(&mut rest, each.get(0)?.range());
         }
     }
-    for parameter in found.open.clone() {
+    for parameter in found.unfilled.clone() {
         let mentioned = parameter.choices().into_iter().find_map(|choice| {
             let (text, lower) = (plain(choice), rest.to_ascii_lowercase());
             let is_whole = |&(at, word): &(usize, &str)| {
@@ -59,8 +59,8 @@ pub fn find(question: &str, after: usize, schema: &Value) -> Option<Map<String, 
                 .0;
             Some((at..at + text.len(), text))
         });
-        if let Some((range, _)) =
-            mentioned.filter(|(_, text)| found.fill(|open| open.name == parameter.name, text))
+        if let Some((range, _)) = mentioned
+            .filter(|(_, text)| found.fill(|unfilled| unfilled.name == parameter.name, text))
         {
             blank(&mut rest, range);
         }
@@ -107,18 +107,22 @@ pub fn find(question: &str, after: usize, schema: &Value) -> Option<Map<String, 
     let has_stray_number = [before, tail]
         .iter()
         .any(|unused| unused.contains(|c: char| c.is_ascii_digit()));
-    (!has_stray_number && found.open.iter().all(|parameter| !parameter.is_required))
-        .then_some(found.arguments)
+    (!has_stray_number
+        && found
+            .unfilled
+            .iter()
+            .all(|parameter| !parameter.is_required))
+    .then_some(found.arguments)
 }
 
-struct Found<'a> {
-    open: Vec<Parameter<'a>>,
+struct Extraction<'a> {
+    unfilled: Vec<Parameter<'a>>,
     arguments: Map<String, Value>,
 }
 
-impl Found<'_> {
+impl Extraction<'_> {
     fn wants_text(&self) -> bool {
-        self.open
+        self.unfilled
             .iter()
             .any(|parameter| parameter.is_required && is_free_text(parameter))
     }
@@ -127,7 +131,7 @@ impl Found<'_> {
     /// one. Returns whether it was assigned.
     fn fill(&mut self, wants: impl Fn(&Parameter) -> bool, text: &str) -> bool {
         let wanting = self
-            .open
+            .unfilled
             .iter()
             .enumerate()
             .filter(|(_, parameter)| wants(parameter));
@@ -139,7 +143,7 @@ impl Found<'_> {
             return false;
         };
         self.arguments
-            .insert(self.open.remove(index).name.to_owned(), value);
+            .insert(self.unfilled.remove(index).name.to_owned(), value);
         true
     }
 }

@@ -44,11 +44,19 @@ fn route(question: &str, tools: &[Value]) -> Option<(String, Map<String, Value>)
     let candidates = tools.iter().filter_map(|tool| {
         let name = words::of(&words::split_identifier(name_of(tool)));
         let description = words::of(tool["description"].as_str().unwrap_or_default());
-        let first_of = |word: &Word| asked.iter().find(|asked| asked.sense == word.sense);
+        let first_of = |word: &Word| {
+            asked
+                .iter()
+                .find(|asked| asked.normalized == word.normalized)
+        };
         let named: Vec<&Word> = name.iter().filter_map(first_of).collect();
         let described = asked
             .iter()
-            .filter(|asked| description.iter().any(|word| word.sense == asked.sense))
+            .filter(|asked| {
+                description
+                    .iter()
+                    .any(|word| word.normalized == asked.normalized)
+            })
             .count();
         let score = named.len() * NAME_SCORE + described;
         // The arguments follow the words that name the tool.

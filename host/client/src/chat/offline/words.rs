@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Stop words: too common in questions or in tool names to be informative.
-const COMMON: &str = "a an and are as at be by can could do does for from get give has have how i in is it its me my \
-    now of on or please return returns say server show tell that the this to tool use what when where which who why with you";
+const STOP_WORDS: &str = "a an and are as at be by can could do does for from get give has \
+    have how i in is it its me my now of on or please return returns say server show tell that \
+    the this to tool use what when where which who why with you";
 
 /// Each word in a row is normalized to the first one.
 const SYNONYMS: [&[&str]; 7] = [
@@ -20,7 +21,7 @@ const SYNONYMS: [&[&str]; 7] = [
 ];
 
 pub struct Word {
-    pub sense: String,
+    pub normalized: String,
     pub start: usize,
     pub end: usize,
 }
@@ -40,15 +41,15 @@ pub fn of(text: &str) -> Vec<Word> {
             .strip_suffix('s')
             .filter(|stem| stem.len() > 2)
             .unwrap_or(&word);
-        let sense = synonym(&word)
+        let normalized = synonym(&word)
             .or(synonym(singular))
             .unwrap_or(singular)
             .to_owned();
-        COMMON
+        STOP_WORDS
             .split_whitespace()
             .all(|common| common != word)
             .then(|| Word {
-                sense,
+                normalized,
                 start: found.start(),
                 end: found.end(),
             })

@@ -19,7 +19,7 @@ const KINDS_OF_IDENTIFIER: &str =
     "cache foreign idempotency issue object partition primary project public sort space";
 
 pub struct Name {
-    strength: Strength,
+    secrecy: Secrecy,
     /// The value is not a secret even if it looks random, as an id does.
     pub is_descriptive: bool,
     pub is_password: bool,
@@ -32,8 +32,8 @@ pub struct Name {
 }
 
 #[derive(PartialEq)]
-enum Strength {
-    NoSecret,
+enum Secrecy {
+    NotSecret,
     /// For names such as `TOKEN_STORE` and `AUTH`, whose value may be just `redis` or `oauth`.
     UnlessPlainWord,
     Secret,
@@ -62,22 +62,22 @@ impl Name {
             [.., kind, "key"] => is_in(KINDS_OF_IDENTIFIER, kind),
             _ => is_in(DESCRIPTIVE_WORDS, last),
         };
-        let strength = if only_describes {
-            Strength::NoSecret
+        let secrecy = if only_describes {
+            Secrecy::NotSecret
         } else if ["auth", "session", "tokens"].contains(&last) {
-            Strength::UnlessPlainWord
+            Secrecy::UnlessPlainWord
         } else if is_secret_word(last)
             || is_in(SECRET_LAST_WORDS, last)
             || words.iter().any(is_unmistakable)
         {
-            Strength::Secret
+            Secrecy::Secret
         } else if has_secret_word || words.contains(&"pat") {
-            Strength::UnlessPlainWord
+            Secrecy::UnlessPlainWord
         } else {
-            Strength::NoSecret
+            Secrecy::NotSecret
         };
         Self {
-            strength,
+            secrecy,
             is_descriptive: only_describes && !has_secret_word && !words.contains(&"session"),
             is_password: last.contains("pass") || last.starts_with("pw"),
             is_login: ["auth", "credentials", "creds"].contains(&last),
@@ -90,8 +90,8 @@ impl Name {
     }
 
     pub fn says_secret(&self, value: &str) -> bool {
-        self.strength == Strength::Secret
-            || self.strength == Strength::UnlessPlainWord && !is_single_word(value)
+        self.secrecy == Secrecy::Secret
+            || self.secrecy == Secrecy::UnlessPlainWord && !is_single_word(value)
     }
 }
 
