@@ -83,13 +83,17 @@ impl Backend for LinkedTools {
                 host.host(),
                 plugin_api::encode(&mut request),
             );
-            let reply = os::blocking(move || {
-                serde_json::from_slice(&serde_json::to_vec(&registry.call(&json, handle))?)
-            });
+            let turn = request.turn.take();
+            let (reply, _turn) =
+                os::blocking(move || (serde_json::to_vec(&registry.call(&json, handle)), turn))
+                    .await;
+            request
+                .reserve_memory(reply.as_ref().map_or(0, Vec::len))
+                .await;
             let name = &self.profile.name;
-            let reply = reply
-                .await
-                .map_err(|_| plugin_api::about_plugin(name, plugin_api::malformed()))?;
+            let reply = reply.and_then(|json| serde_json::from_slice(&json));
+            let reply =
+                reply.map_err(|_| plugin_api::about_plugin(name, plugin_api::malformed()))?;
             plugin_api::response(name, request.operation, reply)
         }
         .boxed()

@@ -38,81 +38,85 @@ enum ConnectMethod {
 }
 
 impl Client {
-    pub async fn connect(target: &Target, options: Options) -> Result<Self> {
-        let methods: &[ConnectMethod] = match target {
-            Target::ThisProgram(_) => &[ConnectMethod::Probe],
-            Target::Url {
-                transport: Some(WebTransport::Sse),
-                ..
-            } => &[ConnectMethod::Sse],
-            Target::Url {
-                url,
-                transport: None,
-                ..
-            } if url.path().trim_end_matches('/').ends_with("/sse") => {
-                &[ConnectMethod::Sse, ConnectMethod::Probe]
+    pub fn connect(target: &Target, options: Options) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let methods: &[ConnectMethod] = match target {
+                Target::ThisProgram(_) => &[ConnectMethod::Probe],
+                Target::Url {
+                    transport: Some(WebTransport::Sse),
+                    ..
+                } => &[ConnectMethod::Sse],
+                Target::Url {
+                    url,
+                    transport: None,
+                    ..
+                } if url.path().trim_end_matches('/').ends_with("/sse") => {
+                    &[ConnectMethod::Sse, ConnectMethod::Probe]
+                }
+                Target::Url {
+                    transport: None, ..
+                } => &[
+                    ConnectMethod::Probe,
+                    ConnectMethod::Handshake,
+                    ConnectMethod::Sse,
+                ],
+                _ => &[ConnectMethod::Probe, ConnectMethod::Handshake],
+            };
+            let ((handler, events), time_limit) = (Handler::new(&options), options.timeout);
+            let (started, mut first_error) = (tokio::time::Instant::now(), None);
+            for &method in methods {
+                if options.skips_probe && method == ConnectMethod::Probe {
+                    continue;
+                }
+                let (mut process, closed) = (None, CancellationToken::new());
+                let opening = open(
+                    target,
+                    Attempt {
+                        method,
+                        handler: handler.clone(),
+                        closed: closed.clone(),
+                    },
+                    Pacer::new(options.buffers.clone()),
+                    &mut process,
+                );
+                let (reason, is_final) =
+                    match timeout(time_limit.time.saturating_sub(started.elapsed()), opening).await
+                    {
+                        Ok(Ok(service)) => {
+                            // No cache is needed: a list is requested only when it may have changed.
+                            service
+                                .set_response_cache_config(ClientCacheConfig::disabled())
+                                .await;
+                            return Ok(Self {
+                                service,
+                                process,
+                                events: events.into(),
+                                timeout: time_limit,
+                                closed,
+                            });
+                        }
+                        Ok(Err(error)) => (format!("{error:#}"), false),
+                        Err(_) => (time_limit.error_message(), true),
+                    };
+                first_error
+                    .get_or_insert(process::with_diagnostics(process.as_ref(), reason).await);
+                if let Some(process) = process {
+                    process.end().await;
+                }
+                if is_final {
+                    break;
+                }
             }
-            Target::Url {
-                transport: None, ..
-            } => &[
-                ConnectMethod::Probe,
-                ConnectMethod::Handshake,
-                ConnectMethod::Sse,
-            ],
-            _ => &[ConnectMethod::Probe, ConnectMethod::Handshake],
-        };
-        let ((handler, events), time_limit) = (Handler::new(&options), options.timeout);
-        let (started, mut first_error) = (tokio::time::Instant::now(), None);
-        for &method in methods {
-            if options.skips_probe && method == ConnectMethod::Probe {
-                continue;
-            }
-            let (mut process, closed) = (None, CancellationToken::new());
-            let opening = open(
-                target,
-                Attempt {
-                    method,
-                    handler: handler.clone(),
-                    closed: closed.clone(),
-                },
-                Pacer::new(options.buffers.clone()),
-                &mut process,
-            );
-            let (reason, is_final) =
-                match timeout(time_limit.time.saturating_sub(started.elapsed()), opening).await {
-                    Ok(Ok(service)) => {
-                        // No cache is needed: a list is requested only when it may have changed.
-                        service
-                            .set_response_cache_config(ClientCacheConfig::disabled())
-                            .await;
-                        return Ok(Self {
-                            service,
-                            process,
-                            events: events.into(),
-                            timeout: time_limit,
-                            closed,
-                        });
-                    }
-                    Ok(Err(error)) => (format!("{error:#}"), false),
-                    Err(_) => (time_limit.error_message(), true),
-                };
-            first_error.get_or_insert(process::with_diagnostics(process.as_ref(), reason).await);
-            if let Some(process) = process {
-                process.end().await;
-            }
-            if is_final {
-                break;
-            }
-        }
-        let error = first_error.unwrap_or_else(|| anyhow!("there is no way to connect"));
-        Err(match target {
-            // The query and the user part may hold secrets.
-            Target::Url { url, .. } => error.context(format!(
-                "cannot use {}{}",
-                url.origin().ascii_serialization(),
-                url.path()
-            )),
-            _ => error,
+            let error = first_error.unwrap_or_else(|| anyhow!("there is no way to connect"));
+            Err(match target {
+                // The query and the user part may hold secrets.
+                Target::Url { url, .. } => error.context(format!(
+                    "cannot use {}{}",
+                    url.origin().ascii_serialization(),
+                    url.path()
+                )),
+                _ => error,
+            })
         })
     }
 }

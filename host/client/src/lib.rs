@@ -19,6 +19,7 @@ pub mod terminal;
 use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use futures_util::future::BoxFuture;
 use reqwest::{cookie::Jar, header::HeaderMap};
 use rmcp::{RoleClient, ServiceError, model::SubscriptionFilter, service::RunningService};
 use serde::{Serialize, de::DeserializeOwned};
@@ -126,6 +127,8 @@ pub enum Event {
     ListsChanged,
 }
 
+/// The methods that an upstream uses return boxed futures. A future is compiled where it is boxed or
+/// polled, so this keeps rmcp's generic code in this crate, which is optimized for size.
 pub struct Client {
     service: RunningService<RoleClient, Handler>,
     process: Option<ServerProcess>,
@@ -154,8 +157,8 @@ impl Client {
         }
     }
 
-    pub async fn tools(&self) -> Result<Vec<Value>> {
-        self.list("tools", self.service.list_all_tools()).await
+    pub fn tools(&self) -> BoxFuture<'_, Result<Vec<Value>>> {
+        Box::pin(async move { self.list("tools", self.service.list_all_tools()).await })
     }
 
     pub async fn prompts(&self) -> Result<Vec<Value>> {
@@ -214,35 +217,37 @@ impl Client {
 
     /// Subscribes to [`Event::ListsChanged`] on a 2026-07-28 server. Older servers send it without
     /// a subscription.
-    pub async fn follow_lists(&self) {
-        let filter = typed::<SubscriptionFilter>(
-            json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true }),
-        );
-        let Ok(filter) = filter else { return };
-        if self.has_handshake()
-            || !json!(self.service.peer_info())["capabilities"]
-                .as_object()
-                .is_some_and(|all| all.values().any(|each| each["listChanged"] == true))
-        {
-            return;
-        }
-        let first =
-            tokio::time::timeout(LISTEN_INTERVAL, self.service.listen(filter.clone())).await;
-        let (handler, peer) = (self.service.service().clone(), self.service.peer().clone());
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
-            let mut subscription = first.ok().and_then(Result::ok);
-            loop {
-                while let Some(open) = &mut subscription
-                    && let Ok(Some(_)) = open.next().await
-                {
+    pub fn follow_lists(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let filter = typed::<SubscriptionFilter>(
+                json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true }),
+            );
+            let Ok(filter) = filter else { return };
+            if self.has_handshake()
+                || !json!(self.service.peer_info())["capabilities"]
+                    .as_object()
+                    .is_some_and(|all| all.values().any(|each| each["listChanged"] == true))
+            {
+                return;
+            }
+            let first =
+                tokio::time::timeout(LISTEN_INTERVAL, self.service.listen(filter.clone())).await;
+            let (handler, peer) = (self.service.service().clone(), self.service.peer().clone());
+            tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+                let mut subscription = first.ok().and_then(Result::ok);
+                loop {
+                    while let Some(open) = &mut subscription
+                        && let Ok(Some(_)) = open.next().await
+                    {
+                        handler.note_change();
+                    }
+                    // The subscription ended. The server may have restarted with different lists.
+                    tokio::time::sleep(LISTEN_INTERVAL).await;
+                    subscription = peer.listen(filter.clone()).await.ok();
                     handler.note_change();
                 }
-                // The subscription ended. The server may have restarted with different lists.
-                tokio::time::sleep(LISTEN_INTERVAL).await;
-                subscription = peer.listen(filter.clone()).await.ok();
-                handler.note_change();
-            }
-        }));
+            }));
+        })
     }
 
     /// Whether a list has changed since the last call of this method.
@@ -277,14 +282,16 @@ impl Client {
     }
 
     /// Ends the session, and stops the server if this client started it.
-    pub async fn close(mut self) {
-        let _ = self
-            .service
-            .close_with_timeout(Duration::from_secs(2))
-            .await;
-        if let Some(process) = self.process {
-            process.end().await;
-        }
+    pub fn close(mut self) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let _ = self
+                .service
+                .close_with_timeout(Duration::from_secs(2))
+                .await;
+            if let Some(process) = self.process {
+                process.end().await;
+            }
+        })
     }
 
     /// Fetches a list. It is empty if the server lacks the capability or the method.

@@ -1,7 +1,7 @@
 //! Bounds the memory that a server's messages use. An oversized message is replaced by an error,
 //! and a large one is not read until earlier results have been passed on (backpressure).
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -54,51 +54,67 @@ impl Pacer {
 
     /// Returns `None` if the bytes are not a JSON-RPC message.
     pub fn parse(&self, message: &[u8]) -> Option<ServerJsonRpcMessage> {
-        let fits = |buffers: &Arc<Buffers>| {
-            ParseCost::of(message)
-                .fits(Size(buffers.size.0 / 2))
-                .is_ok()
-        };
-        if self.buffers.as_ref().is_none_or(fits) {
-            return serde_json::from_slice(message).ok();
+        match self.replacement_for(message) {
+            Some(error) => error,
+            None => serde_json::from_slice(message).ok(),
         }
-        let end = END_SIZE.min(message.len());
-        too_large(&message[..end], &message[message.len() - end..])
     }
 
-    /// Applies backpressure to an HTTP body, and cuts it off if a message in it is too large. In an
-    /// event stream each line is a message. Any other body is one message.
+    /// Returns `Some` if a message has too many values to parse, with the error that replaces it.
+    pub fn replacement_for(&self, message: &[u8]) -> Option<Option<ServerJsonRpcMessage>> {
+        ParseCost::of(message)
+            .fits(Size(self.buffers.as_ref()?.size.0 / 2))
+            .err()?;
+        let end = END_SIZE.min(message.len());
+        Some(too_large(&message[..end], &message[message.len() - end..]))
+    }
+
+    /// Paces an HTTP body, and cuts it off if one message in it is too large. In an event stream a
+    /// blank line ends each message. Any other body is one message.
     pub fn pace<E, S: Stream<Item = Result<Bytes, E>> + Unpin>(
         &self,
         body: S,
         is_event_stream: bool,
     ) -> impl Stream<Item = Result<Bytes, E>> + use<E, S> {
-        let start = (self.clone(), body, 0, None::<OwnedSemaphorePermit>);
-        stream::unfold(
-            start,
-            move |(pacer, mut body, mut length, mut permit)| async move {
-                if length > pacer.max_message() {
-                    return None;
-                } else if length <= SMALL_MESSAGE {
-                    permit = None;
-                } else if permit.is_none() {
-                    permit = pacer.large_reads.clone().acquire_owned().await.ok();
-                    pacer.wait_for_room(length).await;
-                }
-                let chunk = body.next().await?;
-                let bytes = chunk.as_deref().unwrap_or_default();
-                length = match memchr::memrchr(b'\n', bytes).filter(|_| is_event_stream) {
-                    Some(line_end) => bytes.len() - line_end,
-                    None => length + bytes.len(),
-                };
-                Some((chunk, (pacer, body, length, permit)))
-            },
-        )
+        let start = (self.clone(), body, Progress::default());
+        stream::unfold(start, move |(pacer, mut body, mut progress)| async move {
+            if progress.length > pacer.max_message() {
+                return None;
+            } else if progress.length <= SMALL_MESSAGE {
+                progress.turn = None;
+            } else if progress.turn.is_none() {
+                progress.turn = pacer.large_reads.clone().acquire_owned().await.ok();
+                pacer.wait_for_room(progress.length).await;
+            }
+            let chunk = body.next().await?;
+            progress.add(chunk.as_deref().unwrap_or_default(), is_event_stream);
+            Some((chunk, (pacer, body, progress)))
+        })
     }
 }
 
-/// Builds an error response to replace an oversized one, so that only its own call fails. `head`
-/// and `tail` are the two ends of the original, which are searched for its id.
+/// How far the current message of a body has been read.
+#[derive(Default)]
+struct Progress {
+    length: usize,
+    has_text_in_line: bool,
+    turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Progress {
+    fn add(&mut self, bytes: &[u8], is_event_stream: bool) {
+        for piece in bytes.split_inclusive(|&byte| is_event_stream && byte == b'\n') {
+            self.length += piece.len();
+            self.has_text_in_line |= piece.iter().any(|byte| !b"\r\n".contains(byte));
+            if is_event_stream && piece.ends_with(b"\n") && !mem::take(&mut self.has_text_in_line) {
+                self.length = 0;
+            }
+        }
+    }
+}
+
+/// Returns an error that stands in for a response of which only the ends were kept, so that only
+/// its own call fails.
 pub fn too_large(head: &[u8], tail: &[u8]) -> Option<ServerJsonRpcMessage> {
     let message =
         "The result is too large to hold in memory (`limits.buffered_size` in zmcp.toml).";

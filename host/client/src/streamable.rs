@@ -75,10 +75,18 @@ impl StreamableHttpClient for PacedClient {
         if status == StatusCode::ACCEPTED {
             return Ok(StreamableHttpPostResponse::Accepted);
         } else if is_event_stream && status.is_success() {
-            return Ok(StreamableHttpPostResponse::Sse(
-                SseStream::from_bytes_stream(body).boxed(),
-                None,
-            ));
+            let pacer = self.pacer.clone();
+            let events = SseStream::from_bytes_stream(body).map_ok(move |mut event| {
+                if let Some(error) = event
+                    .data
+                    .as_ref()
+                    .and_then(|data| pacer.replacement_for(data.as_bytes()))
+                {
+                    event.data = error.and_then(|error| serde_json::to_string(&error).ok());
+                }
+                event
+            });
+            return Ok(StreamableHttpPostResponse::Sse(events.boxed(), None));
         }
         let body = body.try_fold(Vec::new(), |mut body, chunk| {
             body.extend_from_slice(&chunk);

@@ -236,24 +236,29 @@ impl Buffers {
 
     /// Applies backpressure to a backend: its reader calls this before it takes in a large message.
     ///
-    /// One pipe carries the replies for all callers. So the reader waits for a caller who is over
-    /// their share only while nobody else has a request. See [`Buffers::is_crowding_out`].
+    /// One pipe carries the replies for all callers. So the reader waits for a caller who is
+    /// behind only while nobody else has a request. See [`Buffers::is_crowding_out`].
     pub async fn pace(&self, bytes: usize) {
         let must_wait = || {
-            let is_alone = self.requests.usage.lock().by_holder.len() <= 1;
-            let usage = self.replies.usage.lock();
-            usage.total >= self.replies.limit
-                || is_alone && usage.by_holder.values().any(|&held| held >= self.share())
+            let (requests, replies) = (self.requests.usage.lock(), self.replies.usage.lock());
+            let is_behind = |holder| replies.by_holder.get(holder) >= Some(&self.share());
+            let holds_up_nobody =
+                !requests.by_holder.is_empty() && requests.by_holder.keys().all(is_behind);
+            replies.total >= self.replies.limit || holds_up_nobody
         };
         while bytes > SMALL_MESSAGE && must_wait() {
             let _ = timeout(RECHECK_INTERVAL, self.replies.released.notified()).await;
         }
     }
 
-    /// Whether a caller has left their whole share of replies unread while others have requests.
+    /// Whether a caller with a token has left their whole share of replies unread.
+    pub fn is_behind(&self, holder: &Holder) -> bool {
+        self.replies.usage.lock().by_holder.get(holder) >= Some(&self.share())
+    }
+
+    /// Whether a caller is behind while others have requests, so that the backends do not wait for them.
     pub fn is_crowding_out(&self, holder: &Holder) -> bool {
-        let unread = self.replies.usage.lock().by_holder.get(holder).copied();
-        unread >= Some(self.share()) && self.requests.usage.lock().by_holder.len() > 1
+        self.is_behind(holder) && self.requests.usage.lock().by_holder.len() > 1
     }
 
     /// The sentence for a request that is refused for lack of memory.

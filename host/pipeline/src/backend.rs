@@ -9,7 +9,7 @@ use futures_util::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 use zmcp_common::{
-    limits::Pool,
+    limits::{Lease, Pool},
     problem::Problem,
     secrets::{Mask, Secrets},
 };
@@ -149,6 +149,8 @@ pub struct Request<'a> {
     pub input: Option<Input>,
     pub observer: Option<Observer>,
     pub limits: &'a Limits,
+    /// Its turn under [`Profile::turns`]. Work that outlives a cancelled call must take this along.
+    pub turn: Option<Lease>,
     pub(crate) call: &'a Call,
 }
 

@@ -18,6 +18,8 @@ use zmcp_plugin_api::{Capabilities, LogLevel};
 use crate::{CallError, ErrorKind};
 
 const MAX_NESTING: usize = 128;
+/// An id is kept, and repeated in every message about its request, outside the limit on memory.
+const MAX_ID_LENGTH: usize = 1024;
 
 /// One line of stdio, or one HTTP body.
 #[derive(Debug)]
@@ -237,7 +239,10 @@ impl Message {
             return Self::Response(Response { id, outcome });
         }
         if envelope.id.is_some() && id.is_none() {
-            return invalid(None, "`id` must be a string or an integer");
+            return invalid(
+                None,
+                &format!("`id` must be a string or an integer, of at most {MAX_ID_LENGTH} bytes"),
+            );
         }
         if read::<&str>(envelope.jsonrpc) != Some("2.0") {
             return invalid(id, "`jsonrpc` must be \"2.0\"");
@@ -367,6 +372,11 @@ impl<'de> Visitor<'de> for SentParams {
 impl<'de> Deserialize<'de> for RequestId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = <&RawValue>::deserialize(deserializer)?.get();
+        if json.len() > MAX_ID_LENGTH + "\"\"".len() {
+            return Err(de::Error::custom(format!(
+                "it is longer than {MAX_ID_LENGTH} bytes"
+            )));
+        }
         let id = json
             .parse()
             .map(Self::Integer)

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use zmcp_config::Config;
-use zmcp_pipeline::Reply;
+use zmcp_pipeline::{Caller, Reply};
 use zmcp_plugin_api::{Capabilities, LogLevel};
 use zmcp_protocol::{CallError, Revision, outgoing::ResultKind};
 
 use crate::{exchange::Exchange, session::Handshake};
+
+/// Over HTTP a client's capabilities are kept for its session's life, and are part of the session's
+/// id, which is a header. Longer ones are cut down.
+const MAX_CAPABILITIES: usize = 1500;
 
 pub fn discover(exchange: &Exchange) -> Result<Reply, CallError> {
     let mut result = introduction(&exchange.call.catalog.config);
@@ -29,9 +33,16 @@ pub fn initialize(exchange: &Exchange) -> Result<Reply, CallError> {
     let wanted =
         Revision::parse(&params.protocol_version).filter(|revision| revision.has_handshake());
     let revision = wanted.unwrap_or(Revision::LATEST_WITH_HANDSHAKE);
+    let mut capabilities = params.capabilities.unwrap_or_default();
+    let is_local = matches!(exchange.call.caller, Caller::Local(_));
+    if !is_local
+        && serde_json::to_string(&capabilities).is_ok_and(|json| json.len() > MAX_CAPABILITIES)
+    {
+        capabilities = Arc::new(essentials(&capabilities));
+    }
     let handshake = Handshake {
         revision,
-        capabilities: params.capabilities.unwrap_or_default(),
+        capabilities,
     };
     exchange
         .session
@@ -65,4 +76,18 @@ fn introduction(config: &Config) -> Value {
         result["instructions"] = json!(instructions);
     }
     result
+}
+
+/// Keeps only the capabilities that decide which questions a client can be asked.
+fn essentials(all: &Capabilities) -> Capabilities {
+    let flags = |capability: &Value| -> Value {
+        let set = ["form", "url", "tools", "context"]
+            .into_iter()
+            .filter(|flag| capability.get(flag).is_some());
+        set.map(|flag| (flag, json!({}))).collect()
+    };
+    let kept = ["elicitation", "sampling", "roots"]
+        .into_iter()
+        .filter_map(|name| Some((name, flags(all.get(name)?))));
+    serde_json::from_value(kept.collect()).unwrap_or_default()
 }

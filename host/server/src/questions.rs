@@ -26,6 +26,10 @@ impl Questions {
         }
     }
 
+    pub fn is_any_open(&self) -> bool {
+        !self.0.lock().is_empty()
+    }
+
     /// Returns the answers under the keys of their questions.
     pub async fn ask_all(
         &self,

@@ -95,20 +95,26 @@ impl Server {
         reserved: Option<Lease>,
     ) -> Result<Admission, CallError> {
         let (holder, buffers) = (caller.holder(), &self.pipeline.buffers);
-        let calls = self.calls.try_take(&holder, incoming.requests().count());
+        let count = incoming.requests().count();
+        if holder.0.is_some() && count > 0 && buffers.is_behind(&holder) {
+            return Err(ErrorKind::Busy.refused(buffers.exhausted()));
+        }
+        let calls = self.calls.try_take(&holder, count);
         let memory = match reserved {
             Some(reserved) => buffers.try_resize_request(reserved, incoming.memory()),
             None => buffers.try_reserve_request(&holder, incoming.memory()),
         };
         Ok(Admission {
-            calls: calls.ok_or_else(|| {
-                busy(
-                    self.limits.calls_in_flight.reached("calls_in_flight"),
-                    caller,
-                )
-            })?,
+            calls: calls.ok_or_else(|| self.too_many_calls(caller))?,
             memory: memory.ok_or_else(|| ErrorKind::Busy.refused(buffers.exhausted()))?,
         })
+    }
+
+    pub(crate) fn too_many_calls(&self, caller: &Caller) -> CallError {
+        busy(
+            self.limits.calls_in_flight.reached("calls_in_flight"),
+            caller,
+        )
     }
 
     /// Room for something that may stay open for hours, and so must not count as a call.

@@ -36,7 +36,7 @@ pub enum Command {
     Serve(Serve),
     /// List a server's tools, prompts and resources
     List(talk::List),
-    /// Call a tool. Exits with 1 where it fails
+    /// Call a tool. Exits with 1 if it fails
     Call(talk::Call),
     /// Call tools by hand, and be asked for each argument
     Repl(Server),

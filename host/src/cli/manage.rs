@@ -176,7 +176,7 @@ pub fn check(sources: Sources) -> Result<ExitCode> {
     lesser_gaps.try_for_each(|gap| say(format!("This system cannot {gap}.")))?;
     let mut problems: Vec<_> = mistakes
         .into_iter()
-        .map(|mistake| mistake.adding(" (zmcp does not start until this is mended)"))
+        .map(|mistake| mistake.adding(" (zmcp does not start until this is fixed)"))
         .collect();
     problems.extend(survey.problems);
     problems.iter().try_for_each(say)?;

@@ -9,8 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use rules::enclosing_ignore_files;
-use rules::{IGNORE_FILES, Rules};
+use rules::Rules;
+pub use rules::{IGNORE_FILES, enclosing_ignore_files};
 
 #[derive(Debug, Default)]
 #[non_exhaustive]

@@ -174,7 +174,7 @@ impl Plugin {
         self.described.load().spec.clone()
     }
 
-    /// What it may touch, in the words of the config's keys, on a system that has these `gaps`.
+    /// Blocks. Says what it may touch, in the words of the config's keys, on a system that has these `gaps`.
     pub fn describe_grants(&self, gaps: &[Gap]) -> String {
         self.launch.grants.describe(gaps)
     }
@@ -229,7 +229,10 @@ impl Plugin {
             && self.launch.grants.is_sandboxed()
             && DENIALS.iter().any(|denial| message.contains(denial))
         {
-            *message += &format!("\nThe sandbox may be the cause: {}", self.explain_grants());
+            *message += &format!(
+                "\nThe sandbox may be the cause: {}",
+                Box::pin(self.explain_grants()).await
+            );
         }
         reply
     }
@@ -263,7 +266,8 @@ impl Plugin {
                 return Ok(running);
             }
         } else {
-            tracing::info!("{}", Printable(&self.explain_grants()));
+            let grants = self.explain_grants().await;
+            tracing::info!("{}", Printable(&grants));
         }
         metrics::count_worker_start(&self.profile.name, current.is_some());
         let worker = self.build.start_worker(&self.workers, &self.launch).await?;
@@ -279,11 +283,9 @@ impl Plugin {
             .await
     }
 
-    fn explain_grants(&self) -> String {
-        let (name, grants) = (
-            &self.profile.name,
-            self.describe_grants(&self.workers.gaps()),
-        );
+    async fn explain_grants(&self) -> String {
+        let (name, launch, gaps) = (&self.profile.name, self.launch.clone(), self.workers.gaps());
+        let grants = os::blocking(move || launch.grants.describe(&gaps)).await;
         format!(
             "the plugin `{name}` is granted {grants}. To grant more, set these under [plugins.{name}] in zmcp.toml."
         )

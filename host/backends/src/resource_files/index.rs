@@ -1,7 +1,7 @@
 //! The list of the files under the resource folders, and how it is kept up to date.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -25,6 +25,10 @@ pub struct FileIndex {
     pub(super) root_uris: Vec<String>,
     /// The same folders, as canonical paths.
     roots: Vec<Arc<Path>>,
+    /// Every folder that the scan has read.
+    folders: HashSet<PathBuf>,
+    /// The files that the scan has left out as private.
+    pub(super) private: Vec<PathBuf>,
     /// Where each listed link leads, with the link's URI.
     links: Vec<(PathBuf, String)>,
     /// Whether the folders have any link, listed or not.
@@ -45,7 +49,10 @@ impl FileIndex {
     /// Blocks. `private` files are left out, with their backups beside them. `on_folder` hears of
     /// each folder before it is read.
     pub fn scan(folders: &[PathBuf], private: &[PathBuf], on_folder: &dyn Fn(&Path)) -> Self {
-        let mut index = Self::default();
+        let mut index = Self {
+            private: private.to_vec(),
+            ..Self::default()
+        };
         for root in folders
             .iter()
             .filter_map(|folder| folder.canonicalize().ok())
@@ -54,6 +61,7 @@ impl FileIndex {
                 let is_private = private::is_private(path, is_folder, private);
                 if is_folder && !is_private {
                     on_folder(path);
+                    index.folders.insert(path.to_owned());
                 }
                 !is_private
             });
@@ -104,7 +112,11 @@ impl FileIndex {
 
     /// Blocks. Finds what a change at one path means, by looking at that path alone. Returns `None`
     /// if only a new scan can tell, as for a folder, a link or an ignore file.
-    pub(super) fn edits_for(&self, path: &Path, private: &[PathBuf]) -> Option<Vec<Edit>> {
+    pub(super) fn edits_for(&self, path: &Path) -> Option<Vec<Edit>> {
+        // An event may be left over from a folder that the last scan has stopped serving.
+        if !self.folders.contains(path.parent()?) {
+            return Some(Vec::new());
+        }
         if files::is_hidden(path) {
             return (!files::affects_listing(path)).then(Vec::new);
         }
@@ -141,7 +153,7 @@ impl FileIndex {
             (None, Some(metadata), fingerprint) => {
                 let mut roots = self.roots.iter().filter(|root| path.starts_with(root));
                 let root = roots.next().filter(|_| roots.next().is_none())?;
-                if private::is_private(path, metadata.is_dir(), private)
+                if private::is_private(path, metadata.is_dir(), &self.private)
                     || files::is_ignored(root, path, metadata.is_dir()).ok()?
                 {
                     return Some(Vec::new());

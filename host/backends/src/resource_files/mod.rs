@@ -77,9 +77,12 @@ impl ResourceFiles {
         paths: impl Iterator<Item = &'a PathBuf>,
         config: &Config,
     ) -> Option<Changes> {
-        let (private, index) = (config.private_files(), self.index());
+        if self.has_other_private_files(config) {
+            return None;
+        }
+        let index = self.index();
         let edits = paths
-            .map(|path| index.edits_for(path, &private))
+            .map(|path| index.edits_for(path))
             .collect::<Option<Vec<_>>>()?
             .concat();
         let changes = index.changes(&edits);
@@ -92,6 +95,11 @@ impl ResourceFiles {
             };
         }
         Some(changes)
+    }
+
+    /// Blocks. Whether the config or the audit file is now another file than at the last scan.
+    pub fn has_other_private_files(&self, config: &Config) -> bool {
+        config.private_files() != self.index().private
     }
 
     pub fn index(&self) -> RwLockReadGuard<'_, FileIndex> {

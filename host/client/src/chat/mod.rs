@@ -28,7 +28,7 @@ const HELP: &str = "/tools lists the tools, /reset forgets the conversation, and
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Provider {
-    /// Ollama where it is running, and otherwise none
+    /// Ollama if it is running, and otherwise none
     Auto,
     Ollama,
     /// No model: route by fixed rules

@@ -375,20 +375,20 @@ impl Call {
         if let Some(secrets) = self.catalog.secrets.only_for.get(&profile.name) {
             self.redactor.add(secrets);
         }
-        let request = Request {
+        let mut request = Request {
             operation,
             caller: self.caller.identity().map(Arc::as_ref),
             capabilities: round.capabilities,
             input: round.input,
             observer: round.observer,
             limits,
+            turn: None,
             call: self,
         };
         let calling = async {
-            let _turn = match &profile.turns {
-                Some(turns) => Some(Box::pin(turns.take(&self.caller.holder(), 1)).await),
-                None => None,
-            };
+            if let Some(turns) = &profile.turns {
+                request.turn = Some(Box::pin(turns.take(&self.caller.holder(), 1)).await);
+            }
             backend.call(request).await
         };
         let deadline = match profile.deadline {

@@ -13,8 +13,10 @@ use serde_json::{
     Value,
     value::{RawValue, to_raw_value},
 };
+use zmcp_common::units::Size;
 
 use super::Schema;
+use crate::ParseCost;
 
 /// What to change in a value, by member name or index.
 #[derive(Default)]
@@ -36,7 +38,17 @@ pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<Raw
     let edits = [unquotings, removals]
         .into_iter()
         .find(|edits| !edits.within.is_empty())?;
-    edits.apply(json).ok()
+    edits
+        .apply(json)
+        .ok()
+        .filter(|repaired| is_small_enough(repaired.get()))
+}
+
+/// A request's cost is estimated when it arrives, and that leaves out the JSON inside its strings.
+fn is_small_enough(json: &str) -> bool {
+    ParseCost::of(json.as_bytes())
+        .fits(Size::mebibytes(32))
+        .is_ok()
 }
 
 fn note(error: &ValidationError, unquotings: &mut Edits, removals: &mut Edits) {
@@ -87,7 +99,10 @@ impl Edits {
 
 /// `"007"` is not JSON, so it stays as it is.
 fn unquoted(error: &ValidationError) -> Option<Box<RawValue>> {
-    let text = error.instance().as_str()?;
+    let text = error
+        .instance()
+        .as_str()
+        .filter(|text| is_small_enough(text))?;
     let value = serde_json::from_str::<Value>(text)
         .ok()
         .filter(|value| !value.is_string() && !value.is_null())?;

@@ -9,10 +9,8 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 use axum::http::StatusCode;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use zmcp_pipeline::Caller;
-use zmcp_plugin_api::Capabilities;
 use zmcp_protocol::ErrorKind;
 
 use super::respond::Refusal;
@@ -21,9 +19,6 @@ use crate::{
     seal::random_token,
     session::{Handshake, Session},
 };
-
-/// Proxies refuse long headers.
-const MAX_CAPABILITIES: usize = 1500;
 
 #[derive(Default)]
 pub struct Sessions(Mutex<Table>);
@@ -49,10 +44,7 @@ pub struct Resumed {
 }
 
 /// Returns the id of a new session.
-pub fn issue(server: &Server, caller: &Caller, mut handshake: Handshake) -> String {
-    if json!(handshake.capabilities).to_string().len() > MAX_CAPABILITIES {
-        handshake.capabilities = Arc::new(essentials(&handshake.capabilities));
-    }
+pub fn issue(server: &Server, caller: &Caller, handshake: Handshake) -> String {
     server.sealer.seal(
         &("session", caller.owner()),
         &(random_token(), handshake),
@@ -137,18 +129,4 @@ impl Table {
             .for_each(|(_, key)| drop(self.live.remove(key)));
         !idle.is_empty()
     }
-}
-
-/// What decides which questions a client can be asked.
-fn essentials(all: &Capabilities) -> Capabilities {
-    let flags = |capability: &Value| -> Value {
-        let set = ["form", "url", "tools", "context"]
-            .into_iter()
-            .filter(|flag| capability.get(flag).is_some());
-        set.map(|flag| (flag, json!({}))).collect()
-    };
-    let kept = ["elicitation", "sampling", "roots"]
-        .into_iter()
-        .filter_map(|name| Some((name, flags(all.get(name)?))));
-    serde_json::from_value(kept.collect()).unwrap_or_default()
 }

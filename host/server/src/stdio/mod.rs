@@ -2,12 +2,13 @@
 
 mod waiting;
 
-use std::{io, pin::pin, sync::Arc, thread};
+use std::{io, pin::pin, sync::Arc, thread, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter},
     sync::oneshot,
+    time::sleep,
 };
 use zmcp_common::{
     limits::Holder,
@@ -27,6 +28,7 @@ use crate::{
 const BUFFER_SIZE: usize = 64 << 10;
 /// Workers can start on these while the next are parsed.
 const LINES_A_TURN: u32 = 16;
+const FULL_QUEUE_CHECK: Duration = Duration::from_millis(100);
 
 /// Returns once stdin or the server has closed and every request is answered, or as soon as the
 /// client is gone.
@@ -49,7 +51,15 @@ async fn serve_streams(server: &Arc<Server>) -> io::Result<()> {
             .closing
             .run_until_cancelled(read(stdin, server, &session, &outbox, &mut waiting))
             .await;
-        refuse_all(waiting, &session, outbox);
+        while let Some(incoming) = waiting.pop() {
+            refuse(
+                &incoming,
+                "The server is stopping, so the request did not run.",
+                &session,
+                &outbox,
+            );
+        }
+        drop(outbox);
         session.close();
         read.unwrap_or(Ok(()))
     };
@@ -106,6 +116,13 @@ async fn read(
                 continue;
             }
             Some(line) = lines.next(), if waiting.has_room() => line?,
+            () = async { sleep(FULL_QUEUE_CHECK).await }, if !waiting.has_room() => {
+                // The answer that would make room may be behind these requests, in the unread input.
+                if session.questions.is_any_open() && let Some(incoming) = waiting.pop() {
+                    refuse(&incoming, &server.pipeline.buffers.exhausted(), session, outbox);
+                }
+                continue;
+            }
             else => return Ok(()),
         };
         let (incoming, length) = match line {
@@ -142,21 +159,10 @@ async fn read(
     }
 }
 
-/// For the requests that are still waiting when the server is told to stop.
-fn refuse_all(mut waiting: Waiting, session: &Session, outbox: Outbox) {
-    while let Some(incoming) = waiting.pop() {
-        for request in incoming.requests() {
-            let error =
-                ErrorKind::Busy.refused("The server is stopping, so the request did not run.");
-            outbox.push_buffered(
-                session
-                    .refuse(&Rejection {
-                        id: Some(request.id.clone()),
-                        error,
-                    })
-                    .json,
-            );
-        }
+fn refuse(incoming: &Incoming, reason: &str, session: &Session, outbox: &Outbox) {
+    for request in incoming.requests() {
+        let (id, error) = (Some(request.id.clone()), ErrorKind::Busy.refused(reason));
+        outbox.push_buffered(session.refuse(&Rejection { id, error }).json);
     }
 }
 

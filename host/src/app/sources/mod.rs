@@ -14,6 +14,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use zmcp_backends::{
     library::{Announcement, Workers},
     linked::LinkedTools,
+    resource_files::ResourceFiles,
 };
 use zmcp_common::limits::Buffers;
 use zmcp_config::{Config, Overrides};
@@ -157,6 +158,7 @@ impl Sources {
             config_log,
             edit_sender,
         ));
+        let files = resources.backend.clone();
         tasks.spawn(resources.follow(live.clone()));
         tasks.spawn(prompts.follow(live.clone()));
         tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
@@ -164,6 +166,7 @@ impl Sources {
             live.clone(),
             plugins,
             upstreams,
+            files,
             edits,
             watches,
         ));
@@ -178,6 +181,7 @@ async fn follow_plugins_and_edits(
     live: Arc<Live>,
     mut plugins: Plugins,
     upstreams: Arc<UpstreamSet>,
+    files: Arc<ResourceFiles>,
     mut edits: mpsc::Receiver<Arc<Config>>,
     [resource_watch, prompt_watch, plugin_watch]: [Watch; 3],
 ) {
@@ -191,7 +195,7 @@ async fn follow_plugins_and_edits(
                     parts.backends.insert(Source::Upstreams, upstreams.update(&config));
                     parts.config = config.clone();
                 });
-                if resources::is_affected(&earlier, &config) {
+                if resources::is_affected(&files, &earlier, &config) {
                     resource_watch.touch();
                 }
                 if prompts::is_affected(&earlier, &config) {

@@ -64,9 +64,9 @@ impl Resources {
 }
 
 /// Whether an edit of the config needs a new scan.
-pub fn is_affected(earlier: &Config, edited: &Config) -> bool {
+pub fn is_affected(backend: &ResourceFiles, earlier: &Config, edited: &Config) -> bool {
     earlier.folders.resources != edited.folders.resources
-        || earlier.audit_file != edited.audit_file
+        || backend.has_other_private_files(edited)
         // A folder that is mounted again causes no event.
         || earlier.awaits_folder
 }
@@ -85,6 +85,12 @@ fn scan(
                 watch.place(&ignore_file);
             }
         }
-        backend.scan(&config, &|folder| watch.folder(folder))
+        backend.scan(&config, &|folder| {
+            watch.folder(folder);
+            // An ignore file that is a link changes when its target does.
+            let ignore_files = files::IGNORE_FILES.map(|name| folder.join(name));
+            (ignore_files.iter().filter(|file| file.is_symlink()))
+                .for_each(|link| watch.place(link));
+        })
     })
 }

@@ -10,10 +10,14 @@ use std::{
     fmt::Display,
     io,
     process::Stdio,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio::{
@@ -78,6 +82,8 @@ struct Shared {
     jobs: mpsc::Sender<(u64, Job)>,
     /// Cancelled once nothing of the process is left.
     ended: CancellationToken,
+    /// Goes up when the reader pauses for lack of memory and when it goes on, so it is odd meanwhile.
+    pauses: AtomicU64,
     /// Why it ended.
     failure: OnceLock<CallError>,
     /// Why the library cannot be used, if the worker has reported that.
@@ -200,6 +206,7 @@ impl Worker {
             name: launch.name.clone(),
             calls: Calls::new(workers.stopping.child_token()),
             lists_changed: Notify::new(),
+            pauses: AtomicU64::new(0),
             failure: OnceLock::new(),
             load_failure: OnceLock::new(),
             symptoms: Mutex::default(),
@@ -274,13 +281,17 @@ impl Worker {
                 .reply()
                 .await
         };
-        let reason = match timeout(LOAD_TIME, asking).await {
-            Ok(Ok(json)) => match serde_json::from_slice(&json) {
+        let reply = tokio::select! {
+            reply = asking => Some(reply),
+            () = self.shared.allow(LOAD_TIME) => None,
+        };
+        let reason = match reply {
+            Some(Ok(json)) => match serde_json::from_slice(&json) {
                 Ok(Description::Spec(spec)) => return Ok(*spec),
                 Ok(Description::Failed(message)) => format!("it panicked while loading: {message}"),
                 Err(error) => format!("its spec is malformed: {error}"),
             },
-            Ok(Err(error)) => {
+            Some(Err(error)) => {
                 return Err(self
                     .shared
                     .load_failure
@@ -288,7 +299,7 @@ impl Worker {
                     .cloned()
                     .unwrap_or_else(|| format!("it {error} while loading")));
             }
-            Err(_) => format!("it did not load within {LOAD_TIME:?}"),
+            None => format!("it did not load within {LOAD_TIME:?}"),
         };
         // Other calls may have run beside the `describe` that failed.
         self.shared
@@ -343,6 +354,29 @@ impl Worker {
     }
 }
 
+impl Shared {
+    /// Pauses the reader until there is memory for a frame. The worker then waits on its full pipe.
+    async fn wait_for_memory(&self, length: usize) {
+        let room = || self.workers.buffers.pace(length);
+        if room().now_or_never().is_none() {
+            self.pauses.fetch_add(1, Relaxed);
+            self.calls.over.run_until_cancelled(room()).await;
+            self.pauses.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Waits until the worker has had this long to reply. It cannot reply while the reader is paused.
+    async fn allow(&self, time: Duration) {
+        loop {
+            let pauses = self.pauses.load(Relaxed);
+            sleep(time).await;
+            if pauses.is_multiple_of(2) && self.pauses.load(Relaxed) == pauses {
+                return;
+            }
+        }
+    }
+}
+
 impl Drop for Worker {
     fn drop(&mut self) {
         self.retire();
@@ -366,7 +400,7 @@ impl Drop for Running {
             .frames
             .send(frame::encode(Kind::Cancel, call_id, &[]));
         tokio::spawn(async move {
-            sleep(STOP_TIME).await;
+            shared.allow(STOP_TIME).await;
             if shared.calls.give_up_on(call_id) {
                 tracing::warn!(
                     "the plugin `{}` did not stop a call when asked to, so its worker is replaced",

@@ -67,9 +67,7 @@ pub async fn read_frames(
         };
         if header.length as usize > BUFFER_SIZE {
             os::widen_pipe(stdout.get_ref());
-            // Until there is memory for the reply, the worker waits on its full pipe.
-            let paced = shared.workers.buffers.pace(header.length as usize);
-            shared.calls.over.run_until_cancelled(paced).await;
+            shared.wait_for_memory(header.length as usize).await;
         }
         let mut payload = vec![0; header.length as usize];
         stdout.read_exact(&mut payload).await.ok()?;
