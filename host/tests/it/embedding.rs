@@ -1,10 +1,13 @@
 //! The builder, through `examples/embedded.rs`.
 
-use std::process::Command;
+use std::{collections::BTreeSet, process::Command};
 
 use serde_json::json;
 
-use crate::support::{Client, Home, HttpServer, LATEST, Ran, assert_mentions, example, names};
+use crate::support::{
+    Client, Home, HttpServer, LATEST, OutsideCrate, Ran, assert_hides, assert_mentions, built,
+    example, names, repository,
+};
 
 fn embedded(home: &Home) -> Command {
     let mut command = home.desktop_command(example("embedded"));
@@ -126,4 +129,43 @@ async fn a_request_whose_handling_panics_is_answered() {
     let reply: serde_json::Value = serde_json::from_slice(&body).unwrap();
     // Only the server, which every transport goes through, knows the id.
     assert_eq!([&reply["id"], &reply["error"]["code"]], [1, -32603]);
+}
+
+#[test]
+#[ignore = "it builds zmcp again with other features; .ci/run runs it"]
+fn the_manuals_example_works_and_compiles_at_most_200_crates() {
+    let page = std::fs::read_to_string(repository().join("docs/embedding.md")).unwrap();
+    let block = |language| {
+        page.split(&format!("```{language}\n"))
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap()
+    };
+    let program =
+        OutsideCrate::new(&block("toml").replace("../zmcp", repository().to_str().unwrap()));
+    program.write("src/main.rs", block("rust"));
+    program.build(&[]);
+
+    let tree = program
+        .cargo(&["tree", "--prefix=none", "--edges=normal,build"])
+        .stdout;
+    let tree = String::from_utf8(tree).unwrap();
+    let crates: BTreeSet<&str> = tree
+        .lines()
+        .filter_map(|line| line.split(" (").next())
+        .collect();
+    assert!((100..=200).contains(&crates.len()), "{crates:?}");
+    assert_hides(&tree, &["clap", "rustyline", "zmcp-client"]);
+
+    let home = Home::with(&["hello"]);
+    let mut command = home.desktop_command(built("hello").with_file_name("calculator"));
+    let mut client = Client::start(command.current_dir(home.path("")), LATEST);
+    assert_eq!(client.text("double", json!({ "number": 21 })), "42");
+    assert_mentions(
+        &client.error("double", json!({ "number": 13 })),
+        &["unlucky"],
+    );
+    assert_eq!(client.text("echo", json!({ "message": "hi" })), "hi");
 }

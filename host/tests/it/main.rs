@@ -19,6 +19,7 @@ mod copies;
 mod embedding;
 #[cfg(target_os = "linux")]
 mod enforcement;
+mod fair_shares;
 mod hello;
 mod http;
 mod http_guards;
@@ -26,12 +27,16 @@ mod input;
 mod install;
 mod launcher;
 mod manage;
+#[cfg(target_os = "linux")]
+mod memory;
 mod plugin_content;
 mod plugin_files;
 mod portable;
 mod prompts;
 mod protocol;
 mod reload;
+#[cfg(target_os = "linux")]
+mod reload_cost;
 mod replicas;
 mod resource_folders;
 mod resources;
