@@ -1,6 +1,7 @@
-//! Embeds the plugin API's sources, so that `zmcp new` works far from a checkout.
+//! Embeds the plugin API's sources, so that `zmcp new` works without a checkout.
 //!
-//! A build from a registry has none beside it and embeds none: the API is in that registry too.
+//! A build from a registry has no such sources next to it and embeds nothing. The API is then
+//! available from the same registry.
 
 use std::{
     env, fs, io,

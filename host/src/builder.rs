@@ -26,7 +26,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// The name and the version are what clients are told.
+    /// Creates a builder. The name and the version are reported to clients.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
         let embedded = Some(Embedded {
             name: name.into(),
@@ -73,8 +73,8 @@ impl Builder {
         self
     }
 
-    /// Lets a virtual tool have `inject = { argument = "NAME" }`. The call is refused where the
-    /// resolver gives `None` or a blank value, panics, or outlasts `limits.call_timeout`.
+    /// Lets a virtual tool have `inject = { argument = "NAME" }`. The call is refused if the
+    /// resolver returns `None` or a blank value, panics, or outlasts `limits.call_timeout`.
     pub fn resolver<F: Future<Output = Option<Value>> + Send + 'static>(
         mut self,
         name: impl Into<String>,
@@ -92,8 +92,8 @@ impl Builder {
         self
     }
 
-    /// Adds a check that runs just before each raw tool call. An error refuses the call, and is shown
-    /// to the model. A panic or outlasting `limits.call_timeout` refuses it too.
+    /// Adds a check that runs just before each raw tool call. An error refuses the call, and is
+    /// shown to the model. A panic or exceeding `limits.call_timeout` refuses it too.
     pub fn policy<F: Future<Output = Result<(), String>> + Send + 'static>(
         mut self,
         policy: impl Fn(RawCall) -> F + Send + Sync + 'static,
@@ -111,8 +111,8 @@ impl Builder {
         self
     }
 
-    /// Serves stdin and stdout until the client goes, or until SIGTERM or Ctrl-C. Nothing else in
-    /// the program may print to stdout.
+    /// Serves stdin and stdout until the client disconnects, or until SIGTERM or Ctrl-C. Nothing
+    /// else in the program may print to stdout.
     pub async fn serve_stdio(self) -> Result<(), Error> {
         self.serve(Transport::Stdio).await
     }
@@ -126,13 +126,13 @@ impl Builder {
     }
 
     /// The routes `/mcp`, `/sse` and `/messages`, to merge or nest into your own. They check `Host`
-    /// and `Origin`, and tokens where the config has `[auth]`. Limits on connections are yours to add.
+    /// and `Origin`, and tokens if the config has `[auth]`. Limits on connections are yours to add.
     #[cfg(feature = "http")]
     pub async fn into_router(self) -> Result<axum::Router, Error> {
         let running = app::Running::start(self.load()?, self.overrides, self.additions).await;
         let running = running.map_err(|error| Error(error.into()))?;
         let router = zmcp_server::http::router(&running.server);
-        // The folders are followed for as long as the routes are held.
+        // The folders are watched until the router is dropped.
         Ok(router.layer(axum::Extension(std::sync::Arc::new(running))))
     }
 

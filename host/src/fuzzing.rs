@@ -1,5 +1,5 @@
-//! What must hold of our own parsers, for any bytes. `fuzz/run` looks for bytes that break it, and
-//! the test below replays those in `fuzz/seeds`.
+//! Invariants that our parsers must keep for any input. `fuzz/run` searches for inputs that break
+//! them, and the test below replays the inputs in `fuzz/seeds`.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ use zmcp_protocol::{
     schema::{Schema, portable},
 };
 
-/// Panics where the parser of that name does, or where what it gives is wrong.
+/// Runs the named parser, and panics if it panics or its output breaks an invariant.
 pub fn check(parser: &str, bytes: &[u8]) {
     let two_lines = || str::from_utf8(bytes).ok()?.split_once('\n');
     match parser {
@@ -63,7 +63,7 @@ fn frames(bytes: &[u8]) {
         serde_json::from_slice::<Event>(payload),
         serde_json::from_slice::<Description>(payload),
     );
-    // It goes to the client as it is, within one line.
+    // This text is sent to the client verbatim, so it must be valid and fit on one line.
     if let Ok(Reply::<JsonText>::Text(text)) = serde_json::from_slice(payload) {
         assert!(
             text.decode().is_some()

@@ -56,7 +56,8 @@ pub fn subject(operation: Operation<'_>) -> (Method, &str, Cow<'_, RawValue>) {
     )
 }
 
-/// Takes the request's `input`, which is needed only once.
+/// Encodes a request for a plugin. It moves `input` out of the request, since that is needed only
+/// once.
 pub fn encode(request: &mut Request<'_>) -> String {
     let (method, name, arguments) = subject(request.operation);
     let request = wire::Request {
@@ -70,17 +71,17 @@ pub fn encode(request: &mut Request<'_>) -> String {
     serde_json::to_string(&request).expect("a request is plain JSON")
 }
 
-/// Its message ends a sentence about the plugin, as those of a worker's errors do.
+/// As in a worker's errors, the message is a phrase to follow the plugin's name.
 pub fn malformed() -> CallError {
     ErrorKind::BackendFailed.failed("sent a malformed reply")
 }
 
-/// Completes an error whose message ends a sentence about a plugin, such as "crashed".
+/// Turns an error phrase such as "crashed" into a sentence: "The plugin `hello` crashed."
 pub fn about_plugin(plugin: &str, error: CallError) -> CallError {
     error.reworded(|ending| format!("The plugin `{plugin}` {ending}."))
 }
 
-/// A kind of reply that the operation cannot have counts as malformed.
+/// Converts a plugin's reply. A reply of the wrong kind for the operation counts as malformed.
 pub fn response(
     plugin: &str,
     operation: Operation<'_>,
@@ -133,7 +134,7 @@ fn tool_result(reply: Reply) -> Option<ToolResult> {
     Some(match reply {
         Reply::Text(text) => ToolResult::json_text(text),
         Reply::Content(blocks) => ToolResult::blocks(blocks),
-        // A tool's own message is a result, so it is not cut short as an error's is.
+        // Return a tool's own failure as a result, because an error's message would be truncated.
         Reply::Failed(message) => ToolResult::failure(message),
         Reply::Data(mut json) => {
             // A line break would end the message on stdio. In JSON it is only ever white space.

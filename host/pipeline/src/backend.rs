@@ -30,7 +30,7 @@ pub trait Backend: Send + Sync {
     /// The facts that stay the same for this backend's life. A change of config makes a new backend.
     fn profile(&self) -> &Profile;
 
-    /// What it offers now. Return the same `Arc` until that changes, and nothing is compiled again.
+    /// Returns the current offer. Return the same `Arc` until it changes, to avoid recompiling it.
     fn offer(&self) -> Arc<Offer>;
 
     /// Answers one round of a call. It must not block, and must never repeat a call that may have
@@ -47,8 +47,8 @@ pub trait Backend: Send + Sync {
         ready(Vec::new()).boxed()
     }
 
-    /// For a backend that may quote its credentials in an error, also cut short or in another case.
-    /// With a mask, only the text of a tool's error is passed on.
+    /// Returns a mask if the backend may quote its credentials in errors, even truncated or in a
+    /// different letter case. With a mask, only the text blocks of a tool's error are forwarded.
     fn error_mask(&self) -> Option<Mask> {
         None
     }
@@ -63,9 +63,9 @@ pub trait Backend: Send + Sync {
 pub struct Profile {
     /// A word for messages, such as `plugin`. The backend's table in the config is `[{kind}s.{name}]`.
     pub kind: &'static str,
-    /// What a virtual tool's `from` and the audit log call it. Empty for files.
+    /// The name used in a virtual tool's `from` and in the audit log. Empty for file backends.
     pub name: String,
-    /// The file that a problem with this backend names.
+    /// The file to name when reporting a problem with this backend.
     pub file: PathBuf,
     pub prefix: Option<String>,
     /// A caller needs all of these to see or use anything that it offers.
@@ -75,9 +75,9 @@ pub struct Profile {
     pub deadline: Deadline,
     /// If set, this limits how many calls run at once. Callers share it fairly.
     pub turns: Option<Arc<Pool>>,
-    /// The secrets that it is given, apart from those that the config file holds.
+    /// The secrets given to this backend, other than those in the config file.
     pub secrets: Arc<Secrets>,
-    /// Whether its schemas may be in another dialect of regular expressions, which it checks itself.
+    /// Whether the backend checks `pattern`s itself, possibly in a different regex dialect.
     pub checks_own_patterns: bool,
 }
 
@@ -89,7 +89,7 @@ pub enum Deadline {
     Default,
     /// The `timeout` in the backend's own table.
     Own(Duration),
-    /// For a backend that waits for nothing but the client, which may read its replies slowly.
+    /// No deadline. For a backend that only ever waits for the client, which may read slowly.
     None,
 }
 
@@ -103,7 +103,7 @@ pub struct Offer {
     /// A URI scheme, such as `file`, for which this backend is asked before any other. It is for
     /// resources that are too many, or too slow to find, to be in `resources`.
     pub scheme: Option<&'static str>,
-    /// Whether the backend has not been reached yet, so that a missing tool is no mistake.
+    /// True until the backend first connects. Until then, a missing tool is not an error.
     pub is_pending: bool,
     pub problems: Vec<Problem>,
 }
@@ -149,12 +149,13 @@ pub struct Request<'a> {
     pub input: Option<Input>,
     pub observer: Option<Observer>,
     pub limits: &'a Limits,
-    /// Its turn under [`Profile::turns`]. Work that outlives a cancelled call must take this along.
+    /// This call's permit from [`Profile::turns`]. Work that outlives a cancelled call must keep
+    /// holding it.
     pub turn: Option<Lease>,
     pub(crate) call: &'a Call,
 }
 
-/// Each name is the one in the backend's own offer, without a prefix.
+/// What a backend is asked to do. Names are those in the backend's own offer, without a prefix.
 #[derive(Clone, Copy)]
 pub enum Operation<'a> {
     CallTool {
@@ -195,7 +196,7 @@ pub enum Response {
 }
 
 impl Request<'_> {
-    /// Hides more secrets in all that is sent for this request, such as cookies that it has received.
+    /// Adds secrets to hide in everything sent for this request, such as newly received cookies.
     pub fn hide(&self, secrets: impl IntoIterator<Item = String>) {
         self.call.hide(secrets);
     }

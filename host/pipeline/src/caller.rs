@@ -12,7 +12,7 @@ pub use zmcp_plugin_api::Caller as Identity;
 use zmcp_protocol::{CallError, ErrorKind};
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// For a caller with a token, if the config sets no limit.
+/// The rate limit for authenticated callers, if the config sets none.
 const DEFAULT_REQUESTS_PER_MINUTE: Count = Count(6000);
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub enum Caller {
     Authenticated(Arc<Identity>),
 }
 
-/// Whom a session or a sealed state belongs to. It stays the same when a token is renewed.
+/// The owner of a session or of sealed state. It stays the same when a token is renewed.
 #[derive(PartialEq, serde::Serialize)]
 pub struct Owner<'a> {
     is_local: bool,
@@ -49,7 +49,8 @@ impl Caller {
         }
     }
 
-    /// Whose share of the server's limits this caller uses. The local caller has the server alone.
+    /// Returns the key for this caller's share of the server's limits. The local caller does not
+    /// share the server with anyone.
     pub fn holder(&self) -> Holder {
         match self {
             Self::Authenticated(identity) => Holder(Some(identity.clone())),

@@ -20,15 +20,15 @@ pub struct Hooks {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RawCall {
-    /// `None` where the server has no authentication for this call.
+    /// The authenticated caller, or `None` if no authentication applies to this call.
     pub caller: Option<Identity>,
     /// The name that the client called.
     pub tool: String,
     /// The plugin or the upstream.
     pub source: String,
-    /// The name that the source knows it by.
+    /// The tool's name in that plugin or upstream.
     pub raw_tool: String,
-    /// They are valid, and hold what was injected.
+    /// The validated arguments, including the injected ones.
     pub arguments: Value,
 }
 
@@ -52,7 +52,7 @@ impl Hooks {
     }
 }
 
-/// `None` where it panics or takes too long.
+/// Runs a hook. Returns `None` if it panics or times out.
 async fn run<In, Out>(hook: &Hook<In, Out>, input: In, deadline: Duration) -> Option<Out> {
     timeout(
         deadline,

@@ -9,7 +9,7 @@ pub mod catalog;
 mod hooks;
 #[cfg(feature = "metrics")]
 pub mod metrics;
-/// Without the `metrics` feature nothing could read the figures, so none are kept.
+/// Without the `metrics` feature nothing could read the metrics, so none are kept.
 #[cfg(not(feature = "metrics"))]
 pub mod metrics {
     pub fn count_call(_tool: &str, _error_code: Option<&str>, _duration: std::time::Duration) {}

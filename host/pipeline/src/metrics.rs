@@ -1,4 +1,4 @@
-//! This process's figures, for Prometheus.
+//! Prometheus metrics for this process.
 
 use std::{
     sync::{
@@ -15,7 +15,8 @@ use prometheus_client::{
 };
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// A plugin may keep inventing tools. Those past this many are counted under no name.
+/// Bounds the number of series, since a plugin can keep adding tools. Further tools are counted
+/// under an empty name.
 const MAX_TOOLS: usize = 10_000;
 const SECONDS: [f64; 11] = [
     0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 60.0,
@@ -57,7 +58,7 @@ pub fn count_call(tool: &str, error_code: Option<&str>, duration: Duration) {
     }
 }
 
-/// A first start adds the series, at zero.
+/// Counts a restart. A first start only creates the series, with a value of zero.
 pub fn count_worker_start(plugin: &str, is_restart: bool) {
     METRICS
         .restarts

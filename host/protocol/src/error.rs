@@ -36,7 +36,7 @@ pub enum ErrorKind {
     /// Holds the URI.
     ResourceNotFound(String),
 
-    // The caller or their client cannot make this request now.
+    // The caller or their client is not allowed or able to make this request now.
     Unauthorized,
     /// Holds the scopes that are required.
     InsufficientScope(Vec<String>),
@@ -110,7 +110,7 @@ impl ErrorKind {
     fn rpc_code(&self, revision: Revision) -> i32 {
         match self {
             Self::ResourceNotFound(_) if revision.has_handshake() => -32002,
-            // The older revisions have only the code that the client itself would have answered with.
+            // Older revisions have no such code, so use the client's own: "method not found".
             Self::MissingCapability(_) if revision.has_handshake() => -32601,
             Self::ParseError => -32700,
             Self::InvalidRequest | Self::Unauthorized => -32600,
@@ -153,7 +153,7 @@ impl CallError {
         ErrorKind::InvalidParams.refused(message)
     }
 
-    /// The panic's own message is left out, since it may quote anything.
+    /// The error for a panic. It omits the panic's message, which could contain anything.
     pub fn panicked() -> Self {
         ErrorKind::Internal.failed(
             "zmcp failed on this request, which may have run. This is a bug in zmcp, and its log says where.",
@@ -191,7 +191,8 @@ impl CallError {
         }
     }
 
-    /// The message as a client gets it. Hide secrets first, or the cut could leave half of one.
+    /// Returns the message truncated for the client. Hide secrets first, or truncation could leave
+    /// half of one.
     pub fn short_message(&self) -> String {
         excerpt(&self.message, LONGEST_MESSAGE).into_owned()
     }

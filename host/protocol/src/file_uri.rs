@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
-/// The URL standard leaves `[`, `|` and others as they are, which RFC 3986 does not allow.
+/// The `url` crate leaves `[`, `|` and others unescaped, but RFC 3986 does not allow them.
 const STILL_UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -19,12 +19,12 @@ pub fn of_file(path: &Path) -> Option<String> {
     Some(utf8_percent_encode(Url::from_file_path(path).ok()?.as_str(), STILL_UNSAFE).to_string())
 }
 
-/// With a slash at the end.
+/// Returns a folder's URI, with a trailing slash.
 pub fn of_folder(path: &Path) -> Option<String> {
     of_file(path).map(|uri| if uri.ends_with('/') { uri } else { uri + "/" })
 }
 
-/// A file's URI as the list spells it. Any other URI stays as it is.
+/// Normalizes a file URI to the spelling in `resources/list`. Other URIs are returned unchanged.
 pub fn as_listed(uri: &str) -> String {
     to_path(uri)
         .and_then(|path| of_file(&path))

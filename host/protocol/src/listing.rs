@@ -1,5 +1,5 @@
-//! The entries of MCP's lists. Known keys are typed, so that a plugin's slip cannot spoil a whole
-//! list for a strict client.
+//! The entries of MCP's lists. Known keys are typed, so that a plugin's mistake cannot spoil a
+//! whole list for a strict client.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -91,7 +91,7 @@ pub struct TemplateSpec {
     pub about: About,
 }
 
-/// What a resource and a template both say about themselves.
+/// The metadata that resources and resource templates have in common.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct About {

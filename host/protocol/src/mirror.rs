@@ -6,12 +6,12 @@ use crate::schema::walk;
 
 const KEYWORD: &str = "x-mcp-header";
 
-/// One such argument.
+/// An argument that is repeated in a header.
 #[derive(Debug)]
 pub struct Mirror {
-    /// As in `Mcp-Param-Region`.
+    /// The header's name, such as `Mcp-Param-Region`.
     pub header: String,
-    /// The keys that lead to it from the arguments.
+    /// The path of keys from the arguments object to this argument.
     pub path: Vec<String>,
 }
 

@@ -45,7 +45,7 @@ fn tool_result(result: &mut ToolResult, revision: Revision) {
     }
 }
 
-/// A block that the revision lacks becomes a text that says what it was.
+/// Replaces a content block that the revision does not support with text that describes it.
 fn block(block: &mut Block, revision: Revision) {
     let text = match block {
         Block::Audio { mime_type, .. } if !revision.has_audio() => {

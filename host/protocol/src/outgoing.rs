@@ -49,12 +49,12 @@ pub struct ToolResult {
 #[serde(untagged)]
 pub enum Content {
     Block(Block),
-    /// Its `type` is `text`.
+    /// A text block that stays JSON-encoded. `type` is always `text`.
     Text {
         r#type: &'static str,
         text: JsonText,
     },
-    /// An upstream's, which may have keys that a plugin's cannot.
+    /// A block from an upstream server, which may have keys that a plugin's block cannot.
     Foreign(Value),
 }
 
@@ -104,14 +104,14 @@ impl ToolResult {
     }
 }
 
-/// A string that is kept as JSON spells it, so that a plugin's text reaches the client without being
+/// A string kept in its JSON encoding, so that a plugin's text reaches the client without being
 /// decoded and encoded again.
 #[derive(Debug, Serialize)]
 #[serde(transparent)]
 pub struct JsonText(Box<RawValue>);
 
 impl JsonText {
-    /// `None` where it escapes half a character.
+    /// Returns `None` if the string contains an unpaired surrogate escape.
     pub fn decode(&self) -> Option<String> {
         serde_json::from_str(self.0.get()).ok()
     }
@@ -128,7 +128,7 @@ impl<'de> Deserialize<'de> for JsonText {
     }
 }
 
-/// How a result may be used, which 2026-07-28 states in each result.
+/// Whether a result is complete, and who may cache it. In 2026-07-28 every result states this.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ResultKind {
     Complete,
@@ -177,7 +177,7 @@ impl<'a, T> Stamped<'a, T> {
         Self {
             result_type,
             result,
-            // A dropped-in file may change any result at any moment.
+            // The TTL is zero, because a new file may change any result at any moment.
             ttl_ms: cache_scope.map(|_| 0),
             cache_scope,
             meta: ResultMeta { server_info },

@@ -60,7 +60,7 @@ impl Revision {
         self >= Self::V2025_06_18
     }
 
-    /// Whether an error may leave out its `id`. Before that, JSON-RPC's `null` stands in.
+    /// Whether an error may omit its `id`. Earlier revisions send `null`, as in JSON-RPC.
     pub fn has_errors_without_id(self) -> bool {
         self >= Self::V2025_11_25
     }

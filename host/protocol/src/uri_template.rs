@@ -9,7 +9,7 @@ use regex::Regex;
 pub struct UriTemplate {
     pattern: Regex,
     variables: Vec<String>,
-    /// Where two templates match, the one with more fixed text is meant.
+    /// The length of the literal text. If two templates match a URI, the longer length wins.
     pub fixed_length: usize,
 }
 
@@ -41,7 +41,7 @@ impl UriTemplate {
         })
     }
 
-    /// The variables' values, each decoded once.
+    /// Returns the variables' values, each percent-decoded once, if the URI matches.
     pub fn matches(&self, uri: &str) -> Option<BTreeMap<String, String>> {
         let found = self.pattern.captures(uri)?;
         let values = found

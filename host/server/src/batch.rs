@@ -45,8 +45,8 @@ pub fn accept(
         let (mut json, mut memory) = (String::new(), Vec::new());
         while let Some((id, reply)) = answers.next().await {
             let Some(mut reply) = reply else { continue };
-            // The replies so far count as part of the request. If they took the memory for replies,
-            // the rest of the batch could wait for it forever.
+            // Charge the replies so far to the request budget. If they used the reply budget, the
+            // rest of the batch could wait for it forever.
             let size = reply.json.text.len();
             let room = match json.len() + size + 2 <= max_size.bytes() {
                 true => (buffers.try_reserve_request(&holder, size))

@@ -12,8 +12,8 @@ use zmcp_protocol::{CallError, Revision, outgoing::ResultKind};
 
 use crate::{exchange::Exchange, session::Handshake};
 
-/// Over HTTP a client's capabilities are kept for its session's life, and are part of the session's
-/// id, which is a header. Longer ones are cut down.
+/// The size limit for a client's capabilities over HTTP, where they are kept for the whole session
+/// and travel in its id header. Larger ones are reduced to their `essentials`.
 const MAX_CAPABILITIES: usize = 1500;
 
 pub fn discover(exchange: &Exchange) -> Result<Reply, CallError> {

@@ -1,5 +1,5 @@
-//! Who wants to hear of which changes. Changes are remembered as flags until a client takes them,
-//! so one that is slow loses nothing and costs nothing more.
+//! Tracks which clients are subscribed to which changes. Pending changes are stored as flags, so a
+//! slow client misses nothing and uses no extra memory.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -16,7 +16,7 @@ use zmcp_protocol::{CallError, file_uri, outgoing};
 
 use crate::outbox::Outbox;
 
-/// The most that one listener's subscribed URIs may add up to.
+/// The limit on the total length of one listener's subscribed URIs.
 const MAX_URI_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub struct Listener {
 #[derive(Default)]
 struct State {
     followed: Lists,
-    /// Each URI as the list spells it, and as the client did.
+    /// Maps each normalized URI to the client's spelling of it.
     subscribed: HashMap<String, String>,
     uri_bytes: usize,
     changed: Lists,
@@ -39,7 +39,7 @@ struct State {
 }
 
 impl Listeners {
-    /// It listens for as long as it is held.
+    /// Registers a listener, which stays registered until it is dropped.
     pub fn add(&self) -> Arc<Listener> {
         let (listener, mut all) = (Arc::<Listener>::default(), self.0.lock());
         if all.len() == all.capacity() {
@@ -110,7 +110,7 @@ impl Listener {
         }
     }
 
-    /// Sends a notification for each change. `params` is what each one's start from.
+    /// Sends a notification for each change. `params` holds the parameters common to all of them.
     pub async fn forward(&self, outbox: &Outbox, params: &Value) -> Infallible {
         loop {
             outbox.room().await;

@@ -1,5 +1,5 @@
-//! The four list methods, cut into pages. A cursor holds the last key that was sent, so it needs no
-//! state on the server and survives a change to the list.
+//! The four list methods, with pagination. A cursor holds the last key that was sent, so it needs
+//! no state on the server and survives a change to the list.
 
 use std::{
     collections::BTreeMap,
@@ -21,7 +21,7 @@ const PAGE_LENGTH: usize = 1000;
 struct Page {
     /// The result's key, such as `tools`.
     list: &'static str,
-    /// The key that the request's cursor holds.
+    /// The last key of the previous page, from the request's cursor.
     after: Option<String>,
     max_bytes: usize,
     items: Vec<Box<RawValue>>,
@@ -40,7 +40,8 @@ pub async fn answer(exchange: &Exchange) -> Result<Reply, CallError> {
     };
     let json = match held {
         Some(json) => json,
-        // A large page is made again once there is room, so that it takes no memory while it waits.
+        // Drop a large page and rebuild it later, so that it holds no memory while it waits for
+        // room.
         None => {
             let _room = buffers.reserve_reply(&holder, size).await;
             buffers.hold(&holder, encoded_page(exchange).await?)
@@ -78,7 +79,7 @@ async fn encoded_page(exchange: &Exchange) -> Result<String, CallError> {
         }
         _ => {
             let page = Page::requested(exchange, "resources")?;
-            // One more than a page shows whether there is a next page.
+            // Ask for one extra item to learn whether there is a next page.
             let specs = catalog
                 .list_resources(caller, page.after.as_deref(), PAGE_LENGTH + 1)
                 .await;
@@ -89,7 +90,7 @@ async fn encoded_page(exchange: &Exchange) -> Result<String, CallError> {
 }
 
 impl Page {
-    /// The empty page that a list request asks for.
+    /// Creates an empty page that starts at the request's cursor.
     fn requested(exchange: &Exchange, list: &'static str) -> Result<Self, CallError> {
         #[derive(Deserialize)]
         struct Params {
@@ -112,7 +113,7 @@ impl Page {
         })
     }
 
-    /// The entries from this page's start on.
+    /// Returns the entries after the cursor.
     fn rest_of<'a, T>(
         &self,
         entries: &'a BTreeMap<String, T>,

@@ -10,14 +10,14 @@ use tokio::sync::{Notify, mpsc};
 use zmcp_common::limits::{Buffered, Buffers, Holder};
 use zmcp_pipeline::Reply;
 
-/// Past this many bytes the client is behind, and no more work is started for it.
+/// With this many bytes queued, the client is behind, and no more work is started for it.
 const CAPACITY: usize = 4 << 20;
 
 /// The reply to a message, or `None` if it gets none. Dropping the future cancels the work.
 pub type Answer = BoxFuture<'static, Option<Reply>>;
 
-/// The sending end. A reply that is owed always fits; the bound comes from waiting for
-/// [`Outbox::room`] before taking on work.
+/// The sending end. The channel is unbounded, so that a reply always fits. Backpressure comes from
+/// waiting for [`Outbox::room`] before accepting more work.
 #[derive(Clone)]
 pub struct Outbox {
     takes_reports: bool,
@@ -25,7 +25,7 @@ pub struct Outbox {
     level: Arc<Level>,
 }
 
-/// The transport's end.
+/// The receiving end, which the transport reads.
 pub struct Drain {
     messages: mpsc::UnboundedReceiver<Buffered>,
     level: Arc<Level>,
@@ -60,7 +60,7 @@ impl Outbox {
         )
     }
 
-    /// Does nothing where the client has gone.
+    /// Queues a message. Does nothing if the client has disconnected.
     pub fn push(&self, message: String) {
         self.push_buffered(self.level.buffers.hold(&self.level.holder, message));
     }
@@ -80,7 +80,7 @@ impl Outbox {
         });
     }
 
-    /// For a client that would rather have its reply alone.
+    /// Disables progress and log messages, for a client that wants only the reply.
     pub fn without_reports(self) -> Self {
         Self {
             takes_reports: false,
@@ -88,7 +88,7 @@ impl Outbox {
         }
     }
 
-    /// For a message that may be left out: it is dropped where the client is behind.
+    /// Queues an optional message, or drops it if the client is behind.
     pub fn offer(&self, report: String) {
         if self.takes_reports
             && self.has_room()
@@ -106,7 +106,7 @@ impl Outbox {
         self.messages.closed().await;
     }
 
-    /// The bytes that the client has yet to take.
+    /// Returns the number of bytes still queued for the client.
     pub fn backlog(&self) -> usize {
         self.level.bytes.load(SeqCst)
     }

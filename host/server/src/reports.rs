@@ -11,7 +11,8 @@ use zmcp_protocol::{RequestId, outgoing};
 
 use crate::outbox::Outbox;
 
-/// A call may send a burst of this many reports, and more for each second that it runs.
+/// A call may send a burst of this many reports, plus `REPORTS_PER_SECOND` for each second that it
+/// runs.
 const BURST: f64 = 1000.0;
 const REPORTS_PER_SECOND: f64 = 100.0;
 
@@ -50,7 +51,7 @@ impl Reporter {
             return None;
         }
         let (method, params) = match event {
-            // MCP requires progress to grow.
+            // MCP requires progress to increase.
             Event::Progress {
                 progress,
                 total,

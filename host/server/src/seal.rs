@@ -14,7 +14,7 @@ use zmcp_config::SigningKey;
 pub struct Sealer(LessSafeKey);
 
 impl Sealer {
-    /// With no key, only this process accepts what it seals.
+    /// Without a key, a random one is used, so only this process can open what it seals.
     pub fn new(key: Option<&SigningKey>) -> Self {
         let key = digest(
             &SHA256,
@@ -25,7 +25,8 @@ impl Sealer {
         ))
     }
 
-    /// The token holds `contents`. It does not hold `binding`, but is only accepted beside the same one.
+    /// Encrypts `contents` into a token. `binding` is associated data: it is not stored in the
+    /// token, but [`Sealer::open`] must be given the same value.
     pub fn seal(
         &self,
         binding: &impl Serialize,
@@ -43,7 +44,7 @@ impl Sealer {
         BASE64.encode([&nonce[..], &sealed].concat())
     }
 
-    /// `None` where the token is forged, bound to something else, or expired.
+    /// Returns `None` if the token is forged, has expired or was sealed with a different `binding`.
     pub fn open<T: DeserializeOwned>(&self, binding: &impl Serialize, token: &str) -> Option<T> {
         let mut token = BASE64.decode(token).ok()?;
         let (nonce, sealed) = token.split_first_chunk_mut()?;
@@ -60,7 +61,7 @@ impl Sealer {
     }
 }
 
-/// 128 bits that nobody can guess.
+/// Returns 128 random bits in base64.
 pub fn random_token() -> String {
     BASE64.encode(random::<16>())
 }

@@ -31,7 +31,7 @@ pub struct Session {
     closed: CancellationToken,
 }
 
-/// By a number of the server's own, since a client may use one id for several.
+/// The requests in flight, keyed by a counter because a client may reuse an id.
 #[derive(Default)]
 struct Requests {
     last_number: u64,
@@ -68,7 +68,7 @@ impl Session {
             .map(|handshake| handshake.revision)
     }
 
-    /// A client with a handshake hears of every change to a list without asking.
+    /// Stores the handshake and subscribes to all list changes, which such clients get by default.
     pub fn agree_on(&self, handshake: Handshake, listeners: &Listeners) {
         *self.handshake.lock() = Some(handshake);
         self.listener(listeners).follow_all_lists();
@@ -78,7 +78,8 @@ impl Session {
         self.listener.get_or_init(|| listeners.add())
     }
 
-    /// The client will send no more. Its calls run on, but nothing waits for it any longer.
+    /// Marks that the client will send no more. Its calls keep running, but nothing waits for its
+    /// input any longer.
     pub fn close(&self) {
         self.closed.cancel();
     }
@@ -113,7 +114,7 @@ impl Session {
         )
     }
 
-    /// A notification gets no reply, so one that is unknown or malformed is passed over.
+    /// A notification gets no reply, so one that is unknown or malformed is ignored.
     pub fn take_notification(&self, notification: &Notification) {
         if let Some(cancelled) = notification.cancelled_request() {
             self.cancel(|id| *id == cancelled);
@@ -126,7 +127,7 @@ impl Session {
         meant.for_each(|(_, handle)| handle.abort());
     }
 
-    /// Runs `work` unless the client cancels `id` first, which it can from this call on.
+    /// Runs `work` unless the client cancels `id`. The id is registered now, not at the first poll.
     pub fn cancellable<F: Future>(
         self: &Arc<Self>,
         id: RequestId,
@@ -140,7 +141,7 @@ impl Session {
             number: requests.last_number,
         };
         requests.running.insert(entry.number, (id, handle));
-        // Not an `async` block, which would hold `work` twice.
+        // An `async` block would store `work` twice, doubling the size of the future.
         Abortable::new(work, registration).map(move |done| {
             drop(entry);
             done.ok()

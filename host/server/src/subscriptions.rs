@@ -1,4 +1,4 @@
-//! `subscriptions/listen`, and the older `resources/subscribe` and unasked notifications.
+//! `subscriptions/listen`, and the older `resources/subscribe` and unsolicited notifications.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,7 +20,8 @@ struct Filter {
     resource_subscriptions: Vec<String>,
 }
 
-/// The future holds no snapshot, which would keep replaced plugins running.
+/// Starts a subscription. The future must not hold a catalog snapshot, which would keep replaced
+/// plugins running.
 pub fn listen(
     exchange: &Exchange,
 ) -> Result<impl Future<Output = Option<Reply>> + use<>, CallError> {
@@ -98,7 +99,7 @@ pub fn change(exchange: &Exchange) -> Result<Reply, CallError> {
 }
 
 impl Server {
-    /// Sends a session with a handshake its notifications, until it or the server closes.
+    /// Sends notifications to an `initialize`-based session, until it or the server closes.
     pub(crate) async fn notify(&self, session: &Session, outbox: Outbox) {
         session
             .while_open(

@@ -27,13 +27,14 @@ use zmcp_server::http;
 #[cfg(feature = "cli")]
 pub use survey::Survey;
 
-/// For the last replies and audit lines to get out, once the calls that were still running have been failed.
+/// The time allowed for sending the last replies and audit lines, after the remaining calls have
+/// been failed.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 /// As much as a main thread has, since compiling a deeply nested schema is recursive.
 const RELOAD_STACK_SIZE: usize = 8 << 20;
 
-/// The code that an embedding program gives.
+/// The tools, hooks and audit sinks that an embedding program supplies.
 #[derive(Default)]
 pub struct Additions {
     pub tools: Vec<Tool>,
@@ -41,7 +42,7 @@ pub struct Additions {
     pub sinks: Vec<Sink>,
 }
 
-/// A server whose folders and config are followed for as long as this is held.
+/// A server whose folders and config are watched until this is dropped.
 pub struct Running {
     pub server: Arc<Server>,
     shared: Shared,
@@ -49,7 +50,7 @@ pub struct Running {
 }
 
 impl Running {
-    /// `config` is what `overrides` gave.
+    /// `config` must have been loaded with `overrides`.
     ///
     /// Loading and reloading read the disk and compile schemas, so they have a thread of their own.
     /// The threads that serve requests only ever see a finished snapshot.
@@ -104,7 +105,7 @@ pub async fn serve(
     additions: Additions,
 ) -> anyhow::Result<()> {
     let mut signals = StopSignals::terminate_or_ctrl_c()?;
-    // First, so that a port in use is the only thing that gets said.
+    // Bind first, so that if the port is in use, that error is the only output.
     #[cfg(feature = "http")]
     let listener = config
         .server

@@ -1,4 +1,4 @@
-//! Loads everything once, as a server would, and keeps every problem.
+//! Loads everything once, as a server would, and collects every problem.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub struct Survey {
     pub catalog: Catalog,
     /// The URIs of the files, and of the resources that plugins offer.
     pub resources: Vec<String>,
-    /// What a worker found not to be enforced.
+    /// The sandbox restrictions that a worker reported as not enforced.
     pub gaps: Vec<Gap>,
     pub problems: Vec<Problem>,
 }
@@ -26,7 +26,7 @@ impl Survey {
         let Shared {
             workers, upstreams, ..
         } = &shared;
-        // A report is no event for the audit log, so it gets one that writes nothing.
+        // A survey must not write to the audit log, so pass one that discards everything.
         let mut sources = Sources::load(
             config.clone(),
             Vec::new(),

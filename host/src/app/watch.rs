@@ -1,7 +1,7 @@
 //! Tells a source when to scan again.
 //!
 //! Each scan names the folders that it reads, so nothing hidden or ignored uses up the system's
-//! watches. Where they run out all the same, the source is scanned at intervals.
+//! watches. If they still run out, the source is polled instead.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -22,9 +22,9 @@ use tokio::{
 };
 use zmcp_common::os;
 
-/// Saving a file is a burst of events. It is over after this much quiet.
+/// The debounce time. Saving a file causes a burst of events, which ends after this much quiet.
 const QUIET_TIME: Duration = Duration::from_millis(40);
-/// A burst that goes on is cut off here.
+/// The longest that debouncing can delay a scan.
 const LONGEST_BURST: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A program that has not written to its open file for this long has stalled, or will never close it.
@@ -40,7 +40,7 @@ pub struct Watcher {
     has_warned: Once,
 }
 
-/// One source's view of it.
+/// One source's handle to the shared [`Watcher`].
 #[derive(Clone)]
 pub struct Watch {
     watcher: Arc<Watcher>,
@@ -56,16 +56,16 @@ struct Interest {
 #[derive(Default)]
 struct State {
     paths: HashMap<PathBuf, Reach>,
-    /// Those of the last scan, while the next one runs.
+    /// The previous scan's paths, which stay in effect while a new scan runs.
     earlier_paths: HashMap<PathBuf, Reach>,
-    /// The folders that the system watches for it. During a scan, the last scan's are still in it.
+    /// The folders watched for this source. During a scan, this includes the previous scan's.
     folders: HashSet<PathBuf>,
-    /// Those that the scan in progress has not asked for yet.
+    /// The watched folders that the current scan has not asked for yet.
     unconfirmed_folders: HashSet<PathBuf>,
     /// What has happened since [`Watch::changed`] last returned.
     changes: Option<Changes>,
     must_poll: bool,
-    /// How long the last scan took, until the pause after it has been made.
+    /// How long the last scan took. [`Watch::changed`] pauses for this long, and resets it.
     last_scan: Duration,
     /// When a program last wrote to a watched file, until it closes that file.
     unfinished_write: Option<Instant>,
@@ -100,7 +100,7 @@ impl Watcher {
         let interests = Arc::<Mutex<Vec<Arc<Interest>>>>::default();
         let all = interests.clone();
         let on_event = move |event: notify::Result<Event>| {
-            // Where events were lost, anything may have changed.
+            // If events were lost, anything may have changed.
             let event = event.ok().filter(|event| !event.need_rescan());
             for interest in all.lock().iter() {
                 match &event {
@@ -161,7 +161,7 @@ impl Watcher {
 }
 
 impl Interest {
-    /// Without a path, anything may have changed.
+    /// Records an event if it concerns this source. With no path, anything may have changed.
     fn notice(&self, kind: EventKind, path: Option<&Path>) {
         let state = &mut *self.state.lock();
         let reach = |path| state.paths.get(path).max(state.earlier_paths.get(path));
@@ -200,7 +200,7 @@ impl Interest {
 }
 
 impl Watch {
-    /// Runs a scan on a blocking thread. It replaces what is watched with what it names.
+    /// Runs `scan` on a blocking thread. The paths that it watches replace those of the last scan.
     pub fn scan<T: Send + 'static, S: FnOnce(&Self) -> T + Send + 'static>(
         &self,
         scan: S,
@@ -231,8 +231,8 @@ impl Watch {
         self.add(folder, Reach::ItselfAndEntries);
     }
 
-    /// Watches a name for whatever appears, changes or goes there, and each link on the way to
-    /// what it leads to. It need not exist.
+    /// Watches for a path being created, changed or removed, and does the same for each symlink on
+    /// the way to its target. The path need not exist.
     pub fn place(&self, path: &Path) {
         let mut path = path.to_owned();
         for _ in 0..os::MAX_LINKS {
@@ -277,12 +277,12 @@ impl Watch {
         unfinished_write.is_some_and(|last| last.elapsed() < LONGEST_PAUSE)
     }
 
-    /// Whether that program has yet to close it, however long it has paused.
+    /// Whether a program that wrote to the file still has it open, however long ago it wrote.
     pub fn is_open_for_writing(&self) -> bool {
         self.interest.state.lock().unfinished_write.is_some()
     }
 
-    /// Has the source scanned again, as a change on the disk would.
+    /// Triggers a new scan, as a change on disk would.
     pub fn touch(&self) {
         self.interest
             .add_change(&mut self.interest.state.lock(), None);
@@ -333,7 +333,7 @@ impl Watch {
                 .watch(folder, RecursiveMode::NonRecursive)
                 .map_err(|error| error.kind)
             {
-                // A folder that has gone or is closed to us has nothing to serve either.
+                // A folder that is missing or unreadable has nothing to serve either.
                 Ok(()) | Err(ErrorKind::PathNotFound) => return,
                 Err(ErrorKind::Io(error))
                     if matches!(

@@ -1,8 +1,8 @@
-//! Slows down a plugin that keeps crashing, without locking out its good calls.
+//! Slows down a plugin that keeps crashing, without blocking the calls that work.
 //!
-//! Crashes are counted twice. Those of the plugin as a whole, with no answer between them, delay
-//! its next worker a little. Those of one input have that input refused for longer, so that it
-//! stops taking other calls down with it.
+//! There are two counters. Consecutive crashes of the plugin, with no reply in between, briefly
+//! delay its next worker. Repeated crashes on the same input get that input refused for longer, so
+//! that it stops taking other calls down with it.
 
 use std::{
     collections::HashMap,
@@ -30,13 +30,13 @@ pub struct Backoff {
 #[derive(Default)]
 struct Streak {
     crashes: u32,
-    /// One crash fails many calls, and counts once.
+    /// The last worker counted. One crash fails many calls, but must count only once.
     last_worker: Option<u32>,
     until: Option<Instant>,
 }
 
 impl Backoff {
-    /// How long the call must wait, if it may be made at all.
+    /// Returns how long the call must wait, or an error if its input is currently refused.
     pub fn check(&self, operation: Operation) -> Result<Option<Duration>, CallError> {
         if !self.inputs.is_empty()
             && let Some((streak, failure)) = self.inputs.get(&key(operation))

@@ -71,7 +71,8 @@ impl Build {
         probing.await.map_err(|error| format!("a worker {error}"))
     }
 
-    /// Makes a new private copy first, if something has written to the one in the cache.
+    /// Starts a worker. If the cached copy of the library has been modified, makes a new copy
+    /// first.
     pub async fn start_worker(
         self: &Arc<Self>,
         workers: &Workers,

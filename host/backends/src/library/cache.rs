@@ -1,7 +1,7 @@
 //! Keeps each library's private copy and spec between runs, so that a start runs no plugin.
 //!
 //! An entry is two files, named after the library's path: the copy, and a record with a checksum.
-//! Any doubt about either is a miss.
+//! If either fails a check, it is a cache miss.
 
 use std::{
     fs, io,
@@ -20,7 +20,7 @@ use super::{
 
 #[derive(Serialize, Deserialize)]
 struct Record {
-    /// Another version may read more from a spec.
+    /// The zmcp version that wrote the record. Another version may read more fields from a spec.
     zmcp: String,
     path: PathBuf,
     source: Fingerprint,
@@ -75,7 +75,8 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
     {
         let is_of_use = match read(&file) {
             Some(record) => record.path.exists(),
-            // Another server may be between its two renames.
+            // Keep a recent file without a record: another server may be between the renames in
+            // `put`.
             None => file
                 .metadata()?
                 .modified()?
@@ -83,7 +84,7 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
                 .is_ok_and(|age| age.as_secs() < 60),
         };
         if !is_of_use {
-            // The copy first, since the record says when to remove it.
+            // Remove the copy first, since the record is what identifies it as stale.
             let _ = fs::remove_file(file.with_extension("lib")).and(fs::remove_file(file));
         }
     }

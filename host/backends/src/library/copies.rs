@@ -1,7 +1,8 @@
 //! Recognizes a library that would serve a configured plugin under another name.
 //!
-//! Config goes by a library's name. So `libexec (1).so`, as a browser saves a second download, would
-//! run without the `enabled = false`, the scopes, the grants and the virtual tools of `libexec.so`.
+//! Config is keyed by a library's name. So `libexec (1).so`, as a browser saves a second download,
+//! would run without the `enabled = false`, the scopes, the grants and the virtual tools of
+//! `libexec.so`.
 
 use std::{collections::HashMap, path::PathBuf};
 
@@ -10,7 +11,7 @@ use zmcp_plugin_api::wire::Spec;
 
 use super::slot::Slot;
 
-/// A shorter name is one typo away from too many others.
+/// Shorter names must match exactly, because they are one typo away from too many other names.
 const SHORTEST_NAME_WITH_TYPO: usize = 4;
 
 /// The plugins that the config restricts.
@@ -19,7 +20,7 @@ pub struct Originals {
     owners: HashMap<(&'static str, String), (String, PathBuf)>,
     /// The tables whose library is missing or broken, so that only their names are known.
     tables_without_spec: Vec<String>,
-    /// Whether some are still being loaded.
+    /// Whether any of these plugins is still loading.
     pub is_incomplete: bool,
 }
 
@@ -44,7 +45,8 @@ impl Originals {
         originals
     }
 
-    /// For a library that the config does not mention: why it must not be served, with the fix.
+    /// Checks a library that the config does not mention. If it looks like a restricted plugin,
+    /// returns why it must not be served and how to fix that.
     pub fn recognize(&self, name: &str, spec: &Spec) -> Option<String> {
         let key = if name
             .chars()
@@ -84,8 +86,8 @@ fn offered(spec: &Spec) -> impl Iterator<Item = (&'static str, String)> {
     })
 }
 
-/// Whether a table's name is a library's with a typo, or as its file is spelt, or whether one is the
-/// other with an addition, as in `exec (1)` and `Copy of libexec`.
+/// Whether a config table's name was probably meant for this library: it differs by a typo, it is
+/// the library's file name, or the library's name extends it (`exec (1)`, `Copy of libexec`).
 fn is_alike(table: &str, library: &str) -> bool {
     let letters = |name: &str| {
         name.to_lowercase()

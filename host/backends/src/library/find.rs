@@ -19,8 +19,8 @@ pub struct Candidate {
     pub fingerprint: Fingerprint,
 }
 
-/// Blocks. They come in a stable order: by folder, then by name. `on_link` hears of each
-/// link, broken or not.
+/// Returns the libraries, ordered by folder and then by name. Calls `on_link` for each symlink,
+/// even a broken one. Blocks.
 pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
     let mut scan = Scan::default();
     for folder in &config.folders.plugins {
@@ -35,9 +35,9 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
                 continue;
             }
         };
-        // Not by the whole file name, which would put `libexec (1).so` before `libexec.so`.
+        // Sort by stem: sorting by the whole name would put `libexec (1).so` before `libexec.so`.
         paths.sort_by(|one, other| (one.file_stem(), one).cmp(&(other.file_stem(), other)));
-        // A hidden file is often a copy in progress, and a folder a plugin's source.
+        // A hidden file is often a copy in progress, and a folder is often a plugin's source.
         for path in paths
             .into_iter()
             .filter(|path| !is_hidden(path) && !path.is_dir())
@@ -83,7 +83,7 @@ pub fn name_of(path: &Path) -> Option<String> {
         "dll" => stem,
         _ => return None,
     };
-    // The name becomes a folder's, so it cannot be empty or `..`.
+    // The name is used as a folder name, so it cannot be empty or `..`.
     Some(
         if name.is_empty() || name.starts_with('.') {
             stem
@@ -94,7 +94,8 @@ pub fn name_of(path: &Path) -> Option<String> {
     )
 }
 
-/// A mistyped name would otherwise leave a plugin running without its settings, in silence.
+/// Reports plugin names in the config or `--only` that match no library. A typo would otherwise
+/// silently leave a plugin running without its settings.
 fn missing_plugins(config: &Config, candidates: &[Candidate]) -> Vec<Problem> {
     let configured = config
         .plugins

@@ -32,7 +32,7 @@ pub enum Kind {
     Reply,
     /// To the host: something that the plugin reports.
     Event,
-    /// To the host, in place of a reply that is past the limit.
+    /// To the host, in place of a reply that is over the size limit.
     TooLarge,
     /// To the host, first: the parts of its confinement that the system cannot enforce.
     Gaps,
@@ -74,7 +74,7 @@ pub struct Start {
     pub max_calls: usize,
     pub memory: usize,
     pub runs_untrusted_code: bool,
-    /// `None` where the operator has turned the sandbox off.
+    /// `None` if the operator has turned the sandbox off.
     pub confinement: Option<Confinement>,
 }
 

@@ -12,15 +12,15 @@ use zmcp_common::os::Fingerprint;
 
 use super::{inspect::inspect, scratch::Scratch};
 
-/// It is held open, so on Linux it stays usable whatever becomes of its name.
+/// The file is held open, so on Linux it stays usable even if it is renamed or deleted.
 pub struct PrivateCopy {
     file: File,
     fingerprint: Fingerprint,
-    /// Keeps its name, where the system needs one.
+    /// Keeps the file on disk, on systems that can load a library only by its path.
     _folder: Option<Arc<Scratch>>,
 }
 
-/// A new copy, whose name goes when this is dropped.
+/// A new copy's temporary path, which is removed when this is dropped.
 pub struct Staged {
     pub path: PathBuf,
     folder: Arc<Scratch>,
@@ -43,7 +43,7 @@ impl PrivateCopy {
         cache: &Path,
     ) -> Result<(Self, Staged), String> {
         let mut source = File::open(source).map_err(|error| format!("cannot read it: {error}"))?;
-        // Before copying, since it may be large and no plugin at all.
+        // Inspect the file before copying, since it may be large and not a plugin at all.
         inspect(&source, expected.size)?;
         let mut copy = || {
             let folder = Scratch::for_library(cache)?;
@@ -74,7 +74,7 @@ impl PrivateCopy {
         &self.file
     }
 
-    /// As it is now.
+    /// Returns the file's current fingerprint, not the stored one.
     pub fn fingerprint(&self) -> io::Result<Fingerprint> {
         Ok(Fingerprint::of(&self.file.metadata()?))
     }

@@ -10,7 +10,7 @@ use std::{
 use tempfile::TempDir;
 use zmcp_common::{os, text::Printable};
 
-/// Dropping it blocks, and removes the folder.
+/// A temporary folder. Dropping it removes the folder, which blocks.
 pub struct Scratch {
     folder: TempDir,
     /// Locked for as long as the folder is in use.
@@ -18,7 +18,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// In the system's temporary folder where the cache cannot be written, as in many containers.
+    /// Creates a folder in the cache. Falls back to the system's temporary folder if the cache is
+    /// not writable, as in many containers.
     pub fn new(cache: &Path) -> io::Result<Self> {
         let root = root(cache);
         let not_being_swept = os::create_private_dir(&root).and_then(|()| os::folder_lock(&root));
@@ -28,7 +29,7 @@ impl Scratch {
         Self::hold(folder)
     }
 
-    /// One from which the system will load a library.
+    /// Creates a folder from which a library can be loaded, so not on a `noexec` mount.
     pub fn for_library(cache: &Path) -> io::Result<Self> {
         static WARNING: Once = Once::new();
         const FIX: &str = "set XDG_CACHE_HOME to a folder that allows programs";
@@ -66,11 +67,11 @@ impl Scratch {
     }
 }
 
-/// Blocks.
+/// Removes the temporary folders that no running server has locked. Blocks.
 pub fn sweep(cache: &Path) -> io::Result<()> {
     let root = root(cache);
     let abandoned: Vec<PathBuf> = {
-        // A folder that has just been made is not locked yet.
+        // Lock the root first, because a folder that was just created is not locked yet.
         let none_being_made = os::folder_lock(&root)?;
         none_being_made.lock()?;
         let folders = fs::read_dir(&root)?.flatten().map(|entry| entry.path());

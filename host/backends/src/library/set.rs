@@ -1,4 +1,4 @@
-//! The plugins that are served, kept in step with their files and the config.
+//! The plugins that are served, kept in sync with their files and the config.
 
 use std::{mem, path::PathBuf, sync::Arc, time::Duration};
 
@@ -22,10 +22,10 @@ pub struct PluginSet {
     config: Arc<Config>,
     /// In the order of precedence.
     candidates: Vec<Candidate>,
-    /// Those of the candidates that are loaded, in the same order.
+    /// A slot for each candidate that is loaded, in the same order.
     slots: IndexMap<PathBuf, Slot>,
     problems: Vec<Problem>,
-    /// Each in a task of its own, so that one that hangs holds up no other.
+    /// Each load has its own task, so that a hung load does not block the others.
     loads: JoinSet<(Candidate, Result<Build, String>)>,
     turns: Arc<Semaphore>,
 }
@@ -59,7 +59,7 @@ impl PluginSet {
         self.candidates.retain(|candidate| {
             (config.folders.plugins.iter()).any(|folder| candidate.path.parent() == Some(folder))
         });
-        // The spec of a plugin that is off is read only to recognize a copy of it.
+        // A disabled plugin's spec is read only to detect copies of that plugin.
         let may_have_copies = self.candidates.iter().any(|Candidate { name, .. }| {
             config.serves_plugin(name) && !config.mentions_plugin(name)
         });
@@ -82,12 +82,13 @@ impl PluginSet {
         }
     }
 
-    /// Returns once each library has loaded, or has failed to once.
+    /// Returns once every library has finished its first load attempt.
     pub async fn finish_first_loads(&mut self) {
         while self.slots.values().any(Slot::is_undecided) && self.finish_a_load().await {}
     }
 
-    /// Takes in the next load that ends, or returns false where none is running. Cancel-safe.
+    /// Waits for the next load to finish and applies its result. Returns false if none is running.
+    /// Cancel-safe.
     pub async fn finish_a_load(&mut self) -> bool {
         let Some(ended) = self.loads.join_next().await else {
             return false;
@@ -123,7 +124,7 @@ impl PluginSet {
                 .iter()
                 .find(|first| first.profile().name == *name)
             {
-                // Config and data go by name, so two plugins cannot share one.
+                // Config and data are keyed by name, so two plugins cannot share a name.
                 Some(first) => Some(format!(
                     "{} is already the plugin `{name}`; rename or remove one",
                     first.profile().file.display()

@@ -11,13 +11,12 @@ use super::grants::{Grant, Origin, declared_variable};
 
 pub struct Resolved {
     pub values: Map<String, Value>,
-    /// The paths in them, which the plugin needs.
+    /// The paths in the settings, which the plugin needs access to.
     pub paths: Vec<Grant>,
-    /// The variables that they were read from, with their values.
+    /// The environment variables that settings were read from, with their values.
     pub variables: Vec<(String, String)>,
 }
 
-/// The error is the reason.
 pub fn resolve(
     name: &str,
     spec: Option<&SettingsSpec>,
@@ -68,7 +67,7 @@ pub fn resolve(
                 path => std::slice::from_mut(path),
             };
             for path in paths {
-                // An empty one would mean the folder that it is relative to.
+                // Skip an empty path, which would resolve to the whole base folder.
                 let Some(written) = path.as_str().filter(|path| !path.is_empty()) else {
                     continue;
                 };
@@ -119,7 +118,8 @@ impl Base {
     }
 }
 
-/// Text that does not fit stays text, for the schema to refuse.
+/// Parses a variable's text as the property's type. If that fails, it stays a string for the schema
+/// to reject.
 fn from_text(text: &str, property: &Value) -> Value {
     match property["type"].as_str() {
         Some("array") => text

@@ -1,4 +1,4 @@
-//! One library's path: the last build that loaded from it, and the plugin that serves that build.
+//! The state of one library path: its last good build, and the plugin that serves that build.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,22 +10,22 @@ use zmcp_plugin_api::wire::Spec;
 
 use super::{Workers, build::Build, find::Candidate, plugin::Plugin};
 
-/// A load may fail for a passing reason, such as a full disk or a laptop's sleep, and the error does
-/// not tell which. So each is tried again, after a delay that doubles.
+/// Every failed load is retried with exponential backoff. The error does not show whether the cause
+/// is temporary, such as a full disk or a laptop going to sleep.
 const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Slot {
-    /// The version of the file that was last looked at.
+    /// The version of the file that was last seen.
     pub candidate: Candidate,
     /// Whether its spec is read in a sandbox. `None` until the first load starts.
     is_sandboxed: Option<bool>,
     load: Option<AbortHandle>,
     retry_delay: Duration,
     build: Option<Arc<Build>>,
-    /// `None` where it is off, or its settings are wrong.
+    /// `None` if the plugin is disabled, or its settings are invalid.
     pub plugin: Option<Arc<Plugin>>,
-    /// Whether the plugin was in the last list of those that are served.
+    /// Whether the plugin was served the last time that the set was listed.
     pub is_served: bool,
     bad_file: Option<String>,
     bad_settings: Option<String>,
@@ -48,7 +48,7 @@ impl Slot {
         }
     }
 
-    /// Returns whether the file must be loaded anew.
+    /// Records the file's current version, and returns whether it must be loaded again.
     pub fn look_at(&mut self, candidate: &Candidate, config: &Config) -> bool {
         let is_sandboxed = Some(config.sandboxes_plugin(&candidate.name));
         let has_changed = self.candidate != *candidate || self.is_sandboxed != is_sandboxed;
@@ -77,7 +77,8 @@ impl Slot {
         running.or_else(|| Some(self.build.as_ref()?.spec.clone()))
     }
 
-    /// Returns when to try again, after a load that failed. The last good build stays meanwhile.
+    /// Stores the result of a load. If it failed, the last good build is kept, and this returns the
+    /// delay before a retry.
     pub fn take_in(
         &mut self,
         loaded: Result<Build, String>,
@@ -92,8 +93,9 @@ impl Slot {
         })
     }
 
-    /// Keeps the plugin, and so its worker's state, unless something about it has changed. It never
-    /// keeps an earlier config: that may hold a key or a grant that this one takes away.
+    /// Applies a config. If nothing about the plugin has changed, it is kept, along with its
+    /// worker's state. An earlier config is never kept, since it may hold a key or a grant that the
+    /// new one revokes.
     pub fn configure(&mut self, config: &Config, workers: &Workers) {
         let newest = (self.build.clone())
             .filter(|_| config.serves_plugin(&self.candidate.name))

@@ -9,9 +9,9 @@ use zmcp_common::limits::Buffers;
 use zmcp_config::Config;
 use zmcp_sandbox::Gap;
 
-/// What a plugin says outside any one call.
+/// A notification from a plugin that is not tied to a call.
 pub enum Announcement {
-    /// Some plugin's spec is not what it was.
+    /// Some plugin's spec has changed.
     SpecChanged,
     ResourceUpdated {
         plugin: String,
@@ -30,7 +30,7 @@ pub struct Workers {
 }
 
 impl Workers {
-    /// A plugin that announces faster than the receiver listens is made to wait.
+    /// The channel is bounded, so a plugin that announces faster than the receiver reads must wait.
     pub fn new(config: &Config, buffers: Arc<Buffers>) -> (Self, mpsc::Receiver<Announcement>) {
         let (announcements, receiver) = mpsc::channel(256);
         let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
@@ -54,7 +54,7 @@ impl Workers {
         self.tasks.wait().await;
     }
 
-    /// What the workers that have started so far have found not to be enforced.
+    /// Returns the sandbox restrictions that workers have so far reported as not enforced.
     pub fn gaps(&self) -> Vec<Gap> {
         self.gaps.lock().iter().copied().collect()
     }

@@ -13,7 +13,7 @@ pub struct FrontMatter {
     pub title: Option<String>,
     pub description: Option<String>,
     pub argument_hint: Option<String>,
-    /// With the line that the key is on.
+    /// The declared arguments, and the line number of the `arguments` key.
     pub arguments: Option<(Vec<Argument>, usize)>,
 }
 
@@ -118,7 +118,7 @@ fn read(entries: Vec<Entry>) -> Result<FrontMatter, Flaw> {
                 })?;
                 front.arguments = Some((arguments.unwrap_or_default(), entry.line));
             }
-            // This slip would serve a template with its tags unfilled.
+            // Catch typos of `arguments`, which would serve a template with its tags unfilled.
             key if strsim::damerau_levenshtein(&text::excerpt(key, 20), "arguments") <= 2 => {
                 return Err(Flaw::new(
                     entry.line,
@@ -132,7 +132,7 @@ fn read(entries: Vec<Entry>) -> Result<FrontMatter, Flaw> {
 }
 
 impl Entry {
-    /// Also takes a sentence with a colon in it, which YAML would not.
+    /// Parses the value as a string. Unlike YAML, it accepts an unquoted sentence with a colon.
     fn text(&self) -> Result<Option<String>, Flaw> {
         let plain = self.value.trim();
         if plain.starts_with(char::is_alphanumeric) && plain.contains(": ") && !plain.contains('\n')

@@ -18,7 +18,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 pub fn parse(source: &str) -> Result<Draft, Flaw> {
     let (front, offset) = front_matter::parse(source)?;
     let rest = &source[offset..];
-    // Blank lines around the text go. The first line's indentation stays.
+    // Trim the surrounding blank lines, but keep the first line's indentation.
     let blank_lines = &rest[..rest.len() - rest.trim_start().len()];
     let start = blank_lines.rfind('\n').map_or(0, |newline| newline + 1);
     let text = rest[start..].trim_end();

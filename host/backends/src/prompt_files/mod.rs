@@ -94,8 +94,8 @@ impl PromptFile {
         }
     }
 
-    /// Returns a function that blocks while it inserts each value once, as text. That returns `None`
-    /// if the text would be larger than `max_size`.
+    /// Returns a blocking function that renders the prompt. Values are inserted as plain text and
+    /// are not expanded again. The function returns `None` if the result would exceed `max_size`.
     pub fn renderer(
         &self,
         values: &Values,
@@ -112,7 +112,8 @@ impl PromptFile {
     }
 
     async fn text(&self, values: &Values, request: &Request<'_>) -> Result<String, CallError> {
-        // A template's size is unknown until it has run. Most are small, and need not wait for memory.
+        // The size is unknown before rendering. Try a small limit first, so that most prompts need
+        // not wait for memory.
         let limit = request.limits.message_size;
         for max_size in [SMALL_MESSAGE, limit.bytes()] {
             request.reserve_memory(max_size).await;
@@ -142,12 +143,12 @@ struct Draft {
     body: Body,
 }
 
-/// Describes a prompt whose file gives no description.
+/// Returns the body's first line of text, as the description of a prompt that has none.
 fn first_line(body: &str) -> Option<String> {
     let lines = body
         .lines()
         .map(|line| line.trim().trim_start_matches('#').trim_start());
-    // A template's tags and a rule across the page say nothing.
+    // Skip template tags and horizontal rules.
     let mut lines = lines.filter(|line| !line.starts_with("{%") && !line.starts_with("{#"));
     let line = lines.find(|line| line.contains(char::is_alphanumeric))?;
     Some(text::excerpt(line, 200).into_owned())

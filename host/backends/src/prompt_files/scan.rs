@@ -64,7 +64,7 @@ impl PromptFolders {
             .iter()
             .filter(|folder| folder.exists())
         {
-            // People link prompts in from their dotfiles.
+            // Follow symlinks, because people link prompts in from their dotfiles.
             let mut walk = WalkBuilder::new(folder);
             walk.standard_filters(false)
                 .hidden(true)

@@ -1,4 +1,4 @@
-//! A text that is served as written, but for the places where an argument goes.
+//! A text that is served verbatim, except that placeholders are replaced with arguments.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ pub struct Slots {
 }
 
 impl Slots {
-    /// `name_of` gives the argument that a match stands for, or `None` to leave it as text.
+    /// `name_of` returns the argument that a match stands for, or `None` to leave it as text.
     pub fn find(
         text: &str,
         pattern: &Regex,
@@ -29,7 +29,7 @@ impl Slots {
         }
     }
 
-    /// `None` where the result is past `max_size`.
+    /// Fills in the placeholders. Returns `None` if the result exceeds `max_size`.
     pub fn fill(&self, values: &Values, max_size: usize) -> Option<String> {
         let (mut filled, mut done) = (String::new(), 0);
         for (range, name) in &self.slots {

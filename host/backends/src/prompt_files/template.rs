@@ -12,7 +12,8 @@ use zmcp_protocol::PromptArgument;
 
 use super::Values;
 
-/// Instructions for one rendering: ample for a prompt, and it ends a runaway loop quickly.
+/// The instruction budget for one rendering: ample for a prompt, but it stops a runaway loop
+/// quickly.
 const FUEL: u64 = 1_000_000;
 
 /// It has no loader, so a template cannot include a file.
@@ -66,7 +67,7 @@ impl Template {
             );
             return Err(Flaw::new(first_line + line, message));
         }
-        // minijinja looks a filter up only as it runs, so a trial finds what it can now.
+        // minijinja resolves filters only at run time, so render once now to find unknown ones.
         let trial = Value::from_pairs(arguments.iter().map(|argument| (&argument.name, "1")));
         match compiled.render_captured_to(trial, io::sink()) {
             Err(error)
@@ -81,7 +82,7 @@ impl Template {
         }
     }
 
-    /// `None` where the result is past `max_size`.
+    /// Returns `None` if the result exceeds `max_size`.
     pub fn render(&self, values: &Values, max_size: usize) -> Result<Option<String>, Flaw> {
         // Clients send an empty string for a field that the user left blank.
         let given = values
@@ -114,7 +115,7 @@ impl Template {
     }
 }
 
-/// Whether `name` is a word of one of the line's tags.
+/// Whether `name` appears as a whole word inside a template tag on this line.
 fn mentions(line: &str, name: &str) -> bool {
     let mut tags = line
         .split('{')

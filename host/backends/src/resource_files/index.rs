@@ -29,7 +29,7 @@ pub struct FileIndex {
     folders: HashSet<PathBuf>,
     /// The files that the scan has left out as private.
     pub(super) private: Vec<PathBuf>,
-    /// Where each listed link leads, with the link's URI.
+    /// Each listed symlink's target, with the symlink's URI.
     links: Vec<(PathBuf, String)>,
     /// Whether the folders have any link, listed or not.
     has_links: bool,
@@ -40,14 +40,14 @@ pub struct FileIndex {
 pub struct ResourceFile {
     pub(super) root: Arc<Path>,
     pub(super) relative: PathBuf,
-    /// Where it really is, for a link or a file in a Kubernetes volume.
+    /// The real path, for a symlink or a file in a Kubernetes volume.
     pub(super) target: Option<PathBuf>,
     pub(super) fingerprint: Fingerprint,
 }
 
 impl FileIndex {
-    /// Blocks. `private` files are left out, with their backups beside them. `on_folder` hears of
-    /// each folder before it is read.
+    /// Scans the folders, skipping the `private` files and backups next to them. Calls `on_folder`
+    /// before reading each folder. Blocks.
     pub fn scan(folders: &[PathBuf], private: &[PathBuf], on_folder: &dyn Fn(&Path)) -> Self {
         let mut index = Self {
             private: private.to_vec(),
@@ -92,7 +92,7 @@ impl FileIndex {
         index
     }
 
-    /// The files that are listed, and that a client would fail to read.
+    /// Reports the listed files that a client would fail to read.
     pub fn unreadable(&self, max_size: Size) -> impl Iterator<Item = Problem> {
         self.files.values().filter_map(move |file| {
             let path = file.root.join(&file.relative);
@@ -110,10 +110,10 @@ impl FileIndex {
         })
     }
 
-    /// Blocks. Finds what a change at one path means, by looking at that path alone. Returns `None`
-    /// if only a new scan can tell, as for a folder, a link or an ignore file.
+    /// Returns the index edits for a change at one path, without reading any folder. Returns `None`
+    /// if a full scan is needed, as for a folder, a symlink or an ignore file. Blocks.
     pub(super) fn edits_for(&self, path: &Path) -> Option<Vec<Edit>> {
-        // An event may be left over from a folder that the last scan has stopped serving.
+        // Ignore a stale event from a folder that is no longer served.
         if !self.folders.contains(path.parent()?) {
             return Some(Vec::new());
         }
@@ -125,7 +125,7 @@ impl FileIndex {
             .as_ref()
             .filter(|metadata| metadata.is_file())
             .map(Fingerprint::of);
-        // A file that comes or goes can make a link appear or vanish, or end a problem.
+        // Adding or removing a file can fix or break a symlink, or resolve a problem.
         let is_simple = !self.has_links && self.links.is_empty() && self.problems.is_empty();
         match (self.files.get(&uri), &metadata, fingerprint) {
             (Some(ResourceFile { target: None, .. }), _, Some(fingerprint)) => {
@@ -186,7 +186,7 @@ impl FileIndex {
             .collect()
     }
 
-    /// What clients should be told about these edits, before they are made.
+    /// Returns what to notify clients of. Call it before the edits are applied.
     pub(super) fn changes(&self, edits: &[Edit]) -> Changes {
         let as_listed = |file: &ResourceFile| (file.relative.clone(), file.fingerprint.size);
         let mut changes = Changes::default();

@@ -1,24 +1,24 @@
-//! Gives a file its MIME type.
+//! Determines a file's MIME type.
 
 use std::path::Path;
 
 const TEXT: &str = "text/plain";
 const BYTES: &str = "application/octet-stream";
 
-/// Text files that mime_guess takes for video and the like.
+/// Extensions of text files that mime_guess misidentifies, for example as video.
 const MISJUDGED: [&str; 6] = ["bat", "java", "mod", "mts", "org", "ts"];
 
-/// A file of no known type, such as a `Makefile`, is most often text.
+/// Returns the type to list. A file of unknown type, such as a `Makefile`, is usually text.
 pub fn as_listed(path: &Path) -> &'static str {
     guess(path).unwrap_or(TEXT)
 }
 
-/// For a file that has turned out not to be text.
+/// Returns the type for a file whose contents turned out to be binary.
 pub fn of_blob(path: &Path) -> &'static str {
     guess(path).unwrap_or(BYTES)
 }
 
-/// Whether a file is a blob even where its bytes happen to be valid text.
+/// Whether a file is a blob even if its bytes happen to be valid text.
 pub fn is_binary(path: &Path) -> bool {
     match as_listed(path) {
         "image/svg+xml" => false,

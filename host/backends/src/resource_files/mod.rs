@@ -70,8 +70,8 @@ impl ResourceFiles {
         changes.unwrap_or_default()
     }
 
-    /// Blocks. Takes in the changes at these paths inside the folders, without reading any folder.
-    /// Returns `None`, and changes nothing, if they need a new [`ResourceFiles::scan`].
+    /// Applies the changes at these paths without reading any folder. Returns `None`, and changes
+    /// nothing, if they need a new [`ResourceFiles::scan`]. Blocks.
     pub fn update<'a>(
         &self,
         paths: impl Iterator<Item = &'a PathBuf>,
@@ -97,7 +97,7 @@ impl ResourceFiles {
         Some(changes)
     }
 
-    /// Blocks. Whether the config or the audit file is now another file than at the last scan.
+    /// Whether the config or audit file has a different path than at the last scan. Blocks.
     pub fn has_other_private_files(&self, config: &Config) -> bool {
         config.private_files() != self.index().private
     }

@@ -7,11 +7,11 @@ use std::{
 
 use super::mime;
 
-/// Any extension of no known type may be a copy's too.
+/// Extensions that copies often have. An extension with no known MIME type also counts.
 const EXTENSIONS_OF_COPIES: [&str; 5] = ["bak", "gz", "old", "txt", "zip"];
 
-/// Whether `path` is one of the `private` files or, beside one, is named like a copy of it: as
-/// `#zmcp.toml#`, `zmcp copy.toml`, `zmcp.bak` and `zmcp_old` are, and `zmcp.md` is not.
+/// Whether `path` is one of the `private` files, or is in the same folder and named like a copy.
+/// `#zmcp.toml#`, `zmcp copy.toml`, `zmcp.bak` and `zmcp_old` count as copies. `zmcp.md` does not.
 pub fn is_private(path: &Path, is_folder: bool, private: &[PathBuf]) -> bool {
     let lowercase =
         |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
@@ -34,7 +34,7 @@ pub fn is_private(path: &Path, is_folder: bool, private: &[PathBuf]) -> bool {
         .any(is_copy_of)
 }
 
-/// So that an audit log named `log` does not hide `changelog.md`.
+/// Matches whole words only, so that an audit log named `log` does not hide `changelog.md`.
 fn has_word(name: &str, word: &str) -> bool {
     name.match_indices(word).any(|(start, _)| {
         !name[..start].ends_with(char::is_alphabetic)

@@ -9,14 +9,14 @@ use zmcp_protocol::file_uri;
 use super::{FileIndex, index::ResourceFile, mime};
 
 pub enum ReadError {
-    /// Also for what exists but is not listed, so that the answer reveals nothing.
+    /// Also returned for a file that exists but is not listed, so that the error reveals nothing.
     NotFound,
     TooLarge,
     Failed(io::Error),
 }
 
 impl FileIndex {
-    /// One URI a line. A folder's ends in a slash.
+    /// Lists a folder's children, one URI per line. A subfolder's URI ends in a slash.
     pub(super) fn children(&self, folder: &Path) -> Option<String> {
         let prefix = file_uri::of_folder(folder)?;
         self.root_uris

@@ -27,7 +27,7 @@ impl Upstream {
         check_exact(arguments.get())
             .map_err(|reason| ErrorKind::InvalidArguments.refused(reason))?;
         request.hide(self.secret_cookies());
-        // The log has the reason, which may name a host, a path or a program.
+        // The reason goes only to the log, because it may name a host, a path or a program.
         let unavailable = || {
             ErrorKind::Unavailable.refused("The service behind this tool is unavailable, so the call did not run. Try again later.")
         };
@@ -57,7 +57,7 @@ impl Upstream {
             observer: request.observer.take(),
         };
         let result = client.relay(relayed).await;
-        // Again, for any cookies that came with the result.
+        // Also hide any cookies that came with the result.
         request.hide(self.secret_cookies());
         if result
             .as_ref()

@@ -19,14 +19,15 @@ use super::{Link, Upstream};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
-/// Over HTTP, nothing else tells of a server that was replaced or that announces no changes.
+/// How often an HTTP upstream is polled. Nothing else detects a server that was replaced, or that
+/// sends no change notifications.
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// One that keeps announcing is listed no more often than this.
+/// The minimum time between listings, in case an upstream keeps announcing changes.
 const LIST_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Connector {
     pub upstream: Arc<Upstream>,
-    /// Told when the tools or the problem are not what they were.
+    /// Notified when the upstream's tools or its problem change.
     pub changed: Arc<Notify>,
     pub tasks: TaskTracker,
 }

@@ -28,27 +28,28 @@ pub struct Upstream {
     profile: Profile,
     config: UpstreamConfig,
     buffers: Arc<Buffers>,
-    /// That of the config file.
+    /// The folder that contains the config file.
     folder: PathBuf,
     secrets: Vec<String>,
     cookies: Option<Arc<Jar>>,
     state: watch::Sender<State>,
-    /// Has the connection tried or checked now.
+    /// Wakes the connector to reconnect, or to check the connection, at once.
     needed: Notify,
     retired: CancellationToken,
     stopping: CancellationToken,
 }
 
-/// Each call holds it for reading, so closing it waits for them.
+/// A connection. Each call holds the read lock, so closing it waits for the calls.
 type Link = Arc<RwLock<Option<Client>>>;
 
 struct State {
     link: Option<Link>,
-    /// The tools as it last listed them. They stay while it is down, since some clients list only once.
+    /// The last list of tools. It is kept while the upstream is down, since some clients list only
+    /// once.
     tools: Option<Vec<Value>>,
     /// Why it is down.
     problem: Option<String>,
-    /// Made from the two above, and replaced only when one of them changes.
+    /// Built from `tools` and `problem`, and replaced only when one of them changes.
     offer: Arc<Offer>,
     /// How many connections have failed or ended.
     failures: u64,
@@ -80,7 +81,7 @@ impl Backend for Upstream {
 }
 
 impl Upstream {
-    /// Hides the secrets that it is given, and its cookies.
+    /// Returns a mask that hides this upstream's secrets and cookies.
     fn mask(&self) -> Mask {
         Mask::default()
             .hiding(&self.secrets)
@@ -94,7 +95,7 @@ impl Upstream {
             let mut masked = listed.clone();
             mask.descriptions(&mut masked);
             let mut spec: ToolSpec = Offer::parse(&masked)?;
-            // The older revisions have no other kind of output.
+            // Older revisions allow only objects as output schemas.
             spec.output_schema
                 .take_if(|schema| schema["type"] != "object");
             if spec
@@ -142,7 +143,7 @@ impl Upstream {
             .collect()
     }
 
-    /// Where it is down, this waits for one more try.
+    /// Returns the connection. If the upstream is down, waits for one more connection attempt.
     async fn connected(&self) -> Option<Link> {
         let mut state = self.state.subscribe();
         let failures = match &*state.borrow() {

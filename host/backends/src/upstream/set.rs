@@ -1,4 +1,4 @@
-//! The upstreams that are in use, kept in step with the config.
+//! The upstreams that are in use, kept in sync with the config.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -24,7 +24,7 @@ pub struct UpstreamSet {
     all: Mutex<BTreeMap<String, (Arc<Upstream>, DropGuard)>>,
     changed: Arc<Notify>,
     buffers: Arc<Buffers>,
-    /// The connections run where the calls do, so that a call need not change threads.
+    /// Connections run on the same runtime as calls, so that a call need not switch threads.
     runtime: Handle,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -43,8 +43,9 @@ impl UpstreamSet {
         }
     }
 
-    /// Keeps the connection of each upstream whose table is unchanged. One that is turned off is
-    /// still returned, with nothing to offer, so that its name never passes to a plugin.
+    /// Applies a config, keeping the connection of each upstream whose table is unchanged. A
+    /// disabled upstream is still returned, with an empty offer, so that no plugin can take its
+    /// name.
     pub fn update(&self, config: &Config) -> Vec<Arc<dyn Backend>> {
         let mut all = self.all.lock();
         all.retain(|name, (upstream, _)| config.upstreams.get(name) == Some(&upstream.config));
@@ -57,8 +58,8 @@ impl UpstreamSet {
             .collect()
     }
 
-    /// Waits for each upstream's first try at connecting. A server waits no longer than each one's
-    /// `wait_at_start`, and a command that reports on them waits `without_limit`.
+    /// Waits for each upstream's first connection attempt, for at most its `wait_at_start`.
+    /// Commands that report on upstreams pass `without_limit` to wait until the attempt ends.
     pub async fn wait_for_first_tries(&self, without_limit: bool) {
         let all: Vec<_> = self
             .all

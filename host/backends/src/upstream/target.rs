@@ -1,4 +1,4 @@
-//! How an upstream is reached, and what a program that is one inherits.
+//! Works out how to reach an upstream, including the environment of one that is a child process.
 
 use std::{env, ffi::OsString, path::Path};
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// One line of the audit log, less its time.
+/// One line of the audit log, without its timestamp.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -15,12 +15,13 @@ pub enum AuditEvent {
     Unauthenticated {
         /// What was wrong with the token.
         reason: &'static str,
-        /// How many such requests were left out since the last one, as anyone can send them.
+        /// How many such requests went unlogged since the last event. These events are
+        /// rate-limited, because anyone can cause them.
         omitted: u64,
     },
     /// Something is wrong with the config, a plugin, an upstream or a file.
     Diagnostic {
-        /// As it is logged.
+        /// The problem, as it appears in the server's log.
         message: String,
     },
 }
@@ -29,9 +30,9 @@ pub enum AuditEvent {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct StartRecord {
-    /// The same as in the [`CallRecord`] of its end.
+    /// Matches `call_id` in the [`CallRecord`] that is written when the call ends.
     pub call_id: String,
-    /// The caller's id, where there is one.
+    /// The caller's id, if there is one.
     pub caller: Option<String>,
     /// The caller's tenant.
     pub tenant: Option<String>,
@@ -39,7 +40,7 @@ pub struct StartRecord {
     pub tool: String,
     /// The plugin or the upstream.
     pub source: String,
-    /// The name that the source knows it by.
+    /// The tool's name in that plugin or upstream.
     pub raw_tool: String,
 }
 
@@ -47,18 +48,18 @@ pub struct StartRecord {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct CallRecord {
-    /// That of its [`StartRecord`], where it has one.
+    /// Matches `call_id` in the call's [`StartRecord`], if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
-    /// The caller's id, where there is one.
+    /// The caller's id, if there is one.
     pub caller: Option<String>,
     /// The caller's tenant.
     pub tenant: Option<String>,
     /// The name that the client called.
     pub tool: String,
-    /// The plugin or the upstream. `None` where there is no such tool.
+    /// The plugin or the upstream. `None` if there is no such tool.
     pub source: Option<String>,
-    /// The name that the source knows it by.
+    /// The tool's name in that plugin or upstream.
     pub raw_tool: Option<String>,
     /// The names of the arguments in `inject`.
     pub injected: Vec<String>,
@@ -66,7 +67,7 @@ pub struct CallRecord {
     pub outcome: Outcome,
     /// Why it failed or was refused, such as `timeout`.
     pub error_code: Option<&'static str>,
-    /// From its arrival to its end.
+    /// The time from the call's arrival to its end.
     pub duration_ms: f64,
 }
 

@@ -1,7 +1,8 @@
 //! Writes the audit file from a thread of its own, so that a slow disk never blocks the runtime.
 //!
-//! The lines that queue up during one write go into the next together (group commit). The file stays
-//! open, and is opened again when its path leads to another file, as it does after log rotation.
+//! The lines that queue up during one write go into the next together (group commit). The file
+//! stays open, and is opened again when its path refers to a different file, as it does after log
+//! rotation.
 
 use std::{
     fs::File,
@@ -27,7 +28,7 @@ use zmcp_common::{
 };
 
 const QUEUE_LENGTH: usize = 1 << 15;
-/// Calls are refused while there is a backlog, so only those in flight and refusals add to it.
+/// Calls are refused while there is a backlog, so only calls in flight and refusals add to it.
 const MAX_BACKLOG: usize = 16 << 20;
 /// The disk space that is kept free for the lines of calls in flight.
 const RESERVE: u64 = 1 << 20;
@@ -35,21 +36,22 @@ const RESERVE: u64 = 1 << 20;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A line, and where to say whether it was written. An empty line only checks the file.
+/// A line, and a channel for reporting whether it was written. An empty line only checks that the
+/// file is writable.
 type Job = (String, oneshot::Sender<bool>);
 
-/// Dropping it writes out what is queued.
+/// A handle to the writer thread. Dropping it flushes the queue.
 pub struct Writer {
     jobs: mpsc::Sender<Job>,
     path: Arc<Mutex<PathBuf>>,
-    /// Last, so that the queue is closed before this waits.
+    /// Must be the last field, so that the queue is closed before its `Drop` waits for the thread.
     _exit: ThreadExit,
 }
 
 /// Waits briefly for the thread to end when it is dropped.
 struct ThreadExit(Mutex<Receiver<()>>);
 
-/// Awaiting it gives whether a line is in the file, and there is room for more.
+/// A future that resolves to true if the line was written and the disk has room for more.
 pub enum Written {
     NoFile,
     Queued(oneshot::Receiver<bool>),
@@ -154,7 +156,7 @@ impl AuditFile {
     }
 
     fn write_backlog(&mut self, path: &Path) -> io::Result<()> {
-        // Only opening a pipe tells whether anyone still reads it, so a pipe is never kept.
+        // Always reopen a pipe, because only opening it shows whether it still has a reader.
         let is_current = |file: &File| {
             file.metadata().is_ok_and(|open| {
                 open.is_file() && Fingerprint::at(path) == Some(Fingerprint::of(&open))

@@ -82,7 +82,7 @@ impl Audit {
         written
     }
 
-    /// Waits for the lines that are queued. Returns whether a line written now would be kept.
+    /// Waits for the queued lines to be written. Returns whether the log is writable.
     pub async fn flush(&self) -> bool {
         self.write(String::new).await
     }

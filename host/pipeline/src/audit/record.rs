@@ -15,7 +15,8 @@ use zmcp_protocol::{CallError, ErrorKind};
 use super::{Audit, AuditEvent, CallRecord, Outcome, StartRecord, Written};
 use crate::{Caller, call::Ending, catalog::Tool, metrics};
 
-/// If it is dropped before [`PendingRecord::finish`], it records the call as cancelled.
+/// The audit record of a call in progress. If it is dropped before [`PendingRecord::finish`], the
+/// call is recorded as cancelled.
 pub struct PendingRecord<'a> {
     audit: &'a Audit,
     caller: &'a Caller,
@@ -72,7 +73,8 @@ impl<'a> PendingRecord<'a> {
         })
     }
 
-    /// Await the result before replying, so that no client has a result that the log lacks.
+    /// Records how the call ended. Await the result before replying, so that no client gets a
+    /// result that is missing from the log.
     pub fn finish(&self, ended: Result<&Ending, &CallError>) -> Written {
         match ended {
             Ok(Ending::Succeeded) => self.write(Outcome::Ok, None),

@@ -1,4 +1,4 @@
-//! The pipeline's entrances for prompts, resources and completions.
+//! The pipeline's entry points for prompts, resources and completions.
 
 use serde::Deserialize;
 use zmcp_plugin_api::wire::CompletionRequest;
@@ -7,7 +7,7 @@ use zmcp_protocol::{CallError, ErrorKind, Output, outgoing::ResultKind};
 use super::{Call, Client, Reply, Round};
 use crate::{Operation, Response, Values};
 
-/// What `completion/complete` is about.
+/// The prompt or resource that a `completion/complete` request refers to.
 #[derive(Deserialize)]
 #[serde(tag = "type")]
 pub enum Reference {
@@ -18,7 +18,7 @@ pub enum Reference {
 }
 
 impl Call {
-    /// An argument that the prompt does not declare is left out.
+    /// Gets a prompt. Arguments that the prompt does not declare are dropped.
     pub async fn get_prompt(
         &self,
         name: &str,

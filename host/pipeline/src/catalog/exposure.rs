@@ -1,5 +1,5 @@
-//! Decides which tools are served: the virtual tools, and each backend's tools that no virtual tool
-//! wraps and that its `expose` list, if it has one, names.
+//! Decides which tools are served. Virtual tools are. A backend's tool is served unless a virtual
+//! tool wraps it, or the backend has an `expose` list that omits it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -25,9 +25,9 @@ pub struct Exposure<'a> {
 struct Wrappers<'a> {
     /// The backend's name and the tool's, for each `from`.
     wrapped: HashSet<(&'a str, &'a str)>,
-    /// By the tool's name in `from`, in lower case.
+    /// Keyed by the lowercased tool name in `from`.
     by_raw_name: HashMap<String, Vec<(&'a String, &'a VirtualTool)>>,
-    /// Those whose `from` names a backend that has no such tool.
+    /// The virtual tools whose `from` names an existing backend but a missing tool.
     dangling: Vec<(&'a String, &'a VirtualTool)>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Exposure<'a> {
                 Some(exposed) => self.add_exposed(offer, exposed, &wrappers, &mut others),
             }
         }
-        // A virtual tool keeps its name while it is withdrawn, so its calls never reach another tool.
+        // Reserve a withdrawn virtual tool's name, so that its calls never reach another tool.
         let reserved: HashSet<_> = self
             .config
             .all_virtual_tools()
@@ -133,7 +133,7 @@ impl<'a> Exposure<'a> {
         scan: &mut Scan<Arc<Tool>>,
     ) {
         let profile = offer.backend.profile();
-        // Only a live edit with a mistake can both expose a raw tool and wrap it.
+        // A raw tool can be both exposed and wrapped only after a faulty live edit of the config.
         let is_served = |name: &&String| {
             !offer.offer.is_pending && !wrappers.wrapped.contains(&(&profile.name, name))
         };
@@ -158,7 +158,7 @@ impl<'a> Exposure<'a> {
                 .into_iter()
                 .flatten()
         };
-        // A backend with an `expose` list shows nothing by default, so there is no copy of it to fear.
+        // A backend with an `expose` list serves nothing by default, so a copy of it is harmless.
         let shows_all = |source: &str| {
             self.named(source)
                 .iter()
@@ -214,7 +214,8 @@ impl<'a> Exposure<'a> {
         wrappers
     }
 
-    /// Returns `None` if its backend is turned off or has not been reached, which is no mistake.
+    /// Looks up the tool that `from` names. Returns `None`, not an error, if its backend is
+    /// disabled or has not connected yet.
     fn raw_tool(&self, RawName { source, tool }: &RawName) -> Option<Result<Arc<Tool>, String>> {
         match self.named(source) {
             [offer] => (!offer.offer.is_pending).then(|| offer.tool(tool)),

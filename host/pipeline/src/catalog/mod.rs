@@ -25,10 +25,11 @@ pub struct Catalog {
     pub config: Arc<Config>,
     pub tools: BTreeMap<String, Arc<Tool>>,
     pub prompts: Index<PromptSpec>,
-    /// Those that are in an offer. [`Catalog::list_resources`] has the others too.
+    /// The resources listed in offers. [`Catalog::list_resources`] also returns those of backends
+    /// that claim a URI scheme.
     pub resources: Index<ResourceSpec>,
     pub templates: Index<Template>,
-    /// What went wrong in putting the offers together.
+    /// The problems found while combining the offers.
     pub problems: Vec<Problem>,
     pub(crate) secrets: KnownSecrets,
     offers: Vec<Arc<CompiledOffer>>,
@@ -112,8 +113,8 @@ impl Catalog {
         }
     }
 
-    /// A new build or a new prompt file counts as a change even behind the same spec, since it may
-    /// behave differently.
+    /// Returns which lists have changed. A new build or a new prompt file counts as a change even
+    /// if its spec is the same, since it may behave differently.
     pub(crate) fn lists_changed_since(&self, earlier: &Self) -> Lists {
         Lists {
             tools: differ(&self.tools, &earlier.tools, |a, b| {
@@ -145,7 +146,8 @@ impl<S> Listed<S> {
     }
 }
 
-/// Each entry comes with its key and its file. `fix` is the advice for two that have the same key.
+/// Indexes `(key, file, entry)` triples by key. The first with a key wins, and each duplicate is
+/// reported with `fix` as the advice.
 fn index<'a, T: 'a>(
     entries: impl Iterator<Item = (&'a String, &'a Path, &'a Arc<T>)>,
     (kind, fix): (&str, &str),

@@ -86,7 +86,7 @@ impl CompiledOffer {
         compiled
     }
 
-    /// Compiles all of the tools. Each comes with its name in the offer.
+    /// Compiles all of the tools, and returns each with its name in the offer.
     pub fn tools(&self) -> impl Iterator<Item = (&str, &Result<Arc<Tool>, String>)> {
         (0..self.tools.len()).map(|position| (self.tool_name(position), self.tool_at(position)))
     }
@@ -94,7 +94,7 @@ impl CompiledOffer {
     /// The error says why there is no such tool to serve.
     pub fn tool(&self, name: &str) -> Result<Arc<Tool>, String> {
         let profile = self.backend.profile();
-        // If all of its tools are served, the config may use the name that clients see.
+        // Without an `expose` list, the config may also use the prefixed name that clients see.
         let without_prefix = || {
             let prefix = profile
                 .prefix

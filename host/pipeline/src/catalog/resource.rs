@@ -53,13 +53,13 @@ impl Catalog {
         merged.into_iter().take(count).collect()
     }
 
-    /// The backend that offers this URI, by itself or through a template.
+    /// Returns the backend that offers this URI, directly or through a template.
     pub fn offerer_of(&self, uri: &str) -> Option<&Profile> {
         Some(self.offered(uri)?.backend.profile())
     }
 
-    /// The backends to ask, in order. One that claims the scheme comes first, so that no plugin can
-    /// pass off its own resource as one of the user's files.
+    /// Returns the backends to ask, in order. A backend that claims the scheme comes first, so that
+    /// no plugin can pass off its own resource as one of the user's files.
     pub(crate) fn providers_of<'a>(
         &'a self,
         uri: &'a str,

@@ -8,7 +8,8 @@ use zmcp_config::Config;
 use crate::Backend;
 
 pub struct KnownSecrets {
-    /// Hidden in everything, since one backend may read what another was given. `None` if there are none.
+    /// Secrets hidden in every backend's output, since one backend may read what another was given.
+    /// `None` if there are none.
     pub everywhere: Option<Arc<Secrets>>,
     /// A secret that is an ordinary word is hidden only for the backend that is given it. From any
     /// other backend, the password `postgres` is just a word.
@@ -38,7 +39,7 @@ impl KnownSecrets {
             }
         }
         let everywhere: Secrets = everywhere.into_iter().collect();
-        // The earlier set has its search built already.
+        // Reuse the previous set if it is equal, because its matcher is already built.
         let unchanged = earlier
             .and_then(|earlier| earlier.everywhere.clone())
             .filter(|earlier| **earlier == everywhere);

@@ -15,25 +15,25 @@ use zmcp_protocol::{
 use crate::{Backend, Offer, Profile, virtual_tool::Wrapped};
 
 pub struct Tool {
-    /// As clients see it.
+    /// The spec as it is listed to clients.
     pub spec: ToolSpec,
     pub mirrors: Vec<Mirror>,
-    /// A caller needs all of them.
+    /// A caller needs all of these scopes.
     pub scopes: Vec<String>,
     pub(crate) input: Schema,
     pub(crate) output: Option<Schema>,
     pub(crate) backend: Arc<dyn Backend>,
-    /// The offer that it comes from, and its name there.
+    /// The offer that the tool comes from. `raw_name` is the tool's name there.
     pub(crate) offer: Arc<Offer>,
     pub(crate) raw_name: String,
     /// Set for a virtual tool.
     pub(crate) wraps: Option<Wrapped>,
-    /// The file that a problem with it names.
+    /// The file to name when reporting a problem with this tool.
     pub(crate) file: PathBuf,
 }
 
 impl Tool {
-    /// A tool as a backend offers it. The error says why it cannot be served.
+    /// Compiles a tool from a backend's offer. The error says why it cannot be served.
     pub(super) fn offered(
         spec: ToolSpec,
         backend: &Arc<dyn Backend>,
@@ -57,7 +57,7 @@ impl Tool {
             return Err("its name is empty".to_owned());
         }
         let compile = |key: &str, schema: &mut Value| {
-            // MCP requires `type`, and a schema that only branches often leaves it out.
+            // MCP requires `type`, and a schema with only `oneOf` or the like often omits it.
             schema
                 .as_object_mut()
                 .map(|keywords| keywords.entry("type").or_insert("object".into()));
@@ -107,9 +107,10 @@ impl Tool {
         format!("Invalid arguments for `{}`: {reason}.", self.spec.name)
     }
 
-    /// What would keep a client from showing this tool, and cannot be mended by listing it otherwise.
+    /// Returns the reasons why known clients would reject this tool, apart from those that zmcp
+    /// fixes when it lists the tool.
     pub fn client_objections(&self) -> impl Iterator<Item = Problem> {
-        // Claude Code has the longest prefix.
+        // Claude Code adds the longest prefix to tool names.
         const LONGEST_NAME: usize = 64 - "mcp__zmcp__".len();
         let name = &self.spec.name;
         let has_odd_name = name

@@ -12,8 +12,8 @@ use zmcp_protocol::schema::portable;
 
 use crate::Identity;
 
-/// Refuses any argument that the listed schema does not name, whatever else that allows. The error
-/// does not quote it, since it may be a protected name.
+/// Rejects any argument that is not in the listed schema's `properties`, even if the schema allows
+/// additional ones. The error does not quote the argument, since it may be a protected name.
 pub fn check_supplied(arguments: &RawValue, listed_schema: &Value) -> Result<(), String> {
     let known = portable::properties(listed_schema);
     if members(arguments)?
@@ -30,7 +30,8 @@ pub fn check_supplied(arguments: &RawValue, listed_schema: &Value) -> Result<(),
     })
 }
 
-/// `None` where there is no such value. A resolver's is not found here.
+/// Returns the value to inject, or `None` if there is none. Resolvers are run elsewhere, so they
+/// also return `None`.
 pub fn resolve(injection: &Injection, caller: Option<&Identity>) -> Option<Value> {
     match injection {
         Injection::CallerId => Some(caller?.id.clone().into()),
@@ -41,7 +42,8 @@ pub fn resolve(injection: &Injection, caller: Option<&Identity>) -> Option<Value
     }
 }
 
-/// A backend may well take such a value to mean "everyone's".
+/// Whether a value is empty. A backend might read such a value as "no filter" and return everyone's
+/// data.
 pub fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -52,7 +54,8 @@ pub fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// What the model gave stays as it was written, so that no number loses a digit.
+/// Builds the raw tool's arguments. The model's values are copied as text, so that no number loses
+/// a digit.
 pub fn raw_arguments(
     tool: &VirtualTool,
     arguments: &RawValue,
@@ -75,7 +78,8 @@ fn members(arguments: &RawValue) -> Result<IndexMap<String, &RawValue>, String> 
         .map_err(|error| zmcp_common::text::without_position(&error))
 }
 
-/// A claim's own name may have dots, as `https://example.test/org` does. Otherwise they lead inwards.
+/// Looks up a claim by its exact name, which may contain dots (`https://example.test/org`). Failing
+/// that, dots separate nested keys, as in `org.id`.
 fn claim<'a>(claims: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
     claims.get(name).or_else(|| {
         let (outer, inner) = name.split_once('.')?;

@@ -1,5 +1,5 @@
-//! Virtual tools. One wraps a tool of any backend: the model sees other names and fewer arguments,
-//! and zmcp supplies the rest. Whatever is in doubt is refused.
+//! Virtual tools. A virtual tool wraps a tool of any backend: the model sees different names and
+//! fewer arguments, and zmcp supplies the rest. Anything ambiguous is refused.
 
 mod arguments;
 mod spec;
@@ -17,7 +17,7 @@ use zmcp_protocol::{
 use self::arguments::{check_supplied, is_blank, raw_arguments, resolve};
 use crate::{Call, catalog::Tool};
 
-/// The raw tool behind a virtual one, and how to get from one to the other.
+/// The raw tool behind a virtual tool, and the mapping between the two.
 pub struct Wrapped {
     pub raw: Arc<Tool>,
     pub config: VirtualTool,
@@ -34,13 +34,15 @@ pub struct Injected<'a> {
     config: &'a VirtualTool,
 }
 
-/// Makes the virtual tool that a table in `file` describes. The error says what does not fit.
+/// Makes the virtual tool that a table in `file` describes. The error says how it does not match
+/// the raw tool.
 pub fn wrap(raw: Arc<Tool>, name: &str, table: &VirtualTool, file: &Path) -> Result<Tool, String> {
     let mask = hide_names(Mask::default(), &raw.raw_name, name, table);
     let spec = spec::derive_spec(name, table, &raw.spec, raw.input.source(), &mask)?;
     let mut tool = Tool::compile(spec, &raw.backend, &raw.offer, file)?;
     if table.input_schema.is_some() {
-        // Check every pattern here, since the operator's own may be all that guards the raw tool.
+        // Check every pattern here, since a pattern that the operator wrote may be the raw tool's
+        // only protection.
         tool.input = Schema::compile(tool.input.source())?;
     }
     Ok(Tool {
@@ -71,7 +73,8 @@ pub fn unset_variables(table: &VirtualTool) -> impl Iterator<Item = &String> {
 }
 
 impl Wrapped {
-    /// Checks the model's arguments for the virtual `tool`, renames them, and adds zmcp's own.
+    /// Checks the model's arguments for the virtual `tool`, renames them, and adds the injected and
+    /// fixed ones.
     pub async fn inject<'a>(
         &'a self,
         tool: &'a Tool,
@@ -123,7 +126,8 @@ impl Wrapped {
 impl Injected<'_> {
     /// Adds to `mask` what the backend's errors must not give away: raw names and injected values.
     pub fn mask(&self, mask: Mask) -> Mask {
-        // A variable's value is the operator's, not a caller's, so it is hidden only if it is a secret.
+        // An environment variable's value is not caller data, so it is hidden only if it is a
+        // secret.
         let of_caller = (self.values.iter())
             .filter(|(name, _)| !matches!(self.config.inject[*name], Injection::Variable(_)))
             .map(|(_, value)| value);

@@ -1,4 +1,4 @@
-//! Checks that a virtual tool fits its raw one, and derives what is listed.
+//! Checks that a virtual tool matches the raw tool that it wraps, and derives its listed spec.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use zmcp_protocol::{
     schema::{Parameter, portable, walk},
 };
 
-/// `raw_schema` is the raw tool's, as it wrote it. The error says what does not fit.
+/// `raw_schema` is the raw tool's original input schema. The error describes the mismatch.
 pub fn derive_spec(
     name: &str,
     tool: &VirtualTool,
@@ -100,8 +100,8 @@ fn given_schema(written: &Value, tool: &VirtualTool, raw_schema: &Value) -> Resu
     Ok(closed)
 }
 
-/// The raw schema's other rules are left out, since they may name what is protected. They are still
-/// checked, on the raw call.
+/// Derives the listed schema from the raw schema's properties. Its other rules are omitted, since
+/// they may name protected arguments, but they are still checked on the raw call.
 fn derived_schema(tool: &VirtualTool, raw_schema: &Value, mask: &Mask) -> Result<Value, String> {
     let shown_name = |raw: &str| {
         tool.rename
@@ -117,7 +117,7 @@ fn derived_schema(tool: &VirtualTool, raw_schema: &Value, mask: &Mask) -> Result
         .filter(|(raw, _)| is_shown(raw))
     {
         let mut property = property.clone();
-        // Each tends to spell the raw name.
+        // These keywords often contain the argument's raw name.
         property
             .as_object_mut()
             .into_iter()
@@ -158,13 +158,13 @@ fn derived_schema(tool: &VirtualTool, raw_schema: &Value, mask: &Mask) -> Result
     Ok(schema)
 }
 
-/// Only those that are referred to, and under names of their own, which give nothing away.
+/// Copies the referenced definitions into `schema`, under numbered names that reveal nothing.
 fn copy_definitions(schema: &mut Value, raw_schema: &Value) {
     let mut references = IndexSet::new();
     renumber(schema, &mut references);
     let mut copied = 0;
     while let Some(reference) = references.get_index(copied) {
-        // A reference that leads nowhere is left for the schema's compiler to refuse.
+        // A dangling reference is left for the schema compiler to reject.
         if let Some(mut definition) = walk::resolve(raw_schema, reference).cloned() {
             definition
                 .as_object_mut()

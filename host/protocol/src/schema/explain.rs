@@ -1,4 +1,4 @@
-//! Words a schema violation so that a model can correct its call. It never repeats the value,
+//! Describes a schema violation so that a model can correct its call. It never repeats the value,
 //! which may be huge or private.
 
 use jsonschema::{ValidationError, error::ValidationErrorKind as Kind, paths::LocationSegment};
@@ -40,9 +40,9 @@ pub fn violation(error: &ValidationError) -> String {
     excerpt(&sentence, 1000).into_owned()
 }
 
-/// Says what each branch of an `anyOf` or `oneOf` wanted.
+/// Says what each branch of an `anyOf` or `oneOf` expected.
 fn alternatives(error: &ValidationError, branches: &[Vec<ValidationError>]) -> String {
-    // A branch with another tag, or of another type, is seldom the one that was meant.
+    // A branch with another tag (`const`) or type is rarely the intended one, so it ranks lower.
     let is_tag = |each: &&ValidationError| matches!(each.kind(), Kind::Constant { .. });
     let distance = |each: &ValidationError| match each.kind() {
         Kind::Type { .. } if each.instance_path() == error.instance_path() => 2,
@@ -63,7 +63,7 @@ fn alternatives(error: &ValidationError, branches: &[Vec<ValidationError>]) -> S
     sentences.join(", or ")
 }
 
-/// As in `address.lines[0]`.
+/// Returns the path of the invalid value, such as `address.lines[0]`.
 fn place(error: &ValidationError) -> String {
     let mut place = String::new();
     for segment in error.instance_path() {

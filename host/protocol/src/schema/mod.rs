@@ -12,7 +12,7 @@ use serde_json::{Value, json, value::RawValue};
 
 pub use parameter::{Parameter, check_exact, plain};
 
-/// More would bury the first, and a huge input can have millions.
+/// More violations would bury the first, and a huge input can have millions.
 const MAX_VIOLATIONS: usize = 10;
 
 /// A compiled schema that describes an object.
@@ -22,7 +22,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// The error ends a sentence about the schema.
+    /// The error is a phrase to append to the schema's name, such as "is not a usable JSON Schema".
     pub fn compile(schema: &Value) -> Result<Self, String> {
         if schema["type"] != "object" {
             return Err("must have \"type\": \"object\"".to_owned());
@@ -39,8 +39,8 @@ impl Schema {
             })
     }
 
-    /// For another server's schema. Dialects differ on `\w`, `\d` and `\b`, so a pattern with one is
-    /// left for that server to check.
+    /// Compiles another server's schema. Regex dialects differ on `\w`, `\d` and `\b`, so patterns
+    /// that use them are left for that server to check.
     pub fn compile_foreign(schema: &Value) -> Result<Self, String> {
         let is_ambiguous = |pattern: &str| {
             [r"\w", r"\d", r"\b"]
@@ -48,7 +48,7 @@ impl Schema {
                 .any(|class| pattern.contains(class))
         };
         let mut lenient = schema.clone();
-        // Under these keywords, a subschema that allows more can make the whole schema refuse more.
+        // Skip these keywords: loosening a subschema under them can make the whole schema stricter.
         walk::visit_all(&mut lenient, &["not", "if", "oneOf"], &mut |keywords| {
             keywords.retain(|keyword, value| {
                 keyword != "pattern" || !value.as_str().is_some_and(is_ambiguous)
@@ -74,9 +74,10 @@ impl Schema {
         }
     }
 
-    /// Like [`Schema::check`], for what a client sent. Returns it as the tool should get it.
+    /// Like [`Schema::check`], but first repairs common client mistakes. Returns the arguments to
+    /// pass to the tool.
     pub fn accept<'a>(&self, json: &'a RawValue) -> Result<Cow<'a, RawValue>, String> {
-        // A mended string may itself hold more to mend.
+        // An unquoted string may itself contain more to repair.
         const MAX_REPAIRS: usize = 5;
         let (mut json, mut repairs) = (Cow::Borrowed(json), 0..MAX_REPAIRS);
         loop {
@@ -104,7 +105,8 @@ fn parse(json: &RawValue) -> Result<Value, String> {
     serde_json::from_str(json.get()).map_err(|error| zmcp_common::text::without_position(&error))
 }
 
-/// Spells out `true` and `false` as a property's schema, which MCP before 2026-07-28 does not allow.
+/// Replaces the property schemas `true` and `false` with equivalent objects, because MCP before
+/// 2026-07-28 does not allow them.
 pub fn spell_out_boolean_properties(schema: &mut Value) {
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
     for property in properties

@@ -1,4 +1,4 @@
-//! One argument of a tool, for people: what to show of it, and how to read what they type.
+//! Describes one argument of a tool to a person, and parses the value that they type.
 
 use std::sync::LazyLock;
 
@@ -70,7 +70,7 @@ impl<'a> Parameter<'a> {
         }
     }
 
-    /// The first that its schema has, through references and branches.
+    /// Returns the first value of `keyword` in the schema, following references and branches.
     pub fn keyword(&self, keyword: &str) -> Option<&'a Value> {
         self.parts()
             .into_iter()
@@ -85,7 +85,7 @@ impl<'a> Parameter<'a> {
             .unwrap_or_default()
     }
 
-    /// The JSON types that it takes, but for `null`. None means any.
+    /// Returns the accepted JSON types other than `null`. An empty list means any type.
     pub fn types(&self) -> Vec<&'a str> {
         let stated = self
             .parts()
@@ -114,7 +114,7 @@ impl<'a> Parameter<'a> {
         choices.filter(|choice| !choice.is_null()).collect()
     }
 
-    /// As in `integer`, `small|large` or `list of string`.
+    /// Returns the type for display, such as `integer`, `small|large` or `list of string`.
     pub fn kind(&self) -> String {
         let choices: Vec<String> = self.choices().into_iter().map(plain).collect();
         match self.types().as_slice() {
@@ -127,7 +127,7 @@ impl<'a> Parameter<'a> {
         }
     }
 
-    /// Types a text by the schema. The error says what was expected.
+    /// Parses text as the type that the schema expects. The error says what was expected.
     pub fn read(&self, text: &str) -> Result<Value, String> {
         let types = self.types();
         let fits = |value: &Value| {
@@ -173,7 +173,7 @@ impl<'a> Parameter<'a> {
         }
     }
 
-    /// Whatever cannot be checked here is left to the server.
+    /// Validates a value. Anything that cannot be checked here is left to the server.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         let mut alone = json!({ "type": "object", "properties": { self.name: self.schema } });
         for key in ["$schema", "$defs", "definitions"]
@@ -191,20 +191,20 @@ impl<'a> Parameter<'a> {
         }
     }
 
-    /// Its schema, and those that it refers to or branches into.
+    /// Returns the parameter's schema, with its `$ref` targets and its branches.
     fn parts(&self) -> Vec<&'a Value> {
         Parts::of(self.schema, self.root).flatten()
     }
 }
 
-/// A string without its quotes, and anything else as JSON.
+/// Formats a string without its quotes, and any other value as JSON.
 pub fn plain(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Fails where JSON text holds a number that would be rounded on its way to the server.
+/// Fails if the JSON text holds a number that would be rounded on its way to the server.
 pub fn check_exact(json: &str) -> Result<(), String> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""(?:[^"\\]|\\.)*"|(-?[0-9][0-9.eE+-]*)"#).expect("a valid pattern")

@@ -1,5 +1,5 @@
-//! The form in which a schema is listed. It changes only what is known to break a client, and calls
-//! are still checked against the original.
+//! Rewrites schemas for listing to clients. Only what is known to break a client is changed, and
+//! calls are still checked against the original.
 
 use std::sync::LazyLock;
 
@@ -19,19 +19,21 @@ pub fn input(schema: &Value) -> Value {
     without_type_lists(without_private_formats(schema.clone()))
 }
 
-/// Clients check results against it, so it must allow all that the original does.
+/// Returns the output schema to list. Clients validate results against it, so it must allow
+/// everything that the original does.
 pub fn output(schema: &Value) -> Value {
     without_private_formats(schema.clone())
 }
 
-/// The keyword with which a schema branches at its root, where Claude Code drops the tool.
+/// Returns the `allOf`, `anyOf` or `oneOf` keyword at the schema's root, if there is one. Claude
+/// Code drops a tool with such a schema.
 pub fn root_branching(schema: &Value) -> Option<&'static str> {
     BRANCHING
         .into_iter()
         .find(|keyword| schema.get(keyword).is_some())
 }
 
-/// Those at the root.
+/// Returns the schema's top-level `properties`.
 pub fn properties(schema: &Value) -> &Map<String, Value> {
     static NONE: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
     schema["properties"].as_object().unwrap_or(&NONE)
@@ -45,7 +47,8 @@ pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
         .filter_map(Value::as_str)
 }
 
-/// One plain object that allows all that the branches do. What they required goes into words.
+/// Merges top-level branches into one object schema that allows everything they allow. If the
+/// branches require different properties, the description says so.
 pub fn flattened(schema: &Value) -> Value {
     if root_branching(schema).is_some() {
         merged(schema)
@@ -54,7 +57,7 @@ pub fn flattened(schema: &Value) -> Value {
     }
 }
 
-/// Like [`flattened`], and with the properties behind a `$ref` at the root too.
+/// Like [`flattened`], but also merges in the properties behind a top-level `$ref`.
 pub fn merged(schema: &Value) -> Value {
     let mut flat = schema.clone();
     let Some(keywords) = flat.as_object_mut() else {
@@ -76,7 +79,7 @@ pub fn merged(schema: &Value) -> Value {
     if !notes.is_empty() {
         keywords.insert("description".to_owned(), notes.join(" ").into());
     }
-    // The branches leave the root. If anything refers into them, they move to `$defs`.
+    // Remove the branches from the root. If a `$ref` points into them, move them to `$defs`.
     let mut referred = Vec::new();
     walk::visit_references(&mut flat, |reference| {
         for keyword in BRANCHING {

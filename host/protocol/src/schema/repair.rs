@@ -1,4 +1,4 @@
-//! Mends the slips that clients make in arguments, where the meaning is beyond doubt.
+//! Fixes common client mistakes in arguments, if the intended meaning is unambiguous.
 
 use std::collections::HashMap;
 
@@ -26,11 +26,13 @@ struct Edits {
     within: HashMap<String, Edits>,
 }
 
-/// Unquotes each string that the schema forbids and that holds JSON of a type that it wants. Where
-/// there is none, removes each property that is `null` where its schema does not allow that: clients
-/// send `null` for what they leave out. It never adds anything. `None` where there is nothing to mend.
+/// Returns the repaired JSON, or `None` if there is nothing to fix. It never adds anything.
+///
+/// If the schema rejects a string that holds JSON of an expected type, the string is unquoted:
+/// `"7"` becomes `7`. If there is no such string, properties that are `null` against their schema
+/// are removed, because clients send `null` for omitted arguments.
 pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<RawValue>> {
-    // Unquoting comes first, since it may make a branch fit in which the `null` means something.
+    // Unquote first: afterwards the value may match a branch in which the `null` is meaningful.
     let (mut unquotings, mut removals) = (Edits::default(), Edits::default());
     for error in schema.validator.iter_errors(value) {
         note(&error, &mut unquotings, &mut removals);
@@ -44,7 +46,7 @@ pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<Raw
         .filter(|repaired| is_small_enough(repaired.get()))
 }
 
-/// A request's cost is estimated when it arrives, and that leaves out the JSON inside its strings.
+/// The memory estimate made when a request arrives does not cover JSON inside its strings.
 fn is_small_enough(json: &str) -> bool {
     ParseCost::of(json.as_bytes())
         .fits(Size::mebibytes(32))
@@ -69,7 +71,7 @@ impl Edits {
         })
     }
 
-    /// Works on the text, so that what is not edited keeps every digit.
+    /// Applies the edits to the JSON text, so that unedited numbers keep every digit.
     fn apply(&self, json: &RawValue) -> serde_json::Result<Box<RawValue>> {
         if let Some(replacement) = &self.replacement {
             return Ok(replacement.clone());
@@ -97,7 +99,8 @@ impl Edits {
     }
 }
 
-/// `"007"` is not JSON, so it stays as it is.
+/// Returns the JSON inside a rejected string, if the schema expects that value or its type. `"007"`
+/// does not hold valid JSON, so it is left alone.
 fn unquoted(error: &ValidationError) -> Option<Box<RawValue>> {
     let text = error
         .instance()
@@ -121,7 +124,8 @@ fn unquoted(error: &ValidationError) -> Option<Box<RawValue>> {
         .then(|| RawValue::from_string(text.trim().to_owned()).ok())?
 }
 
-/// A `null` in a list or a map is data, and removing it would lose something.
+/// Whether the error is about a member named in `properties`. A `null` in a list or a map is data,
+/// and must not be removed.
 fn is_declared_property(error: &ValidationError) -> bool {
     let Some(LocationSegment::Property(name)) = error.instance_path().into_iter().last() else {
         return false;

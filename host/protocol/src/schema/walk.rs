@@ -1,4 +1,4 @@
-//! The one way to walk a JSON Schema: down into its subschemas, and along its `$ref`s.
+//! Traverses a JSON Schema's subschemas and `$ref`s. All schema traversal goes through here.
 //!
 //! It knows which keywords hold schemas. So a `$ref` inside a `default`, or an argument that is
 //! named `pattern`, is never taken for a keyword.
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 pub const BRANCHING: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// A chain of references is followed no further than this.
+/// The longest chain of references that is followed.
 const MAX_DEPTH: usize = 8;
 
 /// The keywords whose value is data.
@@ -72,7 +72,7 @@ pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     root.pointer(&pointer)
 }
 
-/// A schema with the others that describe the same value: what it refers to, and its branches.
+/// A schema together with the others that apply to the same value: its `$ref` target and branches.
 pub struct Parts<'a> {
     pub schema: &'a Value,
     /// The target of its `$ref`, and then its `allOf`.
@@ -88,7 +88,7 @@ impl<'a> Parts<'a> {
         Self::expand(schema, root, &mut Vec::new(), &mut (0..MAX_REFERENCES))
     }
 
-    /// `followed` holds the references that lead here, since they may form a cycle.
+    /// `followed` holds the references on the path to this schema, to detect cycles.
     fn expand(
         schema: &'a Value,
         root: &'a Value,
@@ -119,7 +119,7 @@ impl<'a> Parts<'a> {
         }
     }
 
-    /// All of the schemas, nearest first.
+    /// Returns all of the schemas, in breadth-first order.
     pub fn flatten(&self) -> Vec<&'a Value> {
         let (mut parts, mut next) = (vec![self], 0);
         while let Some(part) = parts.get(next) {

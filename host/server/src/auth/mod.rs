@@ -14,10 +14,10 @@ use tokio::{sync::watch, time::timeout};
 use zmcp_config::AuthConfig;
 use zmcp_pipeline::Identity;
 
-/// How often an open request's JWT is checked against the issuer's keys, which may be withdrawn.
+/// How often an open request's JWT is checked against the issuer's keys, in case a key is revoked.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
-/// For the difference between the issuer's clock and ours.
+/// The allowed clock skew between the issuer and this server.
 const LEEWAY_SECONDS: u64 = 5;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Authenticator {
 }
 
 pub enum Denial {
-    /// With the reason, which quotes nothing and fits in a header.
+    /// Holds the reason, which contains no client input and is safe to put in a header.
     Invalid(&'static str),
     /// The token may be good, but there are no keys to check it with.
     #[cfg_attr(not(feature = "jwt"), expect(dead_code))]
@@ -40,7 +40,7 @@ impl Authenticator {
         config: &AuthConfig,
         token: &str,
     ) -> Result<Arc<Identity>, Denial> {
-        // Digests have one length, and every one is compared, so the time tells nothing.
+        // Compare fixed-length digests and never stop early, so that timing reveals nothing.
         let (digest, mut found) = (digest(&SHA256, token.as_bytes()), None);
         for known in config.static_tokens() {
             if known.digest.ct_eq(digest.as_ref()).into() {
@@ -55,9 +55,9 @@ impl Authenticator {
         }
     }
 
-    /// Returns once a request that was let in would no longer be: its token has expired or been
-    /// revoked, or has lost a scope. `accepted` is the config that let it in, and `bearer` its token
-    /// and identity, where that needed one.
+    /// Returns once an accepted request is no longer authorized: its token has expired, been
+    /// revoked or lost a scope. `accepted` is the config under which it was accepted. `bearer` is
+    /// its token and identity, if that config required a token.
     pub async fn wait_for_revocation(
         &self,
         accepted: Arc<AuthConfig>,

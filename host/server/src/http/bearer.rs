@@ -1,4 +1,4 @@
-//! Asks for a bearer token where the config has `[auth]`, and tells clients where to get one.
+//! Requires a bearer token if the config has `[auth]`, and tells clients where to get one.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -22,12 +22,12 @@ use crate::{auth::Denial, outbox::Answer};
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-/// Taking this makes a route need a token.
+/// An axum extractor that authenticates the request. A handler that takes it requires a token.
 pub struct Bearer {
     pub caller: Caller,
     metadata_url: Option<String>,
     token: Option<Arc<str>>,
-    /// What it was checked against.
+    /// The config that the request was checked against.
     config: Arc<AuthConfig>,
 }
 
@@ -85,7 +85,7 @@ impl FromRequestParts<Arc<Http>> for Bearer {
 }
 
 impl Bearer {
-    /// Completes once this request would no longer be let in.
+    /// Completes once this request would no longer be authorized.
     pub fn revoked(&self, http: &Arc<Http>) -> impl Future<Output = ()> + use<> {
         let (http, config) = (http.clone(), self.config.clone());
         let bearer = self.token.clone().zip(self.caller.identity().cloned());
@@ -97,13 +97,13 @@ impl Bearer {
         }
     }
 
-    /// Cancels the work where the token stops being valid before it is done. `id` is the request's.
+    /// Cancels `answer` if the token becomes invalid before it is done. `id` is the request's id.
     pub fn guard(&self, http: &Arc<Http>, id: Option<RequestId>, answer: Answer) -> Answer {
         let revoked = self.revoked(http);
         Box::pin(async move {
             tokio::select! {
                 biased;
-                // First, for a body that was still arriving when the token was revoked.
+                // Check this first: the token may have been revoked while the body was arriving.
                 () = revoked => {
                     let message = "Unauthorized: the token has expired or been revoked, so the request was ended. It may have run.";
                     let error = ErrorKind::Unauthorized.failed(message);
@@ -114,7 +114,7 @@ impl Bearer {
         })
     }
 
-    /// Adds where the metadata is to a response that asks for a better token.
+    /// Adds `resource_metadata` to the response's `WWW-Authenticate` header, if it has one.
     pub fn complete_challenge(&self, mut response: Response) -> Response {
         if let (Some(url), Some(challenge)) = (
             &self.metadata_url,
@@ -165,7 +165,7 @@ fn token(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// Where the client has reached these routes. The guard has checked its `Host`.
+/// Returns the base URL that the client used. The guard has already checked `Host`.
 fn base_url(request: &Parts, jwt: &JwtConfig) -> String {
     let header = |name| {
         request

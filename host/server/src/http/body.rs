@@ -73,10 +73,10 @@ pub async fn read(
     {
         return Ok((server.parse(&bytes), None));
     }
-    // The rest of a large body stays in the socket until there is memory for it. This reserves as
-    // much as its request will then take, so that it is not read only to be refused.
+    // The rest of a large body stays in the socket until there is memory for it. Reserve what the
+    // parsed request will need, so that it is not read only to be refused.
     let (buffers, holder) = (&server.pipeline.buffers, caller.holder());
-    // Meanwhile it counts as a call, so that one caller cannot take every connection by waiting.
+    // Count the wait as a call, so that one caller cannot tie up every connection.
     let _call = (server.calls.try_take(&holder, 1)).ok_or_else(|| server.too_many_calls(caller))?;
     let memory = timeout(
         time,

@@ -1,4 +1,4 @@
-//! Accepts connections, bounds their number and their slowness, and closes them gracefully.
+//! Accepts connections, applies the connection limit and timeouts, and closes them gracefully.
 
 use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
@@ -28,9 +28,9 @@ use super::stall::{StallGuard, Unsent};
 use crate::Server;
 
 const BACKLOG: u32 = 1024;
-/// Also the most that a request's headers may take.
+/// This is also the size limit for a request's headers.
 const BUFFER_SIZE: usize = 64 << 10;
-/// How many connections past the limit are told so at one time. More are just closed.
+/// How many connections over the limit can be sent a 503 at once. Any more are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
 /// Once the server is closing, a request that was already on its way has this long to arrive.
 const GRACE_TIME: Duration = Duration::from_millis(250);
@@ -48,14 +48,14 @@ pub fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     socket.listen(BACKLOG)?.into_std()
 }
 
-/// Returns once the server has closed and the last connection has.
+/// Returns once the server is closing and the last connection has closed.
 pub async fn serve(
     listener: std::net::TcpListener,
     router: Router,
     server: &Arc<Server>,
 ) -> io::Result<()> {
     let (listener, limit) = (TcpListener::from_std(listener)?, server.limits.connections);
-    // The rest is for workers, watches and files.
+    // The extra 4096 descriptors are for workers, watches and files.
     os::allow_open_files((limit.get() + REFUSALS_AT_ONCE + 4096) as u64);
     let (places, refusals) = (
         Arc::new(Semaphore::new(limit.get())),
@@ -72,7 +72,7 @@ pub async fn serve(
             });
         } else if let Ok(place) = refusals.clone().try_acquire_owned() {
             tokio::spawn(async move {
-                // A client takes an answer that comes before its request for a broken connection.
+                // Wait for the request: clients treat an earlier response as a broken connection.
                 let _ = timeout(LINGER_TIME, stream.peek(&mut [0])).await;
                 let _ = stream
                     .write_all(too_many(limit.reached("connections")).as_bytes())
@@ -85,11 +85,11 @@ pub async fn serve(
     while let Some(accepted) = server.closing.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, _)) => take(stream),
-            // Most likely out of descriptors, which trying again at once would not mend.
+            // Probably out of file descriptors, so retrying at once would not help.
             Err(_) => sleep(Duration::from_millis(50)).await,
         }
     }
-    // The system has already told these clients that they are connected.
+    // Serve the accept backlog too: the kernel has already completed those connections.
     let listener = listener.into_std()?;
     let waiting: Vec<_> = listener
         .incoming()
@@ -131,7 +131,7 @@ async fn converse(stream: &mut TcpStream, router: Router, server: &Server, unsen
             .max_buf_size(BUFFER_SIZE)
             .serve_connection(TokioIo::new(stream), service)
     );
-    // An error is the client's going away or being too slow.
+    // Ignore errors, which mean that the client disconnected or timed out.
     if server
         .closing
         .run_until_cancelled(connection.as_mut())
@@ -144,8 +144,8 @@ async fn converse(stream: &mut TcpStream, router: Router, server: &Server, unsen
     }
 }
 
-/// Closing a socket with unread input resets it, and a client that is still sending would never
-/// see why it was refused.
+/// Closes the write side and discards remaining input. Closing a socket with unread input resets
+/// it, and a client that is still sending would never see why it was refused.
 async fn linger(mut stream: TcpStream) {
     if stream.shutdown().await.is_ok() {
         let _ = timeout(

@@ -34,7 +34,7 @@ pub async fn check(
         let Ok(response) = cors.layer(next).oneshot(request).await;
         response
     };
-    // hyper would close the connection with no answer.
+    // Catch panics, or hyper would close the connection without a response.
     let responded = AssertUnwindSafe(respond).catch_unwind().await;
     responded.map_err(|_| CallError::panicked().into())
 }
@@ -80,8 +80,8 @@ fn check_each<T: TryFrom<String>>(
     Err(Refusal::new(StatusCode::FORBIDDEN, message))
 }
 
-/// Lets pages read the answers, but only those of origins that the config names: any program can
-/// serve a page on loopback.
+/// Builds the CORS layer for the configured origins only. Loopback origins are not included by
+/// default, because any program can serve a page on loopback.
 fn cors(config: &ServerConfig) -> Option<CorsLayer> {
     let origins: Vec<HeaderValue> = config
         .allowed_origins

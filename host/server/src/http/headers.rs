@@ -17,7 +17,8 @@ pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 const MAX_SAFE_INTEGER: f64 = ((1u64 << f64::MANTISSA_DIGITS) - 1) as f64;
 pub const REVISION: &str = "MCP-Protocol-Version";
 
-/// The types in an `Accept` or `Content-Type` header, less their parameters and those with `q=0`.
+/// Returns the media types in an `Accept` or `Content-Type` header, without their parameters. Types
+/// with `q=0` are skipped.
 pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     let items = headers
         .get_all(name)
@@ -54,7 +55,7 @@ pub fn check(
         uri: Option<String>,
     }
     expect(REVISION, single(headers, REVISION)?, Some(revision))?;
-    // The server answers an unknown revision, whose headers may be any.
+    // An unknown revision may use any headers, so leave it for the server to reject.
     if Revision::parse(revision)
         .is_none_or(|known| known.has_handshake() && !headers.contains_key("Mcp-Method"))
     {
@@ -93,7 +94,7 @@ fn check_mirror(
     arguments: &Value,
 ) -> Result<(), CallError> {
     let given = decoded(headers, header)?;
-    // An object that is sent as a string would be unquoted later, with a value that was never checked.
+    // Reject an object sent as a string: it would be unquoted later, bypassing this check.
     let value = path.iter().try_fold(arguments, |within, key| {
         (!within.is_string()).then(|| &within[key])
     });
@@ -115,7 +116,7 @@ fn check_mirror(
         }
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
-        // `42.0` is 42.
+        // Compare as numbers, so that `42.0` equals `42`.
         Value::Number(number)
             if number.as_f64() == given.as_deref().and_then(|given| given.parse().ok()) =>
         {
@@ -144,7 +145,7 @@ pub fn single<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>,
     }
 }
 
-/// A value that is not plain ASCII comes as `=?base64?...?=`.
+/// Returns a header's value, decoding the `=?base64?...?=` form used for non-ASCII text.
 fn decoded<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<Cow<'a, str>>, CallError> {
     let value = single(headers, name)?;
     let Some(encoded) = value.and_then(|value| value.strip_prefix("=?base64?")?.strip_suffix("?="))

@@ -85,7 +85,7 @@ async fn serve_routes(server: &Arc<Server>, listener: TcpListener) -> io::Result
         server,
     )
     .await?;
-    // A call of an older client outlives its connection.
+    // A call in an older revision keeps running after its connection closes.
     server.finished().await;
     Ok(())
 }
@@ -100,7 +100,7 @@ fn mcp_routes() -> Router<Arc<Http>> {
         .get(streamable::get)
         .head(async || StatusCode::METHOD_NOT_ALLOWED)
         .delete(streamable::delete);
-    // A client that is redirected may lose its body or its credentials.
+    // Serve the trailing-slash paths directly: a redirect may lose the body or the credentials.
     Router::new()
         .route("/mcp", mcp.clone())
         .route("/mcp/", mcp)

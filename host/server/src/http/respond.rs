@@ -26,13 +26,14 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub enum Accepts {
     Json,
-    /// It named neither, so it gets a stream only where nothing else would do.
+    /// The client accepts only `*/*` or sent no header, so it gets a stream only if one is
+    /// required.
     Anything,
     Both,
     Stream,
 }
 
-/// A request that is turned away before the server sees it.
+/// A request that is rejected before the server sees it.
 pub struct Refusal {
     status: StatusCode,
     id: Option<RequestId>,
@@ -67,7 +68,7 @@ impl Accepts {
         }
     }
 
-    /// There is no drain where nothing can be streamed.
+    /// Creates a request's outbox. The receiver is `None` if the client does not accept a stream.
     pub fn outbox(self, server: &Server, caller: &Caller) -> (Outbox, Option<Drain>) {
         let (outbox, drain) = Outbox::new(&server.pipeline.buffers, caller.holder());
         match self {
@@ -78,7 +79,7 @@ impl Accepts {
     }
 }
 
-/// Dropping the future or the response drops the answer.
+/// Builds the response for `answer`. Dropping this future or the response drops `answer` too.
 pub async fn answer(
     server: &Server,
     mut answer: Answer,
@@ -92,7 +93,8 @@ pub async fn answer(
     let first = tokio::select! {
         biased;
         Some(message) = drain.next() => {
-            // A stream is not polled while its client is not reading, and the call's deadline must run on.
+            // Spawn the call so that its deadline still fires: a stream is not polled while its
+            // client is not reading.
             answer = AbortOnDropHandle::new(tokio::spawn(answer)).map(|joined| joined.ok().flatten()).boxed();
             Some(message)
         }
@@ -113,11 +115,11 @@ pub async fn answer(
     )
 }
 
-/// What is put in the outbox while `work` runs, and then its reply.
+/// Streams the messages pushed to the outbox while `work` runs, followed by its reply.
 pub fn messages(drain: Drain, work: Answer) -> impl Stream<Item = Buffered> {
     stream::unfold(Some((drain, maybe_done(work))), async |state| {
         let (mut drain, mut work) = state?;
-        // The outbox ends once the work has let go of it, so the reply comes last.
+        // The outbox closes only after `work` has dropped it, so the reply comes last.
         match tokio::select! { message = drain.next() => message, () = &mut work => drain.next().await }
         {
             Some(message) => Some((message, Some((drain, work)))),
@@ -129,7 +131,8 @@ pub fn messages(drain: Drain, work: Answer) -> impl Stream<Item = Buffered> {
     })
 }
 
-/// One event. Its memory stays counted until the connection asks for the next, having written it.
+/// Wraps a message as one SSE event. Its memory stays reserved until the connection has written it
+/// and polls for the next.
 pub fn message(mut json: Buffered) -> impl Stream<Item = Event> {
     let event = Event::default()
         .event("message")
@@ -142,7 +145,7 @@ pub fn message(mut json: Buffered) -> impl Stream<Item = Event> {
 
 pub fn events(server: &Server, events: impl Stream<Item = Event> + Send + 'static) -> Response {
     let keep_alive = KeepAlive::new().interval(server.catalog().config.server.keep_alive.0);
-    // nginx would otherwise hold events back.
+    // nginx would otherwise buffer the events.
     (
         [("x-accel-buffering", "no")],
         Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(keep_alive),
@@ -167,13 +170,13 @@ pub fn json(status: StatusCode, body: Buffered) -> Response {
             header::CONTENT_TYPE,
             HeaderValue::from_static("application/json"),
         )],
-        // hyper drops the bytes once it has written them, which frees their place in the buffers.
+        // hyper drops the bytes once it has written them, which releases their memory reservation.
         Body::from(Bytes::from_owner(body)),
     )
         .into_response()
 }
 
-/// Adds the header that tells a client how to do better.
+/// Adds `Retry-After` or `WWW-Authenticate`, if the error calls for one.
 fn with_advice(mut response: Response, error: Option<&ErrorKind>) -> Response {
     let challenge =
         |parameters: String| Some((header::WWW_AUTHENTICATE, format!("Bearer {parameters}")));
@@ -226,7 +229,7 @@ impl Refusal {
         }
     }
 
-    /// Gives it the id of the request that it answers, and audits it.
+    /// Attaches the request's id, and writes any refused tool calls to the audit log.
     pub async fn of(self, incoming: &Incoming, caller: &Caller, server: &Server) -> Self {
         for request in incoming
             .requests()

@@ -1,8 +1,8 @@
 //! The sessions of Streamable HTTP before 2026-07-28.
 //!
-//! A session's id is signed and holds its handshake, so any replica with the key can take it up.
-//! The rest is in this table, where a session that loses its place loses only its log level and
-//! its subscriptions.
+//! A session's id is sealed and contains its handshake, so any replica with the key can resume it.
+//! The remaining state is in an in-memory table. A session that is evicted from the table loses
+//! only its log level and its subscriptions.
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -23,7 +23,7 @@ use crate::{
 #[derive(Default)]
 pub struct Sessions(Mutex<Table>);
 
-/// By the random part of each id.
+/// Sessions, keyed by the random part of their ids.
 #[derive(Default)]
 struct Table {
     live: HashMap<String, Entry>,
@@ -102,8 +102,9 @@ impl Sessions {
         table.deleted.insert(key);
     }
 
-    /// Returns what says that a newer stream has taken over. A client that reconnects may have
-    /// left the old one half open, and notifications sent there would be lost.
+    /// Makes the caller's stream the session's only one, and returns a token that is cancelled when
+    /// a newer stream replaces it. A client that reconnects may have left the old stream half open,
+    /// and notifications sent there would be lost.
     pub fn take_over_stream(&self, resumed: &Resumed) -> CancellationToken {
         let replaced = CancellationToken::new();
         if let Some(entry) = self.0.lock().live.get_mut(&resumed.key) {
@@ -114,7 +115,8 @@ impl Sessions {
 }
 
 impl Table {
-    /// Removes several at once, since finding them takes a pass over the table.
+    /// Evicts up to `count` idle sessions, least recently used first, and returns whether there
+    /// were any. Finding them scans the whole table, so they are evicted in batches.
     fn evict_idle(&mut self, count: usize) -> bool {
         let idle = self
             .live

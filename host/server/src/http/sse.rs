@@ -30,10 +30,10 @@ pub const MESSAGE_PATH: &str = "/messages";
 #[derive(Default)]
 pub struct Channels(Mutex<HashMap<String, Channel>>);
 
-/// With the caller who opened it.
+/// An open stream's session and outbox, and the caller who opened it.
 type Channel = (Arc<Session>, Outbox, Caller);
 
-/// A session lasts as long as its stream.
+/// Ends the session when its stream is dropped.
 struct OpenChannel {
     http: Arc<Http>,
     id: String,
@@ -67,7 +67,7 @@ pub async fn open(
             () = listening.http.server.notify(&listening.session, outbox) => {}
             () = revoked => listening.session.end(),
         }
-        // The stream goes on until the calls in flight have let go of its outbox.
+        // The stream stays open until the calls in flight have dropped their outbox handles.
         listening.http.channels.0.lock().remove(&listening.id);
         None
     };
@@ -114,7 +114,7 @@ pub async fn post(
         return Err(rejection.into());
     }
     let (server, limits) = (&http.server, http.server.limits);
-    // Calls wait for their client to read, so one client must not be able to hold them all.
+    // Calls wait for their client to read, so one client must not be able to hold every call slot.
     let is_behind = !outbox.has_room()
         || session.requests_in_flight() >= limits.calls_in_flight.get().div_ceil(2);
     let admission = match incoming.requests().count() {

@@ -1,4 +1,5 @@
-//! Drops a connection whose client has stopped reading, and bounds what all such connections hold.
+//! Drops a connection whose client has stopped reading, and limits the memory that such connections
+//! hold.
 
 use std::{
     io::{self, IoSlice},
@@ -18,10 +19,11 @@ use tokio::{
 };
 use zmcp_config::Limits;
 
-/// How long a client may take nothing while the server is past `limits.unsent_size`.
+/// How often a stalled write is checked. It is also how long a write may stall while the server is
+/// over `limits.unsent_size`.
 const SHORT_PATIENCE: Duration = Duration::from_millis(250);
 
-/// The bytes that wait for clients that are not reading, over all connections.
+/// The total size of the stalled writes, across all connections.
 pub type Unsent = Arc<AtomicUsize>;
 
 pub struct StallGuard<'a> {
@@ -31,7 +33,7 @@ pub struct StallGuard<'a> {
     stall: Option<Stall>,
 }
 
-/// A write that the client is not taking.
+/// A write that is blocked because the client is not reading.
 struct Stall {
     since: Instant,
     checks: Interval,
@@ -66,7 +68,7 @@ impl AsyncWrite for StallGuard<'_> {
             *stall = None;
             return ready;
         }
-        // hyper offers all that it holds in one write.
+        // hyper passes all of its buffered data in one write, so this is the full unsent size.
         let current = stall.get_or_insert_with(|| {
             Stall::new(buffers.iter().map(|buffer| buffer.len()).sum(), unsent)
         });

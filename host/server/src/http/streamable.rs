@@ -54,7 +54,7 @@ pub async fn post(
     let mut answer = bearer.guard(&http, id, answer);
     drop(outbox);
     if let Route::InSession(_) = route {
-        // In these revisions a lost connection does not cancel.
+        // In these revisions a lost connection does not cancel the request, so run it in a task.
         answer = tokio::spawn(answer)
             .map(|joined| joined.ok().flatten())
             .boxed();
@@ -67,7 +67,7 @@ pub async fn post(
         matches!(route, Route::Stateless),
     )
     .await;
-    // A cancelled request has no reply, and MCP allows only JSON or a stream for a request.
+    // A cancelled request has no reply, but MCP requires JSON or a stream, so send an empty stream.
     if is_request && response.status() == StatusCode::ACCEPTED && accepts != Accepts::Json {
         response = respond::events(server, stream::empty());
     }
@@ -80,7 +80,7 @@ pub async fn post(
     Ok(bearer.complete_challenge(response))
 }
 
-/// The stream on which a session gets its notifications.
+/// Opens the stream on which a session receives its notifications.
 pub async fn get(
     State(http): State<Arc<Http>>,
     bearer: Bearer,
@@ -157,7 +157,7 @@ fn choose_route(
         return Ok(Route::InSession(resumed.session));
     }
     match (incoming, stated_revision(headers)?) {
-        // These are refused or passed over whichever way they are served.
+        // These are rejected or ignored on any route.
         (Incoming::Single(Message::Invalid(_)) | Incoming::Batch(_), _)
         | (Incoming::Single(Message::Notification(_)), Some(Revision::LATEST)) => {
             Ok(Route::Stateless)
@@ -180,7 +180,7 @@ fn choose_route(
     }
 }
 
-/// `None` where the request has no session, or is of a revision that has none.
+/// Resumes the request's session. Returns `None` if it names none, or its revision has no sessions.
 fn resume(http: &Http, caller: &Caller, headers: &HeaderMap) -> Result<Option<Resumed>, Refusal> {
     let has_sessions = stated_revision(headers)?.is_none_or(Revision::has_handshake);
     let id = headers

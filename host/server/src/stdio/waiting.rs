@@ -9,15 +9,16 @@ use zmcp_protocol::{Incoming, Message, RequestId};
 
 #[derive(Default)]
 pub struct Waiting {
-    /// With this many bytes waiting, no more is read until one of the requests has started.
+    /// With this many bytes waiting, no more is read until a request has started.
     capacity: usize,
-    /// In the order of arrival, each with its size. The first is never a cancelled one.
+    /// In the order of arrival, each with its size. The front is never a cancelled request.
     queue: VecDeque<(Incoming, usize)>,
     bytes: usize,
-    /// How many have left the queue, which is also the number of the first in it.
+    /// How many messages have left the queue, which is also the sequence number of its front.
     departed: usize,
-    /// Each cancelled id, with the number of the first message that came too late to be meant.
-    /// Looking it up as a request reaches the front keeps a cancellation from costing a search.
+    /// Maps each cancelled id to the sequence number of the first message that arrived after the
+    /// cancellation. Only earlier requests are cancelled. Requests are checked as they reach the
+    /// front, so that a cancellation need not search the queue.
     cancelled: HashMap<RequestId, usize>,
     cancelled_bytes: usize,
 }

@@ -1,4 +1,4 @@
-//! Follows `zmcp.toml`.
+//! Watches `zmcp.toml`, and reloads it when it changes.
 
 use std::{sync::Arc, thread, time::Duration};
 
@@ -11,9 +11,11 @@ use zmcp_config::{Config, Overrides};
 
 use crate::app::{live::ProblemLog, watch::Watch};
 
-/// A problem may end with no event for the file, as when a folder is mounted again, or the file is closed.
+/// A problem may go away without an event, for example when a folder is remounted or the file is
+/// closed, so the config is polled while it has one.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// How long the file must rest after it is read. Only Linux says whether a writer still has it open.
+/// How long the file must stay unchanged after it is read. Only Linux reports whether a writer
+/// still has it open.
 const SETTLING_TIME: Duration =
     Duration::from_millis(if cfg!(target_os = "linux") { 20 } else { 300 });
 
@@ -25,14 +27,14 @@ pub async fn follow(
     mut log: ProblemLog,
     edits: mpsc::Sender<Arc<Config>>,
 ) {
-    // The first turn is for an edit made while the server was starting.
+    // The first iteration picks up any edit made while the server was starting.
     loop {
         let (earlier, overrides) = (running.clone(), overrides.clone());
         let reading = watch.scan(move |watch| {
             watch.place(&earlier.file);
             let version = Fingerprint::at(&earlier.file);
             let edited = earlier.edited(&overrides);
-            // The first half of a file is often valid, and lacks the restrictions of the second.
+            // Never use a half-written file: it is often valid, but lacks the later restrictions.
             thread::sleep(SETTLING_TIME);
             let is_at_rest = !watch.is_being_written() && Fingerprint::at(&earlier.file) == version;
             is_at_rest.then_some((edited, watch.is_open_for_writing()))

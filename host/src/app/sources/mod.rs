@@ -1,5 +1,5 @@
-//! Loads the backends from each source, and follows it from then on. Each kind of folder has a task
-//! of its own, so that a slow one does not hold up the others.
+//! Loads the backends from each source, and then watches the source for changes. Each kind of
+//! folder has a task of its own, so that a slow one does not hold up the others.
 
 mod config;
 #[cfg(not(feature = "upstreams"))]
@@ -42,7 +42,8 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// Call it on the runtime that will serve. It also returns what running plugins announce.
+    /// Call this on the runtime that will serve. Also returns the receiver for plugins'
+    /// announcements.
     pub fn new(config: &Config) -> (Self, mpsc::Receiver<Announcement>) {
         let buffers = Buffers::new(config.limits.buffered_size);
         let (workers, announcements) = Workers::new(config, buffers.clone());
@@ -58,7 +59,7 @@ impl Shared {
     }
 }
 
-/// Every source, loaded once. A server goes on to follow them, and `zmcp check` reports on them.
+/// Every source, loaded once. A server then watches them, and `zmcp check` reports on them.
 pub struct Sources {
     pub parts: Parts,
     pub plugins: Plugins,
@@ -123,7 +124,7 @@ impl Sources {
         }
     }
 
-    /// Makes the server. The sources are followed for as long as the tasks are held.
+    /// Creates the server. The sources are watched until the returned tasks are dropped.
     pub fn follow(
         self,
         overrides: Overrides,
@@ -174,9 +175,9 @@ impl Sources {
     }
 }
 
-/// One task does both, so that an edit and the plugins that follow from it enter the same snapshot.
-/// Otherwise an edit that removes a virtual tool and disables its plugin would serve the raw tool
-/// for a moment.
+/// Handles plugin changes and config edits in one task, so that an edit and its effect on plugins
+/// enter the same snapshot. Otherwise an edit that removes a virtual tool and disables its plugin
+/// would serve the raw tool for a moment.
 async fn follow_plugins_and_edits(
     live: Arc<Live>,
     mut plugins: Plugins,

@@ -13,7 +13,8 @@ impl UpstreamSet {
         Self
     }
 
-    /// The builder refuses such a config at the start, so only a live edit gets here with one.
+    /// The builder rejects a config with upstreams at startup, so they can appear here only after a
+    /// live edit.
     pub fn update(&self, config: &Config) -> Vec<Arc<dyn Backend>> {
         for name in config.upstreams.keys() {
             tracing::warn!(

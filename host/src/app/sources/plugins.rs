@@ -1,4 +1,4 @@
-//! Follows the plugin folders, and what running plugins announce.
+//! Watches the plugin folders, and handles announcements from running plugins.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::app::{
 
 pub struct Plugins {
     pub watch: Watch,
-    /// Kept between events: dropping it while it waits for a burst to end would lose the change.
+    /// Kept between events: dropping it while it is debouncing would lose the change.
     changed: BoxFuture<'static, ()>,
     announcements: mpsc::Receiver<Announcement>,
     set: PluginSet,
@@ -87,7 +87,7 @@ impl Plugins {
                 watch.place(folder);
                 watch.path(folder);
             }
-            // A link into a crate's `target` follows each build.
+            // Watch symlink targets, so that a link into a crate's `target` reloads on each build.
             (library::find(&config, &|link| watch.path(link)), config)
         });
         let (found, config) = scanning.await;

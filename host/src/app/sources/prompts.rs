@@ -1,4 +1,4 @@
-//! Follows the prompt folders.
+//! Watches the prompt folders, and reloads the prompts when they change.
 
 use std::{mem, path::Path, sync::Arc};
 
@@ -47,7 +47,8 @@ impl Prompts {
                 .prompts
                 .iter()
                 .for_each(|folder| watch.place(folder));
-            // By name, since a change is reported at the real path, and a prompt's may have links.
+            // Compare only file names: events report the real path, but a prompt's path may contain
+            // symlinks.
             let may_have_changed =
                 |file: &Path| changes.any(|path| path.file_name() == file.file_name());
             (
@@ -66,6 +67,6 @@ impl Prompts {
 pub fn is_affected(earlier: &Config, edited: &Config) -> bool {
     earlier.folders.prompts != edited.folders.prompts
         || earlier.limits.prompt_size != edited.limits.prompt_size
-        // A folder that is mounted again causes no event.
+        // Remounting a folder causes no event.
         || earlier.awaits_folder
 }

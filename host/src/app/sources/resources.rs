@@ -1,4 +1,4 @@
-//! Follows the resource folders.
+//! Watches the resource folders, and keeps their index up to date.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ impl Resources {
         }
     }
 
-    /// Call it once, and only if the folders are not followed.
+    /// Call this once, and only if [`Resources::follow`] is not used.
     pub async fn finish_first_scan(&mut self) {
         self.first_scan.as_mut().await;
         self.log.update(&self.backend.index().problems);
@@ -67,7 +67,7 @@ impl Resources {
 pub fn is_affected(backend: &ResourceFiles, earlier: &Config, edited: &Config) -> bool {
     earlier.folders.resources != edited.folders.resources
         || backend.has_other_private_files(edited)
-        // A folder that is mounted again causes no event.
+        // Remounting a folder causes no event.
         || earlier.awaits_folder
 }
 

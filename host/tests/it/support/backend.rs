@@ -33,7 +33,8 @@ pub const MY_ORDERS: &str = r#"
 "#;
 
 impl Home {
-    /// The start of a table for an upstream over stdio, which records to a file of its name.
+    /// Returns the start of a config table for a stdio upstream that records to a file named
+    /// `name`.
     pub fn stdio_upstream(&self, name: &str, era: &str) -> String {
         format!(
             "[upstreams.{name}]\ncommand = [{:?}, '{name}', '{era}']\nwait_at_start = '60s'\n",
@@ -68,7 +69,7 @@ impl Home {
         eventually("the config is reloaded", || reloads() > before);
     }
 
-    /// The whole lines of a file of JSON lines.
+    /// Parses the complete lines of a JSON Lines file.
     pub fn recorded(&self, name: &str) -> Vec<Value> {
         let text = fs::read_to_string(self.path(name)).unwrap_or_default();
         text.split_inclusive('\n')

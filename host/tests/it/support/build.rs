@@ -64,8 +64,8 @@ pub fn example(name: &str) -> PathBuf {
 }
 
 impl Home {
-    /// zmcp as an author's shell runs it, in `~`. Its builds share one folder and are not
-    /// optimised, to be quick.
+    /// Returns a command that runs zmcp as a plugin author's shell would, in `~`. For speed, its
+    /// builds share one target folder and are not optimised.
     pub fn author_command(&self) -> Command {
         let (mut command, real_home) = (Command::new(zmcp()), env::home_dir().unwrap());
         for (variable, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
@@ -94,7 +94,8 @@ pub fn library(name: &str) -> PathBuf {
         if copied_build().is_some() {
             return;
         }
-        // With the examples, the features are those of `cargo test --workspace`, and nothing is built twice.
+        // Including the examples selects the same features as `cargo test --workspace`, so nothing
+        // is built twice.
         let output = cargo(
             repository(),
             &["build", "--workspace", "--lib", "--examples"],
@@ -119,7 +120,8 @@ pub fn plugin_manifest(name: &str) -> String {
 pub struct OutsideCrate(TempDir);
 
 impl OutsideCrate {
-    /// A `cdylib` that depends on this workspace's plugin API. `more` follows that dependency.
+    /// A `cdylib` that depends on this workspace's plugin API. `more` is appended to the manifest,
+    /// directly after that dependency.
     pub fn plugin(name: &str, more: &str) -> Self {
         Self::new(&format!("{}\n{more}", plugin_manifest(name)))
     }
@@ -151,7 +153,7 @@ impl OutsideCrate {
         cargo(self.0.path(), arguments)
     }
 
-    /// It must compile without a warning.
+    /// Builds the crate, and asserts that there are no warnings.
     pub fn build(&self, options: &[&str]) {
         let output = self.cargo(&[&["build"], options].concat());
         let messages = String::from_utf8_lossy(&output.stderr);

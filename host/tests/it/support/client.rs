@@ -43,7 +43,7 @@ pub struct Failure {
 }
 
 impl Client {
-    /// Starts the server, and shakes hands where the revision does.
+    /// Starts the server, and sends `initialize` if the revision has a handshake.
     pub fn start(command: &mut Command, revision: &'static str) -> Self {
         let mut child = spawn_piped(command);
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
@@ -247,7 +247,8 @@ impl Client {
         self.stdin = None;
     }
 
-    /// Closes stdin, checks that the server ends well with nothing more to say, and returns its log.
+    /// Closes stdin, checks that the server exits successfully with no more output, and returns its
+    /// log.
     #[track_caller]
     pub fn finish(mut self) -> String {
         self.close_stdin();

@@ -16,7 +16,7 @@ pub fn faulty_build(number: u8) -> Vec<u8> {
 }
 
 impl Home {
-    /// With the faulty plugin under a name that decides how it behaves.
+    /// Creates a home with the faulty plugin installed as `name`, which selects its behavior.
     pub fn with_faulty_as(name: &str) -> Self {
         let home = Self::new();
         fs::copy(library("faulty"), home.plugin(name)).unwrap();

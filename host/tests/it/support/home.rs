@@ -76,8 +76,8 @@ impl Home {
         command
     }
 
-    /// zmcp in a user and mount namespace of its own, after `setup` has run there. `None` where the
-    /// system allows no such namespace.
+    /// zmcp in a user and mount namespace of its own, after `setup` has run there. Returns `None`
+    /// if the system allows no such namespace.
     #[cfg(target_os = "linux")]
     pub fn command_in_namespace(&self, setup: &str) -> Option<Command> {
         let tried = Command::new("unshare").args(["-Urm", "true"]).status();

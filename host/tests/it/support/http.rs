@@ -18,13 +18,13 @@ use serde_json::{Value, json};
 use super::{Client, Home, LATEST, PATIENCE, schemas};
 
 pub struct HttpServer {
-    /// For its process and its log.
+    /// Gives access to the server's process and its log.
     pub process: Client,
     client: HttpClient,
 }
 
 pub struct HttpClient {
-    /// As in `127.0.0.1:1234`.
+    /// The host and port, such as `127.0.0.1:1234`.
     pub address: String,
     token: Option<String>,
     http: reqwest::blocking::Client,
@@ -258,11 +258,11 @@ impl Answered {
         self.lines.next().map(Result::unwrap)
     }
 
-    /// The next event's data, or `None` where the stream has ended.
+    /// The next event's data, or `None` if the stream has ended.
     #[track_caller]
     pub fn data(&mut self) -> Option<String> {
         assert_eq!(self.header("content-type"), "text/event-stream");
-        // Keep-alive comments would hold off the client's own timeout for good.
+        // Keep-alive comments would stop the client's own timeout from ever firing.
         let started = Instant::now();
         std::iter::from_fn(|| self.line())
             .inspect(|_| assert!(started.elapsed() < PATIENCE, "no event came"))

@@ -10,7 +10,7 @@ pub fn without_landlock(home: &Home) -> Command {
     faking(home, libc::SYS_landlock_create_ruleset, libc::ENOSYS)
 }
 
-/// zmcp on a system where one call does nothing, and gives this error number. Zero is success.
+/// Runs zmcp with one system call stubbed out to return `errno`. Zero means success.
 pub fn faking(home: &Home, call: libc::c_long, errno: i32) -> Command {
     let (missing, arch) = (
         SeccompAction::Errno(errno as u32),

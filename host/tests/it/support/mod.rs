@@ -47,7 +47,7 @@ pub fn assert_mentions(text: &str, parts: &[&str]) {
     }
 }
 
-/// A text as editors and shells save it.
+/// Returns the text with the encodings, line endings and padding that editors and shells produce.
 pub fn as_people_save(text: &str) -> Vec<Vec<u8>> {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     vec![

@@ -1,4 +1,4 @@
-//! Looks at processes from outside, and gives one a terminal.
+//! Inspects and signals processes, and provides a pseudo-terminal for them.
 
 use std::{
     fs::{File, OpenOptions},

@@ -1,4 +1,4 @@
-//! Runs a command of zmcp's to its end.
+//! Runs a zmcp command to completion.
 
 use std::{io::Write, process::Command};
 
@@ -31,14 +31,14 @@ impl Ran {
         }
     }
 
-    /// Its stdout, where it succeeded.
+    /// Asserts that the command succeeded, and returns its stdout.
     #[track_caller]
     pub fn output(self) -> String {
         assert_eq!(self.code, Some(0), "{self:?}");
         self.stdout
     }
 
-    /// Its stderr, where it failed.
+    /// Asserts that the command failed, and returns its stderr.
     #[track_caller]
     pub fn error(self) -> String {
         assert_eq!(self.code, Some(1), "{self:?}");

@@ -1,4 +1,4 @@
-//! Checks what the server sends against the specification's own JSON Schemas, where
+//! Checks what the server sends against the specification's own JSON Schemas, if
 //! `ZMCP_TEST_SCHEMAS` names a folder that has one `REVISION.json` for each revision.
 
 use std::{
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 #[track_caller]
 pub fn check_message(revision: &str, message: &Value) {
-    // JSON-RPC demands this `null` where the id was unreadable, and the oldest schemas forbid it.
+    // JSON-RPC demands this `null` if the id was unreadable, and the oldest schemas forbid it.
     let has_null_id =
         |each: &Value| each.get("id") == Some(&Value::Null) && revision < "2025-11-25";
     if !has_null_id(message)

@@ -1,4 +1,4 @@
-//! Puts a plugin's grants into words: for the operator, and for the model that calls its tools.
+//! Describes a plugin's grants for the operator, and for the model that calls its tools.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,8 @@ use zmcp_sandbox::Gap;
 use super::Grants;
 
 impl Grants {
-    /// In the words of the config's keys. What `gaps` leave open is named in place of its keys.
+    /// Describes the grants using the config's key names. If `gaps` means that a key is not
+    /// enforced, the description gives the plugin's actual access instead.
     pub fn describe(&self, gaps: &[Gap]) -> String {
         let env: Vec<&String> = (self.env.iter().map(|(name, _)| name))
             .chain(&self.unset_env)
@@ -55,7 +56,7 @@ impl Grants {
                 can_write && !self.declares_writing && !tool.is_read_only(),
             )
         };
-        // A tool without hints counts as both already.
+        // A tool without hints already counts as open-world and destructive.
         if let Some(hints) = &mut tool.annotations {
             if is_open_world {
                 hints.open_world_hint = Some(true);

@@ -24,16 +24,16 @@ pub struct Grants {
     network: bool,
     programs: bool,
     pub runs_untrusted_code: bool,
-    /// What the plugin asked for, and so wrote its tools' hints for.
+    /// What the plugin itself declared, which is what its tools' hints assume.
     declares_network: bool,
     declares_writing: bool,
     pub env: Vec<(String, OsString)>,
-    /// Granted too, but the server does not have them.
+    /// Variables that are granted, but are not set in the server's environment.
     unset_env: Vec<String>,
     /// `None` for untrusted code, and for the worker that only reads the spec.
     pub data_dir: Option<PathBuf>,
-    /// Landlock cannot carve a path out of a grant, so a grant that touches one of these is
-    /// refused whole.
+    /// Paths that a plugin must not reach, each with a description. Landlock cannot exclude a path
+    /// from a grant, so a grant that overlaps one of these is refused entirely.
     protected: Vec<(PathBuf, &'static str)>,
     plugin_folders: Vec<PathBuf>,
 }
@@ -52,7 +52,7 @@ pub enum Origin {
     Operator,
 }
 
-/// Each reason ends a sentence about the path.
+/// Whether a grant is allowed. A reason is a phrase about the path: "is not an absolute path".
 enum Verdict {
     Fine,
     Risky(String),
@@ -91,7 +91,7 @@ impl Grants {
         }
     }
 
-    /// `held` are the paths that the plugin's settings hold.
+    /// `held` lists the paths that appear in the plugin's settings.
     pub fn new(name: &str, needs: &Needs, held: &[Grant], config: &Config) -> Self {
         let own = config.plugin(name);
         let mut paths = Vec::new();
@@ -158,7 +158,8 @@ impl Grants {
         self.is_sandboxed
     }
 
-    /// The paths that are refused, and those of the operator's that deserve a second look.
+    /// Returns warnings about refused paths, and about configured paths that look risky or
+    /// mistaken.
     pub fn remarks(&self, name: &str) -> Vec<String> {
         let remark = |grant: Grant| {
             let (path, key) = (
@@ -201,14 +202,14 @@ impl Grants {
             .collect()
     }
 
-    /// Blocks. Take it after [`Grants::confinement`], which may create some of the paths.
+    /// Call this after [`Grants::confinement`], which may create some of the paths. Blocks.
     pub fn path_states(&self) -> PathStates {
         let granted = self.paths.iter().map(|grant| &*grant.path);
         PathStates::of(granted.filter(|_| self.is_sandboxed), self.ignore_files())
     }
 
-    /// Those above a folder that it may read. They say what in that folder is private, and
-    /// [`files::list`] lists nothing without them.
+    /// Returns the ignore files above each folder that the plugin may read. They say what in that
+    /// folder is private, and [`files::list`] lists nothing unless it can read them.
     fn ignore_files(&self) -> Vec<PathBuf> {
         let readable = (self.paths.iter()).filter(|grant| {
             self.is_sandboxed
@@ -221,7 +222,8 @@ impl Grants {
             .collect()
     }
 
-    /// A folder of that name would keep every program from creating the file.
+    /// Whether a writable path is missing and looks like a file. It must not be created as a
+    /// folder, which would stop any program from creating the file.
     fn is_missing_file(&self, grant: &Grant) -> bool {
         grant.access == Access::Write
             && !grant.path.exists()
@@ -229,8 +231,8 @@ impl Grants {
             && paths::is_named_like_a_file(&grant.path)
     }
 
-    /// Blocks, and creates the folders to write that are missing. Links are followed anew for each
-    /// worker, since the last one may have changed them.
+    /// Builds the sandbox rules, and creates any missing writable folders. Symlinks are resolved
+    /// again for each worker, since the previous worker may have changed them. Blocks.
     pub fn confinement(&self, scratch: Option<&Path>) -> Option<Confinement> {
         let mut confinement = Confinement {
             network: self.network,
@@ -246,7 +248,7 @@ impl Grants {
             {
                 let _ = fs::create_dir_all(&grant.path);
             }
-            // Both as it is written and as it is handed over, in case a link has changed between.
+            // Check both the written and the resolved path, in case a symlink changed in between.
             let Ok(real) = grant.path.canonicalize() else {
                 continue;
             };
@@ -266,7 +268,7 @@ impl Grants {
             }
         }
         let ignore_files = self.ignore_files().into_iter();
-        // A link in place of one is refused when the worker confines itself.
+        // If one is replaced by a symlink, the worker rejects it when it enters the sandbox.
         confinement
             .read
             .extend(ignore_files.filter(|file| file.is_file()));
@@ -341,7 +343,7 @@ impl Grants {
         (access == Access::Write && libraries.any(is_reached)).then_some("a plugin's library")
     }
 
-    /// Whether the way to a path has a link in a folder that the plugin may write to.
+    /// Whether resolving `path` follows a symlink in a folder that the plugin can write to.
     fn has_own_link(&self, path: &Path, depth: usize) -> bool {
         let written = self
             .paths
@@ -365,7 +367,7 @@ impl Grants {
     }
 }
 
-/// The value of a variable that a plugin asks for, where it may have it.
+/// Returns the value of an environment variable that a plugin asks for, if it is allowed to see it.
 pub fn declared_variable(variable: &str, plugin: &str, config: &Config) -> Option<OsString> {
     let value = env::var_os(variable)?;
     match &config.plugin(plugin).env {

@@ -1,4 +1,4 @@
-//! What can be told about a granted path from its name and from the disk.
+//! Detects changes to granted paths, and guesses from a path's name whether it is a file.
 
 use std::{
     path::{self, Path, PathBuf},
@@ -8,10 +8,10 @@ use std::{
 use regex::Regex;
 use zmcp_common::os::Fingerprint;
 
-/// What a worker's paths were when it was confined. A sandbox is bound to the files that it found
-/// then, so the worker must be replaced once they are others.
+/// The state of a worker's granted paths when it was sandboxed. The sandbox is bound to the files
+/// that existed then, so the worker must be replaced if a path now refers to a different file.
 pub struct PathStates {
-    /// Those that were missing or go through a link, with where they led.
+    /// The paths that were missing or contain a symlink, each with what it resolved to.
     unsettled: Vec<(PathBuf, Option<PathBuf>)>,
     ignore_files: Vec<(PathBuf, Option<Fingerprint>)>,
 }

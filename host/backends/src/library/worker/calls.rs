@@ -1,4 +1,4 @@
-//! The calls that one worker owes an answer, and from them, when it may be ended.
+//! Tracks one worker's unanswered calls, which determine when it can be killed.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +9,7 @@ use zmcp_pipeline::Observer;
 use zmcp_plugin_api::wire::Event;
 use zmcp_protocol::CallError;
 
-/// A reply's JSON. The message of an error ends a sentence about the plugin, such as "crashed".
+/// A reply's JSON. An error's message is a phrase to follow the plugin's name, such as "crashed".
 pub type RawReply = Result<Vec<u8>, CallError>;
 
 pub struct Calls {
@@ -22,7 +22,7 @@ pub struct Calls {
 struct Table {
     last_id: u64,
     waiting: HashMap<u64, Waiting>,
-    /// Calls that have been asked to stop, and still have time to.
+    /// Cancelled calls that are still within their grace period.
     stopping: HashSet<u64>,
     is_retired: bool,
 }
@@ -40,7 +40,7 @@ impl Calls {
         }
     }
 
-    /// `None` where the worker takes no more calls.
+    /// Registers a call. Returns `None` if the worker accepts no more calls.
     pub fn add(&self, observer: Option<Observer>) -> Option<(u64, oneshot::Receiver<RawReply>)> {
         let mut table = self.table.lock();
         if table.is_retired {
@@ -59,7 +59,7 @@ impl Calls {
         });
     }
 
-    /// Under the lock, so that nothing is heard of a call once it has been abandoned.
+    /// Runs the observer under the lock, so that no event is delivered after a call is abandoned.
     pub fn observe(&self, call_id: u64, event: Event) {
         if let Some(Waiting {
             observer: Some(observer),
@@ -77,7 +77,7 @@ impl Calls {
         })
     }
 
-    /// Retires the worker where an abandoned call is still running, and returns whether it was.
+    /// Retires the worker if the abandoned call is still running, and returns whether it was.
     pub fn give_up_on(&self, call_id: u64) -> bool {
         self.change(|table| {
             let is_stuck = table.stopping.remove(&call_id);

@@ -1,5 +1,5 @@
-//! Runs a plugin's isolated functions in a second worker. One runs at a time, so a crash is that
-//! one's alone.
+//! Runs a plugin's isolated functions in a second worker. They run one at a time, so a crash
+//! affects only the function that caused it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,16 +15,16 @@ use crate::library::{
     private_copy::PrivateCopy,
 };
 
-/// Each is a thread of the plugin's that waits.
+/// The limit on queued jobs. Each one blocks a thread in the plugin.
 pub const MAX_WAITING: usize = 1 << 16;
 const MAX_REPLY: usize = 64 << 20;
-/// After this long with no job, its memory is given back.
+/// After this long without a job, the second worker is stopped to free its memory.
 const IDLE_TIME: Duration = Duration::from_secs(5);
 
 pub struct Helper {
     workers: Workers,
     library: Arc<PrivateCopy>,
-    /// `None` where the first worker may have no helper, as a helper itself may not.
+    /// `None` if the first worker may not have a helper, for example because it is itself a helper.
     launch: Option<Arc<Launch>>,
     worker: Option<Arc<Worker>>,
 }

@@ -43,10 +43,10 @@ use super::{
 };
 use crate::library::frame::{self, Kind, Start};
 
-/// Loading is quick, and the first list of tools waits for it.
+/// The load timeout. It is short, because loading is quick and the first tool list waits for it.
 const LOAD_TIME: Duration = Duration::from_secs(5);
 
-/// How long a call has to stop once it is asked to.
+/// The grace period for a cancelled call.
 const STOP_TIME: Duration = Duration::from_secs(1);
 
 /// How a plugin's workers are started.
@@ -55,7 +55,7 @@ pub struct Launch {
     name: String,
     pub grants: Grants,
     settings: Map<String, Value>,
-    /// All that the plugin is given, to be hidden in what it prints.
+    /// All secrets given to the plugin, which are hidden in what it prints.
     pub secrets: Arc<Secrets>,
     memory: Size,
     max_reply: usize,
@@ -63,26 +63,26 @@ pub struct Launch {
     can_isolate: bool,
 }
 
-/// Dropping it retires the worker.
+/// A handle to a worker process. Dropping it retires the worker.
 pub struct Worker {
     pub pid: u32,
     /// `None` if there is no path that could change.
     paths: Option<PathStates>,
-    /// Unbounded in type only: `limits.calls_in_flight` bounds the calls, and a worker that stops
-    /// reading them is soon retired.
+    /// The channel is unbounded, but `limits.calls_in_flight` limits the calls, and a worker that
+    /// stops reading them is soon retired.
     frames: mpsc::UnboundedSender<Vec<u8>>,
     shared: Arc<Shared>,
 }
 
-/// What the tasks that serve a worker's pipes need too.
+/// The state shared with the tasks that serve a worker's pipes.
 struct Shared {
     name: String,
     calls: Calls,
     lists_changed: Notify,
     jobs: mpsc::Sender<(u64, Job)>,
-    /// Cancelled once nothing of the process is left.
+    /// Cancelled once the process has exited and been cleaned up.
     ended: CancellationToken,
-    /// Goes up when the reader pauses for lack of memory and when it goes on, so it is odd meanwhile.
+    /// Incremented when the reader pauses for memory and when it resumes, so odd means paused.
     pauses: AtomicU64,
     /// Why it ended.
     failure: OnceLock<CallError>,
@@ -240,7 +240,7 @@ impl Worker {
         Ok(Arc::new(worker))
     }
 
-    /// `None` where the worker takes no more calls, and so has not seen this one.
+    /// Sends a request. Returns `None`, without sending it, if the worker accepts no more calls.
     pub fn send(
         self: &Arc<Self>,
         kind: Kind,
@@ -248,7 +248,7 @@ impl Worker {
         observer: Option<Observer>,
     ) -> Option<Running> {
         let (call_id, answer) = self.shared.calls.add(observer)?;
-        // A worker that has gone fails its calls by itself.
+        // Ignore a send error: when a worker exits, all of its calls are failed anyway.
         let _ = self.frames.send(frame::encode(kind, call_id, payload));
         Some(Running {
             worker: self.clone(),
@@ -272,8 +272,8 @@ impl Worker {
         Err(failure.kind.refused(failure.message))
     }
 
-    /// A worker that cannot give its spec in time is of no use, and is ended. The error gives the
-    /// reason and its fix.
+    /// Asks for the plugin's spec. A worker that does not return it in time is killed. The error
+    /// gives the reason and its fix.
     pub async fn describe(self: &Arc<Self>) -> Result<Spec, String> {
         let asking = async {
             self.send_first(Kind::Describe, &[], None)
@@ -301,22 +301,23 @@ impl Worker {
             }
             None => format!("it did not load within {LOAD_TIME:?}"),
         };
-        // Other calls may have run beside the `describe` that failed.
+        // Other calls may have run concurrently with the failed `describe`.
         self.shared
             .calls
             .fail_all(&ErrorKind::BackendFailed.failed(not_started(&reason).message));
         Err(reason)
     }
 
-    /// Returns once it has confined itself and reported what is not enforced. It loads no library.
+    /// Returns once the worker has entered its sandbox and reported what is not enforced. No
+    /// library is loaded.
     pub async fn probe(self: &Arc<Self>) -> Result<(), CallError> {
         let asking = async { self.send_first(Kind::Probe, &[], None).await?.reply().await };
         let late = |_| not_started(format!("it did not answer within {LOAD_TIME:?}"));
         timeout(LOAD_TIME, asking).await.map_err(late)?.map(drop)
     }
 
-    /// Gives true once the plugin says that its lists have changed, and false once the worker is
-    /// over. It does not keep the worker alive.
+    /// Resolves to true when the plugin reports that its lists have changed, or to false when the
+    /// worker ends. The future does not keep the worker alive.
     pub fn lists_changed(&self) -> impl Future<Output = bool> + use<> {
         let shared = self.shared.clone();
         async move {
@@ -333,7 +334,7 @@ impl Worker {
         self.shared.calls.retire();
     }
 
-    /// Retires it, and waits until nothing of it is left.
+    /// Retires the worker, and waits until it has exited and been cleaned up.
     pub async fn end(&self) {
         self.retire();
         self.shared.ended.cancelled().await;
@@ -344,7 +345,8 @@ impl Worker {
         self.paths.is_some()
     }
 
-    /// Blocks. Returns whether a new worker's grants would lead to other files than this one's.
+    /// Whether the granted paths now resolve to different files than when this worker started.
+    /// Blocks.
     pub fn is_outdated(&self) -> bool {
         self.paths.as_ref().is_some_and(PathStates::have_changed)
     }
@@ -365,7 +367,8 @@ impl Shared {
         }
     }
 
-    /// Waits until the worker has had this long to reply. It cannot reply while the reader is paused.
+    /// Sleeps for `time`, and starts again if the reader was paused, since the worker cannot reply
+    /// during a pause.
     async fn allow(&self, time: Duration) {
         loop {
             let pauses = self.pauses.load(Relaxed);
@@ -411,7 +414,7 @@ impl Drop for Running {
     }
 }
 
-/// Like every error of a worker, its message ends a sentence about the plugin.
+/// As in every worker error, the message is a phrase to follow the plugin's name.
 pub fn not_started(reason: impl Display) -> CallError {
     ErrorKind::Unavailable.refused(format!("could not be started: {reason}"))
 }

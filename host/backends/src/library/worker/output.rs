@@ -1,4 +1,4 @@
-//! Logs what a plugin prints, under its name, and learns from it what went wrong.
+//! Logs what a plugin prints, under its name, and scans it for the cause of a crash.
 
 use std::time::{Duration, Instant};
 
@@ -10,20 +10,21 @@ use zmcp_common::{secrets::Secrets, text::Printable};
 /// A longer line is logged in pieces.
 const MAX_LINE: u64 = 4096;
 
-/// A worker may print this much at once, and this much more each second. A line counts as at
-/// least `LINE_COST`.
+/// A token bucket limits a worker's output: `BURST` bytes, refilled at `BYTES_PER_SECOND`. A line
+/// costs at least `LINE_COST` bytes.
 const BURST: f64 = 256e3;
 const BYTES_A_SECOND: f64 = 32e3;
 const LINE_COST: usize = 100;
 
-/// How long what it prints is thrown away, once it has printed too much.
+/// How long output is discarded after a worker exceeds the limit.
 const MUTE_TIME: Duration = Duration::from_secs(1);
 
 /// What a worker's output has shown.
 #[derive(Clone, Copy, Default)]
 pub struct Symptoms {
     pub is_flooding: bool,
-    /// Both of these end in an abort, which alone would not say why.
+    /// A stack overflow and a failed allocation both abort, so the exit status cannot tell them
+    /// apart.
     pub overflowed_stack: bool,
     pub ran_out_of_memory: bool,
 }
@@ -68,7 +69,7 @@ async fn discard(output: &mut BufReader<impl AsyncRead + Unpin>, symptoms: &Mute
         symptoms.lock().note(chunk, true);
         let length = chunk.len();
         output.consume(length);
-        // The plugin waits on its full pipe, and the server gets on with other work.
+        // Sleep, so that the plugin blocks on its full pipe and the server can do other work.
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
 }

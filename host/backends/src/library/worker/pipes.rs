@@ -24,7 +24,7 @@ use crate::{
 
 const BUFFER_SIZE: usize = 64 << 10;
 
-/// No resource has a longer URI, and announcements are queued.
+/// Longer URIs are ignored: no resource has one, and queued announcements use memory.
 const MAX_URI: usize = 8192;
 
 pub async fn write_frames(
@@ -46,11 +46,11 @@ pub async fn write_frames(
             stdin.flush().await?;
         }
     }
-    // Closing the pipe ends the worker, which may still be stopping a call.
+    // Keep the pipe open: closing it ends the worker, which may still be stopping a call.
     std::future::pending().await
 }
 
-/// Returns once the pipe closes, or with the failure that a frame shows.
+/// Returns `None` once the pipe closes, or an error if a frame is malformed or reports a failure.
 pub async fn read_frames(
     stdout: ChildStdout,
     max_length: usize,

@@ -1,4 +1,4 @@
-//! Waits until a worker ends or must end, leaves nothing of it behind, and says what happened.
+//! Waits until a worker exits or must be killed, cleans up after it, and reports the cause.
 
 use std::{pin::pin, process::ExitStatus, sync::Arc, time::Duration};
 
@@ -13,7 +13,8 @@ use crate::library::{frame::Start, scratch::Scratch};
 /// How long the pipes of a dead worker may stay open, held by a program that it started.
 const DRAIN_TIME: Duration = Duration::from_millis(200);
 
-/// How long a keeper has to end what its worker started.
+/// How long a keeper (a worker's supervising process) has to kill the programs that the worker
+/// started.
 const KEEPER_TIME: Duration = Duration::from_secs(2);
 
 pub struct Process {
@@ -52,13 +53,13 @@ impl Process {
         };
         // From here on, new calls go to another worker.
         shared.calls.retire();
-        // A keeper takes the closed pipe as its order.
+        // Closing the pipe tells a keeper to kill the worker's processes.
         writer.abort();
         if self.start.needs_keeper() {
             let _ = timeout(KEEPER_TIME, self.child.wait()).await;
         }
         pid.inspect(|&pid| zmcp_sandbox::kill_group(pid));
-        // What it sent before it died still counts.
+        // Read the replies and output that the worker sent before it died.
         let _ = timeout(DRAIN_TIME, async {
             tokio::join!(&mut reading, &mut logger)
         })

@@ -17,7 +17,7 @@ pub extern "C" fn answer(call_id: u64, request: RStr<'_>) -> RString {
         return "null".into();
     };
     let reply = match request {
-        // Nobody waits for a call that has ended, either.
+        // A call that has already ended also counts as cancelled.
         HostRequest::IsCancelled => json!(worker.calls.lock().get(&call_id) != Some(&false)),
         HostRequest::Settings => json!(worker.start.settings),
         HostRequest::DataDir => json!(worker.start.data_dir),

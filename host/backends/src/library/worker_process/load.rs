@@ -39,7 +39,7 @@ fn other_abi(error: LibraryError) -> String {
         } => rebuild(&format!(
             "it has ABI version {actual_version}, but zmcp has {expected_version}"
         )),
-        // abi_stable's own account of a layout difference runs to pages.
+        // abi_stable's own description of a layout mismatch is pages long.
         _ => rebuild("it has another ABI than zmcp's"),
     }
 }

@@ -39,11 +39,11 @@ struct Worker {
 
 static CAN_BE_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// Lets this program serve plugins, each of which runs in the same program started again. Where
-/// this process is such a worker, it never returns.
+/// Lets this program serve plugins. Each plugin runs in a worker, which is this same program
+/// started again. If this process is such a worker, this function never returns.
 ///
 /// Call it first thing in `main`, before any thread or runtime has started: the sandbox would not
-/// bind a thread that is already running.
+/// apply to a thread that is already running.
 pub fn serve_as_worker_if_asked() {
     if std::env::args_os()
         .nth(1)
@@ -140,8 +140,8 @@ impl Worker {
         self.send(kind, call_id, payload.as_bytes());
     }
 
-    /// No frame waits in the buffer: the next call may crash this process, and a call that has
-    /// finished would then be reported as failed.
+    /// Sends a frame and flushes it at once. Otherwise, if the next call crashed this process, a
+    /// call that had finished would be reported as failed.
     fn send(&self, kind: Kind, call_id: u64, payload: &[u8]) {
         let pipe = &mut *self.to_host.lock();
         if (frame::write(pipe, kind, call_id, payload).and_then(|()| pipe.flush())).is_err() {

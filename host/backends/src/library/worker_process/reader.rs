@@ -18,9 +18,9 @@ use super::{BUFFER_SIZE, Worker, end_after, read_frame};
 use crate::library::frame::{Header, Kind};
 
 const QUICK_CALL: Duration = Duration::from_micros(250);
-/// So many quick calls in a row make it likely that the next is quick too.
+/// After this many quick calls in a row, the next is assumed to be quick too.
 const STREAK: u32 = 8;
-/// A call that the reader runs holds up the others for at most twice this.
+/// A call that runs on the reader thread delays other calls by at most twice this interval.
 const CHECK_INTERVAL: Duration = Duration::from_millis(2);
 
 struct Reader {
@@ -28,13 +28,14 @@ struct Reader {
     pool: &'static Runtime,
     from_host: Mutex<BufReader<File>>,
     quick_calls: AtomicU32,
-    /// Goes up as the reader starts a call and as it ends one, so it is odd during one.
+    /// Incremented when the reader starts a call and when it ends one, so odd means in a call.
     step: AtomicU64,
     supervisor: Thread,
     is_supervisor_parked: AtomicBool,
 }
 
-/// This thread runs no plugin code, so there is always a reader to see the host go.
+/// Starts a new reader whenever the current one is stuck in a call. This thread runs no plugin
+/// code, so there is always a reader to notice that the host has gone.
 pub fn supervise(worker: &'static Worker, pool: &'static Runtime, from_host: File) -> ! {
     let reader: &Reader = Box::leak(Box::new(Reader {
         worker,
@@ -121,7 +122,8 @@ impl Reader {
         self.end_step(step)
     }
 
-    /// The reader and the supervisor race for this, and exactly one wins.
+    /// Ends the step, and returns whether this thread did so. The reader and the supervisor race
+    /// for this, and exactly one wins.
     fn end_step(&self, step: u64) -> bool {
         self.step
             .compare_exchange(step, step + 1, SeqCst, SeqCst)
@@ -131,7 +133,7 @@ impl Reader {
     fn call(&self, call_id: u64, request: &str) {
         let started = Instant::now();
         self.worker.call(call_id, request);
-        // One slow call may only have lost the processor for a moment.
+        // Do not reset the count after one slow call, which may only have been preempted.
         let change = |quick: u32| {
             if started.elapsed() < QUICK_CALL {
                 (quick + 1).min(2 * STREAK)

@@ -1,4 +1,4 @@
-//! The threads that run calls, and the memory limit, which leaves their stacks out of account.
+//! The threads that run calls, and the memory limit, which does not count their stacks.
 
 use std::{io, sync::Arc};
 
@@ -26,8 +26,8 @@ struct Budget {
 ///
 /// `reserved` is the worker's own memory, which is not counted as the plugin's.
 pub fn pool(start: &Start, reserved: usize, gaps: &mut Vec<Gap>) -> io::Result<&'static Runtime> {
-    // One reads frames and one the spec, while every call runs. Calls that were given up on may
-    // run on beside those.
+    // One thread reads frames and one reads the spec. Each call needs one, and as many abandoned
+    // calls may still be running.
     let max_threads = 2 * start.max_calls + 2;
     let mut budget = Budget {
         memory: start.memory.saturating_add(reserved),
@@ -41,7 +41,7 @@ pub fn pool(start: &Start, reserved: usize, gaps: &mut Vec<Gap>) -> io::Result<&
     let runtime = Builder::new_current_thread()
         .max_blocking_threads(max_threads)
         .thread_stack_size(STACK_SIZE)
-        // The one hook that runs before a thread's stack is mapped.
+        // This is the only hook that runs before a thread's stack is mapped.
         .thread_name_fn(move || {
             let _ = budget.lock().count(1);
             "call".to_owned()

@@ -15,13 +15,13 @@ use tokio::{
 use url::Url;
 use zmcp_common::web::{http_client, root_cause};
 
-/// A key that the issuer has withdrawn is accepted for this long.
+/// How long keys are cached, and so how long a key that the issuer has revoked is still accepted.
 const LIFETIME: Duration = Duration::from_secs(300);
 /// While the issuer cannot be reached, its last keys are used for this long.
 const LONGEST_LIFETIME: Duration = Duration::from_secs(3600);
-/// Anyone can send a token that has the keys fetched again.
+/// The minimum time between fetches, because anyone can trigger one by sending a token.
 const FETCH_INTERVAL: Duration = Duration::from_secs(1);
-/// A failed fetch is not repeated sooner while the last keys are still of use.
+/// The delay before retrying a failed fetch, while the cached keys are still usable.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 const FETCH_TIME: Duration = Duration::from_secs(5);
 const MAX_SIZE: usize = 1 << 20;
@@ -29,7 +29,7 @@ const MAX_SIZE: usize = 1 << 20;
 #[derive(Default)]
 pub struct Keys {
     latest: RwLock<Option<Fetched>>,
-    /// When the last fetch started. It is held during one.
+    /// When the last fetch started. The lock is held during a fetch.
     last_try: Mutex<Option<Instant>>,
 }
 
@@ -59,7 +59,7 @@ impl Key {
 }
 
 impl Keys {
-    /// `None` where the issuer cannot be reached, and no keys of it are known.
+    /// Returns the issuer's keys, or `None` if it is unreachable and no usable keys are cached.
     pub async fn get(&self, url: &Url, must_be_fresh: bool) -> Option<Arc<[Key]>> {
         let asked = Instant::now();
         if !must_be_fresh && let Some(keys) = self.younger_than(LIFETIME, url) {
@@ -78,7 +78,7 @@ impl Keys {
             (Err(_), Some(usable)) => return Some(usable),
             (Err(_), None) => self.last_try.lock().await,
         };
-        // Those who waited share one fetch.
+        // Skip the fetch if another one started while this call waited for the lock.
         if last_try.is_none_or(|tried| tried < asked) {
             sleep_until(last_try.map_or(asked, |tried| tried + FETCH_INTERVAL)).await;
             *last_try = Some(Instant::now());
@@ -108,7 +108,7 @@ impl Keys {
     }
 }
 
-/// A key of a kind that is unknown here is passed over, and the others are used.
+/// Fetches the JWKS. Keys of unsupported types are skipped.
 async fn fetch(url: &Url) -> Result<Arc<[Key]>> {
     #[derive(Deserialize)]
     struct KeySet {

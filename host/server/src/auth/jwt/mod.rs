@@ -15,7 +15,7 @@ use super::{Denial, LEEWAY_SECONDS};
 pub async fn verify(token: &str, config: &JwtConfig, keys: &Keys) -> Result<Identity, Denial> {
     let header = jsonwebtoken::decode_header(token)
         .map_err(|_| Denial::Invalid("the token is not known, and is not a signed JWT"))?;
-    // Anyone could sign with a public key as the shared secret.
+    // Reject HMAC: anyone could sign a token by using the public key as the shared secret.
     if header.alg.family() == AlgorithmFamily::Hmac {
         return Err(Denial::Invalid("the token's algorithm is not accepted"));
     }
@@ -26,7 +26,7 @@ pub async fn verify(token: &str, config: &JwtConfig, keys: &Keys) -> Result<Iden
     validation.set_required_spec_claims(&["exp", "iss", "aud"]);
     (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
     let mut reason = UNSIGNED;
-    // A second look, at fresh keys, in case they have been rotated.
+    // If no cached key matches, retry with fresh keys in case they were rotated.
     for must_be_fresh in [false, true] {
         for key in keys
             .get(&config.jwks_url, must_be_fresh)

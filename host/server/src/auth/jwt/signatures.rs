@@ -24,7 +24,7 @@ struct RingVerifier {
     key: DecodingKey,
 }
 
-/// The provider is one for the whole process, so an embedding program that has its own keeps it.
+/// Installs the process-wide crypto provider, unless the embedding program has installed its own.
 pub fn install() {
     if CryptoProvider::try_get_default().is_none() {
         let _ = PROVIDER.install_default();
