@@ -25,7 +25,7 @@ pub struct Listeners(Mutex<Vec<Weak<Listener>>>);
 #[derive(Default)]
 pub struct Listener {
     state: Mutex<State>,
-    has_news: Notify,
+    has_changes: Notify,
 }
 
 #[derive(Default)]
@@ -44,8 +44,8 @@ impl Listeners {
         let (listener, mut all) = (Arc::<Listener>::default(), self.0.lock());
         if all.len() == all.capacity() {
             all.retain(|listener| listener.strong_count() > 0);
-            let living = all.len();
-            all.reserve(living);
+            let live_count = all.len();
+            all.reserve(live_count);
         }
         all.push(Arc::downgrade(&listener));
         listener
@@ -66,7 +66,7 @@ impl Listeners {
                 .updated
                 .extend(wanted.map(|(_, as_written)| as_written.clone()));
             if state.changed != Lists::default() || !state.updated.is_empty() {
-                listener.has_news.notify_one();
+                listener.has_changes.notify_one();
             }
         }
     }
@@ -138,7 +138,7 @@ impl Listener {
                     params,
                 ));
             }
-            self.has_news.notified().await;
+            self.has_changes.notified().await;
         }
     }
 }

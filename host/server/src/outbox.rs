@@ -22,51 +22,51 @@ pub type Answer = BoxFuture<'static, Option<Reply>>;
 pub struct Outbox {
     takes_reports: bool,
     messages: mpsc::UnboundedSender<Buffered>,
-    level: Arc<Level>,
+    backlog: Arc<Backlog>,
 }
 
 /// The receiving end, which the transport reads.
 pub struct Drain {
     messages: mpsc::UnboundedReceiver<Buffered>,
-    level: Arc<Level>,
+    backlog: Arc<Backlog>,
 }
 
-struct Level {
+struct Backlog {
     buffers: Arc<Buffers>,
     holder: Holder,
     bytes: AtomicUsize,
-    fell: Notify,
+    has_shrunk: Notify,
 }
 
 impl Outbox {
     pub fn new(buffers: &Arc<Buffers>, holder: Holder) -> (Self, Drain) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let level = Arc::new(Level {
+        let backlog = Arc::new(Backlog {
             buffers: buffers.clone(),
             holder,
             bytes: AtomicUsize::new(0),
-            fell: Notify::new(),
+            has_shrunk: Notify::new(),
         });
         (
             Self {
                 takes_reports: true,
                 messages: sender,
-                level: level.clone(),
+                backlog: backlog.clone(),
             },
             Drain {
                 messages: receiver,
-                level,
+                backlog,
             },
         )
     }
 
     /// Queues a message. Does nothing if the client has disconnected.
     pub fn push(&self, message: String) {
-        self.push_buffered(self.level.buffers.hold(&self.level.holder, message));
+        self.push_buffered(self.backlog.buffers.hold(&self.backlog.holder, message));
     }
 
     pub fn push_buffered(&self, message: Buffered) {
-        self.level.bytes.fetch_add(message.text.len(), SeqCst);
+        self.backlog.bytes.fetch_add(message.text.len(), SeqCst);
         let _ = self.messages.send(message);
     }
 
@@ -92,7 +92,7 @@ impl Outbox {
     pub fn offer(&self, report: String) {
         if self.takes_reports
             && self.has_room()
-            && let Some(report) = self.level.buffers.try_hold(&self.level.holder, report)
+            && let Some(report) = self.backlog.buffers.try_hold(&self.backlog.holder, report)
         {
             self.push_buffered(report);
         }
@@ -108,7 +108,7 @@ impl Outbox {
 
     /// Returns the number of bytes still queued for the client.
     pub fn backlog(&self) -> usize {
-        self.level.bytes.load(SeqCst)
+        self.backlog.bytes.load(SeqCst)
     }
 
     pub fn has_room(&self) -> bool {
@@ -117,9 +117,9 @@ impl Outbox {
 
     pub async fn room(&self) {
         while !self.has_room() {
-            let fell = self.level.fell.notified();
+            let has_shrunk = self.backlog.has_shrunk.notified();
             if !self.has_room() {
-                fell.await;
+                has_shrunk.await;
             }
         }
     }
@@ -129,8 +129,8 @@ impl Drain {
     /// `None` once every [`Outbox`] is gone and the queue is empty.
     pub async fn next(&mut self) -> Option<Buffered> {
         let message = self.messages.recv().await?;
-        if self.level.bytes.fetch_sub(message.text.len(), SeqCst) >= CAPACITY {
-            self.level.fell.notify_waiters();
+        if self.backlog.bytes.fetch_sub(message.text.len(), SeqCst) >= CAPACITY {
+            self.backlog.has_shrunk.notify_waiters();
         }
         Some(message)
     }
@@ -143,6 +143,6 @@ impl Drain {
 impl Drop for Drain {
     fn drop(&mut self) {
         self.messages.close();
-        self.level.fell.notify_waiters();
+        self.backlog.has_shrunk.notify_waiters();
     }
 }

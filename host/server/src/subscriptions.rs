@@ -32,7 +32,7 @@ pub fn listen(
     let mut filter = exchange.params.read::<Params>()?.notifications;
     filter
         .resource_subscriptions
-        .retain(|uri| may_hear_of(exchange, uri).is_ok());
+        .retain(|uri| check_may_subscribe(exchange, uri).is_ok());
     let stream = exchange.server.open_stream(&exchange.call.caller)?;
     let listener = exchange.server.listeners.add();
     listener.follow(Lists {
@@ -62,15 +62,16 @@ pub fn listen(
                 listener.forward(&outbox, &json!({ "_meta": meta })),
             )
             .await;
-        let farewell = outgoing::result(&id, &json!({ "resultType": "complete", "_meta": meta }));
+        let final_result =
+            outgoing::result(&id, &json!({ "resultType": "complete", "_meta": meta }));
         if !is_stdio {
             return Some(Reply {
-                json: farewell.into(),
+                json: final_result.into(),
                 error: None,
             });
         }
         // Stdio has no stream to close, so MCP has the server cancel the subscription as well.
-        outbox.push(farewell);
+        outbox.push(final_result);
         outbox.push(outgoing::notification(
             "notifications/cancelled",
             json!({ "_meta": meta, "requestId": id }),
@@ -90,7 +91,7 @@ pub fn change(exchange: &Exchange) -> Result<Reply, CallError> {
         exchange.session.listener(&exchange.server.listeners),
     );
     if exchange.method == Method::Subscribe {
-        may_hear_of(exchange, &uri)?;
+        check_may_subscribe(exchange, &uri)?;
         listener.subscribe(&uri)?;
     } else {
         listener.unsubscribe(&uri);
@@ -112,7 +113,7 @@ impl Server {
     }
 }
 
-fn may_hear_of(exchange: &Exchange, uri: &str) -> Result<(), CallError> {
+fn check_may_subscribe(exchange: &Exchange, uri: &str) -> Result<(), CallError> {
     let offerer = exchange.call.catalog.offerer_of(uri);
     offerer.map_or(Ok(()), |offerer| {
         exchange.call.caller.require_scopes(&offerer.scopes)

@@ -29,7 +29,7 @@ pub use survey::Survey;
 
 /// The time allowed for sending the last replies and audit lines, after the remaining calls have
 /// been failed.
-const FLUSH_TIME: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// As much as a main thread has, since compiling a deeply nested schema is recursive.
 const RELOAD_STACK_SIZE: usize = 8 << 20;
@@ -156,10 +156,10 @@ pub async fn serve(
     let flushing = async {
         shared.workers.stop().await;
         if served.is_none() {
-            served = timeout(FLUSH_TIME, serving).await.ok();
+            served = timeout(FLUSH_TIMEOUT, serving).await.ok();
         }
     };
     tokio::join!(shared.upstreams.stop(), flushing);
-    let _ = timeout(FLUSH_TIME, server.pipeline.audit.flush()).await;
+    let _ = timeout(FLUSH_TIMEOUT, server.pipeline.audit.flush()).await;
     Ok(served.unwrap_or(Ok(()))?)
 }

@@ -23,9 +23,9 @@ use tokio::{
 use zmcp_common::os;
 
 /// The debounce time. Saving a file causes a burst of events, which ends after this much quiet.
-const QUIET_TIME: Duration = Duration::from_millis(40);
+const DEBOUNCE_TIME: Duration = Duration::from_millis(40);
 /// The longest that debouncing can delay a scan.
-const LONGEST_BURST: Duration = Duration::from_millis(250);
+const MAX_DEBOUNCE_TIME: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A program that has not written to its open file for this long has stalled, or will never close it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -107,8 +107,8 @@ impl Watcher {
                     Some(event) => event
                         .paths
                         .iter()
-                        .for_each(|path| interest.notice(event.kind, Some(path))),
-                    None => interest.notice(EventKind::Any, None),
+                        .for_each(|path| interest.record_event(event.kind, Some(path))),
+                    None => interest.record_event(EventKind::Any, None),
                 }
             }
         };
@@ -162,7 +162,7 @@ impl Watcher {
 
 impl Interest {
     /// Records an event if it concerns this source. With no path, anything may have changed.
-    fn notice(&self, kind: EventKind, path: Option<&Path>) {
+    fn record_event(&self, kind: EventKind, path: Option<&Path>) {
         let state = &mut *self.state.lock();
         let reach = |path| state.paths.get(path).max(state.earlier_paths.get(path));
         let entry = path.filter(|&path| reach(path).is_none());
@@ -306,8 +306,8 @@ impl Watch {
             {
                 return Changes::Unknown;
             }
-            let burst = async { while timeout(QUIET_TIME, touched()).await.is_ok() {} };
-            let _ = timeout(LONGEST_BURST, burst).await;
+            let burst = async { while timeout(DEBOUNCE_TIME, touched()).await.is_ok() {} };
+            let _ = timeout(MAX_DEBOUNCE_TIME, burst).await;
             if let Some(changes) = self.interest.state.lock().changes.take() {
                 // A folder that could not be watched may have changed too.
                 return if must_poll { Changes::Unknown } else { changes };

@@ -73,7 +73,7 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
         .flatten()
         .map(|entry| entry.path())
     {
-        let is_of_use = match read(&file) {
+        let is_needed = match read(&file) {
             Some(record) => record.path.exists(),
             // Keep a recent file without a record: another server may be between the renames in
             // `put`.
@@ -83,7 +83,7 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
                 .elapsed()
                 .is_ok_and(|age| age.as_secs() < 60),
         };
-        if !is_of_use {
+        if !is_needed {
             // Remove the copy first, since the record is what identifies it as stale.
             let _ = fs::remove_file(file.with_extension("lib")).and(fs::remove_file(file));
         }

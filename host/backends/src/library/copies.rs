@@ -35,7 +35,7 @@ impl Originals {
             is_incomplete: false,
         };
         for slot in slots.filter(|slot| config.restricts_plugin(&slot.candidate.name)) {
-            originals.is_incomplete |= slot.is_undecided();
+            originals.is_incomplete |= slot.is_first_load_pending();
             let Some(spec) = slot.spec() else { continue };
             let (name, path) = (&slot.candidate.name, &slot.candidate.path);
             originals.tables_without_spec.retain(|table| table != name);

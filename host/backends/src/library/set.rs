@@ -75,7 +75,7 @@ impl PluginSet {
                 slot.configure(&config, &self.workers);
             }
             // The new config may have more `memory` for a library that failed to load.
-            if slot.look_at(&candidate, &config) || is_new_config && slot.has_failed() {
+            if slot.update_candidate(&candidate, &config) || is_new_config && slot.has_failed() {
                 slot.set_load(self.start_load(candidate.clone(), Duration::ZERO));
             }
             self.slots.insert(candidate.path, slot);
@@ -84,7 +84,7 @@ impl PluginSet {
 
     /// Returns once every library has finished its first load attempt.
     pub async fn finish_first_loads(&mut self) {
-        while self.slots.values().any(Slot::is_undecided) && self.finish_a_load().await {}
+        while self.slots.values().any(Slot::is_first_load_pending) && self.finish_a_load().await {}
     }
 
     /// Waits for the next load to finish and applies its result. Returns false if none is running.
@@ -96,7 +96,7 @@ impl PluginSet {
         if let Ok((candidate, loaded)) = ended
             && let Some(slot) = self.slots.get_mut(&candidate.path)
             && slot.candidate == candidate
-            && let Some(delay) = slot.take_in(loaded, &self.config, &self.workers)
+            && let Some(delay) = slot.finish_load(loaded, &self.config, &self.workers)
         {
             let retry = self.start_load(candidate.clone(), delay);
             self.slots[&candidate.path].set_load(retry);

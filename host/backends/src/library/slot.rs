@@ -49,7 +49,7 @@ impl Slot {
     }
 
     /// Records the file's current version, and returns whether it must be loaded again.
-    pub fn look_at(&mut self, candidate: &Candidate, config: &Config) -> bool {
+    pub fn update_candidate(&mut self, candidate: &Candidate, config: &Config) -> bool {
         let is_sandboxed = Some(config.sandboxes_plugin(&candidate.name));
         let has_changed = self.candidate != *candidate || self.is_sandboxed != is_sandboxed;
         if has_changed {
@@ -68,7 +68,7 @@ impl Slot {
     }
 
     /// Whether its first load is still running.
-    pub fn is_undecided(&self) -> bool {
+    pub fn is_first_load_pending(&self) -> bool {
         self.build.is_none() && !self.has_failed()
     }
 
@@ -79,7 +79,7 @@ impl Slot {
 
     /// Stores the result of a load. If it failed, the last good build is kept, and this returns the
     /// delay before a retry.
-    pub fn take_in(
+    pub fn finish_load(
         &mut self,
         loaded: Result<Build, String>,
         config: &Config,

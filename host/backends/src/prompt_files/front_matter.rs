@@ -30,7 +30,7 @@ pub struct Argument {
 }
 
 /// One top-level key, with the lines that belong to it.
-struct Entry {
+struct Field {
     key: String,
     line: usize,
     /// All that follows the colon.
@@ -50,7 +50,7 @@ pub fn parse(source: &str) -> Result<(FrontMatter, usize), Flaw> {
     for line in lines {
         offset += line.len();
         if line.trim_end() == "---" {
-            return Ok((read(entries(&block, opening_line + 1)?)?, offset));
+            return Ok((read(fields(&block, opening_line + 1)?)?, offset));
         }
         block.push(line);
     }
@@ -60,23 +60,23 @@ pub fn parse(source: &str) -> Result<(FrontMatter, usize), Flaw> {
     ))
 }
 
-fn entries(block: &[&str], first_line: usize) -> Result<Vec<Entry>, Flaw> {
+fn fields(block: &[&str], first_line: usize) -> Result<Vec<Field>, Flaw> {
     let is_blank = |text: &str| text.trim().is_empty() || text.trim_start().starts_with('#');
     // YAML lets the whole block be indented.
     let margin = block
         .iter()
         .find(|text| !is_blank(text))
         .map_or("", |text| &text[..text.len() - text.trim_start().len()]);
-    let mut entries: Vec<Entry> = Vec::new();
+    let mut fields: Vec<Field> = Vec::new();
     for (line, text) in (first_line..).zip(block) {
         let text = text.strip_prefix(margin).unwrap_or(text);
         let continues = is_blank(text) || text.starts_with([' ', '\t', '-', ']', '}']);
-        match (entries.last_mut(), text.split_once(':')) {
-            (Some(entry), _) if continues => entry.value.push_str(text),
+        match (fields.last_mut(), text.split_once(':')) {
+            (Some(field), _) if continues => field.value.push_str(text),
             (None, _) if is_blank(text) => {}
             (_, Some((key, value))) if !continues => {
                 let key = key.trim().trim_matches(['"', '\'']).to_owned();
-                entries.push(Entry {
+                fields.push(Field {
                     key,
                     line,
                     value: value.to_owned(),
@@ -90,38 +90,38 @@ fn entries(block: &[&str], first_line: usize) -> Result<Vec<Entry>, Flaw> {
             }
         }
     }
-    Ok(entries)
+    Ok(fields)
 }
 
-fn read(entries: Vec<Entry>) -> Result<FrontMatter, Flaw> {
+fn read(fields: Vec<Field>) -> Result<FrontMatter, Flaw> {
     let mut front = FrontMatter::default();
-    for entry in entries {
-        match entry.key.as_str() {
-            "name" => front.name = entry.text()?,
-            "title" => front.title = entry.text()?,
-            "description" => front.description = entry.text()?,
+    for field in fields {
+        match field.key.as_str() {
+            "name" => front.name = field.text()?,
+            "title" => front.title = field.text()?,
+            "description" => front.description = field.text()?,
             "argument-hint" => {
-                front.argument_hint = entry
+                front.argument_hint = field
                     .yaml()
-                    .unwrap_or_else(|_| Some(entry.value.trim().to_owned()));
+                    .unwrap_or_else(|_| Some(field.value.trim().to_owned()));
             }
             "arguments" if front.arguments.is_some() => {
                 return Err(Flaw::new(
-                    entry.line,
+                    field.line,
                     "`arguments` is given twice; join the lists",
                 ));
             }
             "arguments" => {
-                let arguments: Option<_> = entry.yaml().map_err(|mut flaw| {
+                let arguments: Option<_> = field.yaml().map_err(|mut flaw| {
                     flaw.message += "; an argument starts with a line such as `- name: topic`";
                     flaw
                 })?;
-                front.arguments = Some((arguments.unwrap_or_default(), entry.line));
+                front.arguments = Some((arguments.unwrap_or_default(), field.line));
             }
             // Catch typos of `arguments`, which would serve a template with its tags unfilled.
             key if strsim::damerau_levenshtein(&text::excerpt(key, 20), "arguments") <= 2 => {
                 return Err(Flaw::new(
-                    entry.line,
+                    field.line,
                     format!("`{key}` is not a key; did you mean `arguments`?"),
                 ));
             }
@@ -131,7 +131,7 @@ fn read(entries: Vec<Entry>) -> Result<FrontMatter, Flaw> {
     Ok(front)
 }
 
-impl Entry {
+impl Field {
     /// Parses the value as a string. Unlike YAML, it accepts an unquoted sentence with a colon.
     fn text(&self) -> Result<Option<String>, Flaw> {
         let plain = self.value.trim();

@@ -49,13 +49,13 @@ fn alternatives(error: &ValidationError, branches: &[Vec<ValidationError>]) -> S
         Kind::Constant { .. } => 1,
         _ => 0,
     };
-    let telling = || {
+    let branch_errors = || {
         branches
             .iter()
             .filter_map(|errors| errors.iter().find(is_tag).or(errors.first()))
     };
-    let least = telling().map(distance).min();
-    let mut sentences: Vec<String> = telling()
+    let least = branch_errors().map(distance).min();
+    let mut sentences: Vec<String> = branch_errors()
         .filter(|each| Some(distance(each)) == least)
         .map(violation)
         .collect();

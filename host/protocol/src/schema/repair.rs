@@ -35,7 +35,7 @@ pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<Raw
     // Unquote first: afterwards the value may match a branch in which the `null` is meaningful.
     let (mut unquotings, mut removals) = (Edits::default(), Edits::default());
     for error in schema.validator.iter_errors(value) {
-        note(&error, &mut unquotings, &mut removals);
+        collect_edits(&error, &mut unquotings, &mut removals);
     }
     let edits = [unquotings, removals]
         .into_iter()
@@ -53,9 +53,9 @@ fn is_small_enough(json: &str) -> bool {
         .is_ok()
 }
 
-fn note(error: &ValidationError, unquotings: &mut Edits, removals: &mut Edits) {
+fn collect_edits(error: &ValidationError, unquotings: &mut Edits, removals: &mut Edits) {
     if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
-        (context.iter().flatten()).for_each(|error| note(error, unquotings, removals));
+        (context.iter().flatten()).for_each(|error| collect_edits(error, unquotings, removals));
     }
     if error.instance().is_null() && is_declared_property(error) {
         removals.at(error).remove = true;

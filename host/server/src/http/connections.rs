@@ -57,20 +57,20 @@ pub async fn serve(
     let (listener, limit) = (TcpListener::from_std(listener)?, server.limits.connections);
     // The extra 4096 descriptors are for workers, watches and files.
     os::allow_open_files((limit.get() + REFUSALS_AT_ONCE + 4096) as u64);
-    let (places, refusals) = (
+    let (permits, refusals) = (
         Arc::new(Semaphore::new(limit.get())),
         Arc::new(Semaphore::new(REFUSALS_AT_ONCE)),
     );
     let (connections, unsent) = (TaskTracker::new(), Unsent::default());
     let take = |mut stream: TcpStream| {
         let (router, server, unsent) = (router.clone(), server.clone(), unsent.clone());
-        if let Ok(place) = places.clone().try_acquire_owned() {
+        if let Ok(permit) = permits.clone().try_acquire_owned() {
             connections.spawn(async move {
-                converse(&mut stream, router, &server, unsent).await;
+                serve_connection(&mut stream, router, &server, unsent).await;
                 server.closing.run_until_cancelled(linger(stream)).await;
-                drop(place);
+                drop(permit);
             });
-        } else if let Ok(place) = refusals.clone().try_acquire_owned() {
+        } else if let Ok(permit) = refusals.clone().try_acquire_owned() {
             tokio::spawn(async move {
                 // Wait for the request: clients treat an earlier response as a broken connection.
                 let _ = timeout(LINGER_TIME, stream.peek(&mut [0])).await;
@@ -78,7 +78,7 @@ pub async fn serve(
                     .write_all(too_many(limit.reached("connections")).as_bytes())
                     .await;
                 linger(stream).await;
-                drop(place);
+                drop(permit);
             });
         }
     };
@@ -109,8 +109,8 @@ pub async fn serve(
     Ok(())
 }
 
-async fn converse(stream: &mut TcpStream, router: Router, server: &Server, unsent: Unsent) {
-    let patience = server.limits.request_timeout.0;
+async fn serve_connection(stream: &mut TcpStream, router: Router, server: &Server, unsent: Unsent) {
+    let header_timeout = server.limits.request_timeout.0;
     let _ = stream.set_nodelay(true);
     let stream = StallGuard::new(stream, &server.limits, unsent);
     let routes = TowerToHyperService::new(router);
@@ -127,7 +127,7 @@ async fn converse(stream: &mut TcpStream, router: Router, server: &Server, unsen
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(patience)
+            .header_read_timeout(header_timeout)
             .max_buf_size(BUFFER_SIZE)
             .serve_connection(TokioIo::new(stream), service)
     );

@@ -155,7 +155,7 @@ pub fn events(server: &Server, events: impl Stream<Item = Event> + Send + 'stati
 
 fn plain(reply: Option<Reply>, is_stateless: bool) -> Response {
     match reply {
-        Some(Reply { json: body, error }) => with_advice(
+        Some(Reply { json: body, error }) => with_error_header(
             json(status_of(error.as_ref(), is_stateless), body),
             error.as_ref(),
         ),
@@ -177,10 +177,10 @@ pub fn json(status: StatusCode, body: Buffered) -> Response {
 }
 
 /// Adds `Retry-After` or `WWW-Authenticate`, if the error calls for one.
-fn with_advice(mut response: Response, error: Option<&ErrorKind>) -> Response {
+fn with_error_header(mut response: Response, error: Option<&ErrorKind>) -> Response {
     let challenge =
         |parameters: String| Some((header::WWW_AUTHENTICATE, format!("Bearer {parameters}")));
-    let advice = error.and_then(|kind| match kind {
+    let error_header = error.and_then(|kind| match kind {
         ErrorKind::Busy => Some((header::RETRY_AFTER, "1".to_owned())),
         ErrorKind::RateLimited {
             retry_after_seconds,
@@ -193,7 +193,7 @@ fn with_advice(mut response: Response, error: Option<&ErrorKind>) -> Response {
         _ => None,
     });
     if let Some((name, Ok(value))) =
-        advice.map(|(name, value)| (name, HeaderValue::try_from(value)))
+        error_header.map(|(name, value)| (name, HeaderValue::try_from(value)))
     {
         response.headers_mut().insert(name, value);
     }
@@ -271,7 +271,7 @@ impl From<Rejection> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        with_advice(
+        with_error_header(
             json(
                 self.status,
                 Reply::error(self.id.as_ref(), &self.error, Revision::LATEST).json,

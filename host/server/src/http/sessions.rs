@@ -26,12 +26,12 @@ pub struct Sessions(Mutex<Table>);
 /// Sessions, keyed by the random part of their ids.
 #[derive(Default)]
 struct Table {
-    live: HashMap<String, Entry>,
+    live: HashMap<String, LiveSession>,
     /// Oldest first.
     deleted: IndexSet<String>,
 }
 
-struct Entry {
+struct LiveSession {
     session: Arc<Session>,
     last_used: Instant,
     stream: Option<DropGuard>,
@@ -83,7 +83,7 @@ impl Sessions {
         session.agree_on(handshake, &server.listeners);
         table.live.insert(
             key.clone(),
-            Entry {
+            LiveSession {
                 session: session.clone(),
                 last_used: Instant::now(),
                 stream: None,

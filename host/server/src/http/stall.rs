@@ -21,7 +21,7 @@ use zmcp_config::Limits;
 
 /// How often a stalled write is checked. It is also how long a write may stall while the server is
 /// over `limits.unsent_size`.
-const SHORT_PATIENCE: Duration = Duration::from_millis(250);
+const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The total size of the stalled writes, across all connections.
 pub type Unsent = Arc<AtomicUsize>;
@@ -120,7 +120,7 @@ impl Stall {
         let since = Instant::now();
         Self {
             since,
-            checks: interval_at(since + SHORT_PATIENCE, SHORT_PATIENCE),
+            checks: interval_at(since + STALL_CHECK_INTERVAL, STALL_CHECK_INTERVAL),
             bytes,
             unsent: unsent.clone(),
         }

@@ -15,7 +15,7 @@ pub struct Waiting {
     queue: VecDeque<(Incoming, usize)>,
     bytes: usize,
     /// How many messages have left the queue, which is also the sequence number of its front.
-    departed: usize,
+    dequeued: usize,
     /// Maps each cancelled id to the sequence number of the first message that arrived after the
     /// cancellation. Only earlier requests are cancelled. Requests are checked as they reach the
     /// front, so that a cancellation need not search the queue.
@@ -61,7 +61,7 @@ impl Waiting {
         if let RequestId::Text(text) = &id {
             self.cancelled_bytes += text.len();
         }
-        self.cancelled.insert(id, self.departed + self.queue.len());
+        self.cancelled.insert(id, self.dequeued + self.queue.len());
         self.skip_cancelled();
     }
 
@@ -69,7 +69,7 @@ impl Waiting {
         while !self.cancelled.is_empty() {
             let is_cancelled = |message: &Message| {
                 matches!(message, Message::Request(request)
-                    if self.cancelled.get(&request.id).is_some_and(|&end| self.departed < end))
+                    if self.cancelled.get(&request.id).is_some_and(|&end| self.dequeued < end))
             };
             match self.queue.front_mut() {
                 Some((Incoming::Single(message), _)) if is_cancelled(message) => {
@@ -87,7 +87,7 @@ impl Waiting {
     fn remove_first(&mut self) -> Option<Incoming> {
         let (incoming, size) = self.queue.pop_front()?;
         self.bytes -= size;
-        self.departed += 1;
+        self.dequeued += 1;
         Some(incoming)
     }
 }

@@ -36,8 +36,8 @@ pub async fn follow(
             let edited = earlier.edited(&overrides);
             // Never use a half-written file: it is often valid, but lacks the later restrictions.
             thread::sleep(SETTLING_TIME);
-            let is_at_rest = !watch.is_being_written() && Fingerprint::at(&earlier.file) == version;
-            is_at_rest.then_some((edited, watch.is_open_for_writing()))
+            let is_stable = !watch.is_being_written() && Fingerprint::at(&earlier.file) == version;
+            is_stable.then_some((edited, watch.is_open_for_writing()))
         });
         let Some((edited, is_unfinished)) = reading.await else {
             while watch.is_being_written() {

@@ -170,7 +170,7 @@ impl Grants {
                     "write"
                 },
             );
-            Some(match self.judge(&grant) {
+            Some(match self.verdict(&grant) {
                 Verdict::Fine | Verdict::Risky(_) if self.is_missing_file(&grant) => format!(
                     "it may write {path}, which does not exist and is named like a file; to let it create the file, grant its folder, {folder:?}, or if it is a folder, end it with a slash",
                     folder = grant.path.parent().unwrap_or(&grant.path)
@@ -294,14 +294,14 @@ impl Grants {
     }
 
     fn allows(&self, grant: &Grant) -> bool {
-        !matches!(self.judge(grant), Verdict::Refused(_))
+        !matches!(self.verdict(grant), Verdict::Refused(_))
     }
 
-    fn judge(&self, grant: &Grant) -> Verdict {
+    fn verdict(&self, grant: &Grant) -> Verdict {
         if !grant.path.is_absolute() {
             return Verdict::Refused("is not an absolute path".to_owned());
         }
-        if grant.origin == Origin::Operator && self.has_own_link(&grant.path, 0) {
+        if grant.origin == Origin::Operator && self.has_writable_link(&grant.path, 0) {
             return Verdict::Refused(
                 "goes through a link that the plugin can change; give the real path".to_owned(),
             );
@@ -344,7 +344,7 @@ impl Grants {
     }
 
     /// Whether resolving `path` follows a symlink in a folder that the plugin can write to.
-    fn has_own_link(&self, path: &Path, depth: usize) -> bool {
+    fn has_writable_link(&self, path: &Path, depth: usize) -> bool {
         let written = self
             .paths
             .iter()
@@ -362,7 +362,7 @@ impl Grants {
         links.any(|(folder, target)| {
             depth > os::MAX_LINKS
                 || is_writable(folder)
-                || self.has_own_link(&folder.join(target), depth + 1)
+                || self.has_writable_link(&folder.join(target), depth + 1)
         })
     }
 }

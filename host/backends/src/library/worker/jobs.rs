@@ -19,7 +19,7 @@ use crate::library::{
 pub const MAX_WAITING: usize = 1 << 16;
 const MAX_REPLY: usize = 64 << 20;
 /// After this long without a job, the second worker is stopped to free its memory.
-const IDLE_TIME: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Helper {
     workers: Workers,
@@ -55,7 +55,7 @@ impl Helper {
         loop {
             let next = tokio::select! {
                 next = jobs.recv() => next,
-                () = tokio::time::sleep(IDLE_TIME), if self.worker.is_some() => {
+                () = tokio::time::sleep(IDLE_TIMEOUT), if self.worker.is_some() => {
                     self.worker = None;
                     continue;
                 }

@@ -44,10 +44,10 @@ use super::{
 use crate::library::frame::{self, Kind, Start};
 
 /// The load timeout. It is short, because loading is quick and the first tool list waits for it.
-const LOAD_TIME: Duration = Duration::from_secs(5);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The grace period for a cancelled call.
-const STOP_TIME: Duration = Duration::from_secs(1);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a plugin's workers are started.
 #[derive(Clone, PartialEq)]
@@ -283,7 +283,7 @@ impl Worker {
         };
         let reply = tokio::select! {
             reply = asking => Some(reply),
-            () = self.shared.allow(LOAD_TIME) => None,
+            () = self.shared.sleep_unpaused(LOAD_TIMEOUT) => None,
         };
         let reason = match reply {
             Some(Ok(json)) => match serde_json::from_slice(&json) {
@@ -299,7 +299,7 @@ impl Worker {
                     .cloned()
                     .unwrap_or_else(|| format!("it {error} while loading")));
             }
-            None => format!("it did not load within {LOAD_TIME:?}"),
+            None => format!("it did not load within {LOAD_TIMEOUT:?}"),
         };
         // Other calls may have run concurrently with the failed `describe`.
         self.shared
@@ -312,8 +312,8 @@ impl Worker {
     /// library is loaded.
     pub async fn probe(self: &Arc<Self>) -> Result<(), CallError> {
         let asking = async { self.send_first(Kind::Probe, &[], None).await?.reply().await };
-        let late = |_| not_started(format!("it did not answer within {LOAD_TIME:?}"));
-        timeout(LOAD_TIME, asking).await.map_err(late)?.map(drop)
+        let late = |_| not_started(format!("it did not answer within {LOAD_TIMEOUT:?}"));
+        timeout(LOAD_TIMEOUT, asking).await.map_err(late)?.map(drop)
     }
 
     /// Resolves to true when the plugin reports that its lists have changed, or to false when the
@@ -369,7 +369,7 @@ impl Shared {
 
     /// Sleeps for `time`, and starts again if the reader was paused, since the worker cannot reply
     /// during a pause.
-    async fn allow(&self, time: Duration) {
+    async fn sleep_unpaused(&self, time: Duration) {
         loop {
             let pauses = self.pauses.load(Relaxed);
             sleep(time).await;
@@ -403,7 +403,7 @@ impl Drop for Running {
             .frames
             .send(frame::encode(Kind::Cancel, call_id, &[]));
         tokio::spawn(async move {
-            shared.allow(STOP_TIME).await;
+            shared.sleep_unpaused(CANCEL_TIMEOUT).await;
             if shared.calls.give_up_on(call_id) {
                 tracing::warn!(
                     "the plugin `{}` did not stop a call when asked to, so its worker is replaced",

@@ -13,7 +13,7 @@ const MAX_LINE: u64 = 4096;
 /// A token bucket limits a worker's output: `BURST` bytes, refilled at `BYTES_PER_SECOND`. A line
 /// costs at least `LINE_COST` bytes.
 const BURST: f64 = 256e3;
-const BYTES_A_SECOND: f64 = 32e3;
+const BYTES_PER_SECOND: f64 = 32e3;
 const LINE_COST: usize = 100;
 
 /// How long output is discarded after a worker exceeds the limit.
@@ -52,7 +52,7 @@ pub async fn log_lines(
         let earned = std::mem::replace(&mut last_line, Instant::now())
             .elapsed()
             .as_secs_f64()
-            * BYTES_A_SECOND;
+            * BYTES_PER_SECOND;
         allowance = BURST.min(allowance + earned) - length.max(LINE_COST) as f64;
         if allowance < 0.0 {
             tracing::warn!(

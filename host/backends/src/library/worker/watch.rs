@@ -11,11 +11,11 @@ use super::{Shared, output, pipes, stopped};
 use crate::library::{frame::Start, scratch::Scratch};
 
 /// How long the pipes of a dead worker may stay open, held by a program that it started.
-const DRAIN_TIME: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// How long a keeper (a worker's supervising process) has to kill the programs that the worker
 /// started.
-const KEEPER_TIME: Duration = Duration::from_secs(2);
+const KEEPER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Process {
     pub child: Child,
@@ -56,11 +56,11 @@ impl Process {
         // Closing the pipe tells a keeper to kill the worker's processes.
         writer.abort();
         if self.start.needs_keeper() {
-            let _ = timeout(KEEPER_TIME, self.child.wait()).await;
+            let _ = timeout(KEEPER_TIMEOUT, self.child.wait()).await;
         }
         pid.inspect(|&pid| zmcp_sandbox::kill_group(pid));
         // Read the replies and output that the worker sent before it died.
-        let _ = timeout(DRAIN_TIME, async {
+        let _ = timeout(DRAIN_TIMEOUT, async {
             tokio::join!(&mut reading, &mut logger)
         })
         .await;

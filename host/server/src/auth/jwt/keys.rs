@@ -18,12 +18,12 @@ use zmcp_common::web::{http_client, root_cause};
 /// How long keys are cached, and so how long a key that the issuer has revoked is still accepted.
 const LIFETIME: Duration = Duration::from_secs(300);
 /// While the issuer cannot be reached, its last keys are used for this long.
-const LONGEST_LIFETIME: Duration = Duration::from_secs(3600);
+const MAX_STALE_AGE: Duration = Duration::from_secs(3600);
 /// The minimum time between fetches, because anyone can trigger one by sending a token.
 const FETCH_INTERVAL: Duration = Duration::from_secs(1);
 /// The delay before retrying a failed fetch, while the cached keys are still usable.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
-const FETCH_TIME: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SIZE: usize = 1 << 20;
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Keys {
             return Some(keys);
         }
         let usable = self
-            .younger_than(LONGEST_LIFETIME, url)
+            .younger_than(MAX_STALE_AGE, url)
             .filter(|_| !must_be_fresh);
         let mut last_try = match (self.last_try.try_lock(), usable) {
             (Ok(last_try), Some(usable))
@@ -96,7 +96,7 @@ impl Keys {
                 ),
             }
         }
-        self.younger_than(LONGEST_LIFETIME, url)
+        self.younger_than(MAX_STALE_AGE, url)
     }
 
     fn younger_than(&self, age: Duration, url: &Url) -> Option<Arc<[Key]>> {
@@ -117,7 +117,7 @@ async fn fetch(url: &Url) -> Result<Arc<[Key]>> {
     let response = http_client(url, Default::default(), None)
         .await?
         .get(url.clone())
-        .timeout(FETCH_TIME)
+        .timeout(FETCH_TIMEOUT)
         .send()
         .await?
         .error_for_status()?;
