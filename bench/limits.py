@@ -1,4 +1,4 @@
-"""Gives zmcp input far past each limit while its memory is capped, and times each refusal."""
+"""Gives zmcp input far over each limit while its memory is capped, and times each refusal."""
 
 import json
 import socket

@@ -3,15 +3,15 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked -p zmcp -p hello \
+RUN cargo build --profile dist --locked -p zmcp -p hello \
     && mkdir -p /out/zmcp/plugins /out/zmcp/prompts /out/zmcp/resources /out/data \
-    && cp target/release/libhello.so /out/zmcp/plugins
+    && cp target/dist/libhello.so /out/zmcp/plugins
 
 # Use the same Debian release as the build stage, so that plugins built in that image load in this one.
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /usr/share/zoneinfo /usr/share/zoneinfo
-COPY --from=build /source/target/release/zmcp /usr/local/bin/
+COPY --from=build /source/target/dist/zmcp /usr/local/bin/
 COPY --from=build /out/zmcp /zmcp
 COPY --from=build --chown=10001:10001 /out/data /data
 

@@ -63,7 +63,7 @@ impl Pacer {
     /// Returns `Some` if a message has too many values to parse, with the error that replaces it.
     pub fn replacement_for(&self, message: &[u8]) -> Option<Option<ServerJsonRpcMessage>> {
         ParseCost::of(message)
-            .fits(Size(self.buffers.as_ref()?.size.0 / 2))
+            .fits(self.buffers.as_ref()?.size)
             .err()?;
         let end = END_SIZE.min(message.len());
         Some(too_large(&message[..end], &message[message.len() - end..]))

@@ -40,6 +40,8 @@ pub struct Pool {
 #[derive(Default)]
 struct Usage {
     total: usize,
+    /// Whether anyone has found no room since the last release, and so may be waiting for one.
+    is_awaited: bool,
     /// Only callers with a token who hold something are in it.
     by_holder: HashMap<Holder, usize>,
 }
@@ -63,8 +65,9 @@ impl Pool {
     /// Returns `None` if the pool, or this caller's share of it, has too little left.
     pub fn try_take(self: &Arc<Self>, holder: &Holder, amount: usize) -> Option<Lease> {
         let mut usage = self.usage.lock();
-        self.fits(&usage, holder, amount)
-            .then(|| self.lease(&mut usage, holder, amount))
+        let fits = self.fits(&usage, holder, amount);
+        usage.is_awaited |= !fits;
+        fits.then(|| self.lease(&mut usage, holder, amount))
     }
 
     /// Waits until [`Pool::try_take`] succeeds.
@@ -128,8 +131,10 @@ impl Drop for Lease {
                 usage.by_holder.remove(&self.holder);
             }
         }
-        drop(usage);
-        self.pool.released.notify_waiters();
+        if mem::take(&mut usage.is_awaited) {
+            drop(usage);
+            self.pool.released.notify_waiters();
+        }
     }
 }
 
@@ -240,7 +245,8 @@ impl Buffers {
     /// behind only while nobody else has a request. See [`Buffers::is_crowding_out`].
     pub async fn pace(&self, bytes: usize) {
         let must_wait = || {
-            let (requests, replies) = (self.requests.usage.lock(), self.replies.usage.lock());
+            let (requests, mut replies) = (self.requests.usage.lock(), self.replies.usage.lock());
+            replies.is_awaited = true;
             let is_behind = |holder| replies.by_holder.get(holder) >= Some(&self.share());
             let holds_up_nobody =
                 !requests.by_holder.is_empty() && requests.by_holder.keys().all(is_behind);

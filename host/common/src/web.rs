@@ -28,6 +28,8 @@ pub async fn http_client(
     let mut builder = reqwest::Client::builder()
         .default_headers(headers)
         .redirect(redirects)
+        // An idle connection keeps its read buffer, which a large response grows to 400 kB.
+        .pool_max_idle_per_host(16)
         .connect_timeout(Duration::from_secs(10));
     if let Some(jar) = cookies {
         builder = builder.cookie_provider(jar);

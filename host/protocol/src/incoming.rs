@@ -208,7 +208,12 @@ impl Message {
                 Err(error) => unparsable(error),
             };
         }
-        let cost = ParseCost::of(text.as_bytes());
+        // A short message can neither nest too deeply nor take much memory.
+        let cost = if text.len() > 2 * MAX_NESTING {
+            ParseCost::of(text.as_bytes())
+        } else {
+            ParseCost::default()
+        };
         let excess = match cost.fits(max_memory) {
             Err(reason) => Some(format!("the message {reason}")),
             Ok(()) => (cost.depth > MAX_NESTING)
@@ -424,6 +429,7 @@ pub fn find_id(head: &[u8], tail: &[u8]) -> Option<RequestId> {
 }
 
 /// What parsing a JSON text would cost, found without parsing it.
+#[derive(Default)]
 pub struct ParseCost {
     /// serde_json has no depth limit where it only skips over a value.
     depth: usize,
@@ -434,14 +440,7 @@ pub struct ParseCost {
 impl ParseCost {
     pub fn of(json: &[u8]) -> Self {
         const VALUE: usize = size_of::<Value>();
-        let (mut cost, mut depth, mut at) = (
-            Self {
-                depth: 0,
-                memory: 0,
-            },
-            0usize,
-            0,
-        );
+        let (mut cost, mut depth, mut at) = (Self::default(), 0usize, 0);
         while let Some(byte) = json.get(at) {
             at += 1;
             match byte {
@@ -462,13 +461,12 @@ impl ParseCost {
 
     /// A short text can hold millions of values: `0,` is 2 bytes of text and 72 in memory. The error
     /// ends a sentence about the text.
-    pub fn fits(&self, limit: Size) -> Result<(), String> {
-        if self.memory <= limit.bytes() {
+    pub fn fits(&self, buffered_size: Size) -> Result<(), String> {
+        if self.memory <= buffered_size.bytes() / 2 {
             return Ok(());
         }
         Err(format!(
-            "has so many values that, once parsed, it {}",
-            limit.exceeded("buffered_size")
+            "has so many values that, once parsed, it would take more than half of {buffered_size} (`limits.buffered_size` in zmcp.toml)"
         ))
     }
 }

@@ -51,7 +51,7 @@ impl Listeners {
         listener
     }
 
-    pub fn tell(&self, lists: Lists, updated_uris: &[String]) {
+    pub fn notify_changed(&self, lists: Lists, updated_uris: &[String]) {
         let updated: BTreeSet<&String> = updated_uris.iter().collect();
         for listener in self.0.lock().iter().filter_map(Weak::upgrade) {
             let state = &mut *listener.state.lock();

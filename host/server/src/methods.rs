@@ -44,10 +44,9 @@ impl Server {
         outbox: &Outbox,
         mut admission: Admission,
     ) -> Answer {
-        let mut accept_one = |message| {
+        let accept_one = |message, admission| {
             let reply = match message {
                 Message::Request(request) => {
-                    let admission = admission.split(&request);
                     return answer_despite_panic(request.id.clone(), || {
                         match Exchange::open(self, session, caller, request, outbox, admission) {
                             Ok(exchange) => answer(exchange),
@@ -68,8 +67,13 @@ impl Server {
             ready(reply).boxed()
         };
         match incoming {
-            Incoming::Single(message) => accept_one(message),
-            Incoming::Batch(messages) => batch::accept(self, session, caller, messages, accept_one),
+            Incoming::Single(message) => accept_one(message, admission),
+            Incoming::Batch(messages) => {
+                batch::accept(self, session, caller, messages, |message| {
+                    let part = admission.split(&message);
+                    accept_one(message, part)
+                })
+            }
         }
     }
 }

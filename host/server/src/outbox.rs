@@ -26,7 +26,7 @@ pub struct Outbox {
 }
 
 /// The receiving end, which the transport reads.
-pub struct Drain {
+pub struct OutboxReceiver {
     messages: mpsc::UnboundedReceiver<Buffered>,
     backlog: Arc<Backlog>,
 }
@@ -39,7 +39,7 @@ struct Backlog {
 }
 
 impl Outbox {
-    pub fn new(buffers: &Arc<Buffers>, holder: Holder) -> (Self, Drain) {
+    pub fn new(buffers: &Arc<Buffers>, holder: Holder) -> (Self, OutboxReceiver) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let backlog = Arc::new(Backlog {
             buffers: buffers.clone(),
@@ -53,7 +53,7 @@ impl Outbox {
                 messages: sender,
                 backlog: backlog.clone(),
             },
-            Drain {
+            OutboxReceiver {
                 messages: receiver,
                 backlog,
             },
@@ -125,7 +125,7 @@ impl Outbox {
     }
 }
 
-impl Drain {
+impl OutboxReceiver {
     /// `None` once every [`Outbox`] is gone and the queue is empty.
     pub async fn next(&mut self) -> Option<Buffered> {
         let message = self.messages.recv().await?;
@@ -140,7 +140,7 @@ impl Drain {
     }
 }
 
-impl Drop for Drain {
+impl Drop for OutboxReceiver {
     fn drop(&mut self) {
         self.messages.close();
         self.backlog.has_shrunk.notify_waiters();

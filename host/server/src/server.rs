@@ -7,7 +7,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use zmcp_common::limits::{Lease, Pool};
 use zmcp_config::{AuthConfig, Limits};
 use zmcp_pipeline::{Caller, Catalog, Pipeline, catalog::Lists};
-use zmcp_protocol::{CallError, ErrorKind, Incoming, Request};
+use zmcp_protocol::{CallError, ErrorKind, Incoming, Message};
 
 use crate::{listener::Listeners, seal::Sealer};
 
@@ -65,7 +65,7 @@ impl Server {
     /// Notifies each client that has asked to hear of these changes.
     pub fn announce(&self, lists: Lists, updated_uris: &[String]) {
         if lists != Lists::default() || !updated_uris.is_empty() {
-            self.listeners.tell(lists, updated_uris);
+            self.listeners.notify_changed(lists, updated_uris);
         }
     }
 
@@ -125,11 +125,15 @@ impl Server {
 }
 
 impl Admission {
-    /// Takes one request's part out of a batch's admission.
-    pub fn split(&mut self, request: &Request) -> Self {
+    /// Takes one message's part out of a batch's admission.
+    pub fn split(&mut self, message: &Message) -> Self {
+        let (calls, memory) = match message {
+            Message::Request(request) => (1, request.memory),
+            _ => (0, 0),
+        };
         Self {
-            calls: self.calls.split(1),
-            memory: self.memory.split(request.memory),
+            calls: self.calls.split(calls),
+            memory: self.memory.split(memory),
         }
     }
 }

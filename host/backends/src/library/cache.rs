@@ -77,11 +77,8 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
             Some(record) => record.path.exists(),
             // Keep a recent file without a record: another server may be between the renames in
             // `put`.
-            None => file
-                .metadata()?
-                .modified()?
-                .elapsed()
-                .is_ok_and(|age| age.as_secs() < 60),
+            None => (file.metadata().and_then(|metadata| metadata.modified()))
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age.as_secs() < 60)),
         };
         if !is_needed {
             // Remove the copy first, since the record is what identifies it as stale.

@@ -49,7 +49,7 @@ pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<Raw
 /// The memory estimate made when a request arrives does not cover JSON inside its strings.
 fn is_small_enough(json: &str) -> bool {
     ParseCost::of(json.as_bytes())
-        .fits(Size::mebibytes(32))
+        .fits(Size::mebibytes(64))
         .is_ok()
 }
 

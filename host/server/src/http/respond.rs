@@ -19,7 +19,7 @@ use zmcp_protocol::{CallError, ErrorKind, Incoming, Rejection, RequestId, Revisi
 use super::headers::media_types;
 use crate::{
     Server,
-    outbox::{Answer, Drain, Outbox},
+    outbox::{Answer, Outbox, OutboxReceiver},
 };
 
 /// What a client's `Accept` header allows.
@@ -69,7 +69,7 @@ impl Accepts {
     }
 
     /// Creates a request's outbox. The receiver is `None` if the client does not accept a stream.
-    pub fn outbox(self, server: &Server, caller: &Caller) -> (Outbox, Option<Drain>) {
+    pub fn outbox(self, server: &Server, caller: &Caller) -> (Outbox, Option<OutboxReceiver>) {
         let (outbox, drain) = Outbox::new(&server.pipeline.buffers, caller.holder());
         match self {
             Self::Json => (outbox.without_reports(), None),
@@ -83,7 +83,7 @@ impl Accepts {
 pub async fn answer(
     server: &Server,
     mut answer: Answer,
-    drain: Option<Drain>,
+    drain: Option<OutboxReceiver>,
     accepts: Accepts,
     is_stateless: bool,
 ) -> Response {
@@ -116,7 +116,7 @@ pub async fn answer(
 }
 
 /// Streams the messages pushed to the outbox while `work` runs, followed by its reply.
-pub fn messages(drain: Drain, work: Answer) -> impl Stream<Item = Buffered> {
+pub fn messages(drain: OutboxReceiver, work: Answer) -> impl Stream<Item = Buffered> {
     stream::unfold(Some((drain, maybe_done(work))), async |state| {
         let (mut drain, mut work) = state?;
         // The outbox closes only after `work` has dropped it, so the reply comes last.

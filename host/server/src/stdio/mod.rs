@@ -21,7 +21,7 @@ use zmcp_protocol::{ErrorKind, Incoming, Message, Rejection};
 use self::waiting::Waiting;
 use crate::{
     Server,
-    outbox::{Drain, Outbox},
+    outbox::{Outbox, OutboxReceiver},
     session::Session,
 };
 
@@ -100,41 +100,47 @@ async fn read(
     });
     let mut lines = pin!(lines.fuse());
     let caller = || Caller::Local(server.auth.borrow().local.clone());
-    let accept = |incoming, admission| {
-        outbox.push_when_ready(server.accept(session, &caller(), incoming, outbox, admission));
+    let accept = |incoming, caller: &Caller, admission| {
+        outbox.push_when_ready(server.accept(session, caller, incoming, outbox, admission));
     };
     loop {
-        let admitted = async {
-            let first = waiting.first()?;
-            outbox.room().await;
-            Some(server.admit(first, &caller()).await)
-        };
-        let line = tokio::select! {
-            biased;
-            Some(admission) = admitted => {
-                accept(waiting.pop().expect("the first was admitted"), admission);
-                continue;
-            }
-            Some(line) = lines.next(), if waiting.has_room() => line?,
-            () = async { sleep(FULL_QUEUE_CHECK).await }, if !waiting.has_room() => {
-                // The answer that would make room may be behind these requests, in the unread input.
-                if session.questions.is_any_open() && let Some(incoming) = waiting.pop() {
-                    refuse(&incoming, &server.pipeline.buffers.exhausted(), session, outbox);
+        let line = if waiting.is_empty() {
+            lines.next().await
+        } else {
+            let admitted = async {
+                outbox.room().await;
+                Some(server.admit(waiting.first()?, &caller()).await)
+            };
+            tokio::select! {
+                biased;
+                Some(admission) = admitted => {
+                    accept(waiting.pop().expect("the first was admitted"), &caller(), admission);
+                    continue;
                 }
-                continue;
+                Some(line) = lines.next(), if waiting.has_room() => Some(line),
+                () = sleep(FULL_QUEUE_CHECK), if !waiting.has_room() => {
+                    // The answer that would make room may be behind these requests, in the unread input.
+                    if session.questions.is_any_open() && let Some(incoming) = waiting.pop() {
+                        refuse(&incoming, &server.pipeline.buffers.exhausted(), session, outbox);
+                    }
+                    continue;
+                }
             }
-            else => return Ok(()),
+        };
+        let Some(line) = line.transpose()? else {
+            return Ok(());
         };
         let (incoming, length) = match line {
             Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
             Line::Whole(bytes) => (server.parse(&bytes), bytes.len()),
             Line::TooLong { head, tail } => (Incoming::too_large(&head, &tail, limit), 0),
         };
+        let caller = caller();
         if waiting.is_empty()
             && outbox.has_room()
-            && let Ok(admission) = server.try_admit(&incoming, &caller(), None)
+            && let Ok(admission) = server.try_admit(&incoming, &caller, None)
         {
-            accept(incoming, admission);
+            accept(incoming, &caller, admission);
             continue;
         }
         let mut needs_reply = false;
@@ -153,8 +159,8 @@ async fn read(
         if needs_reply || matches!(incoming, Incoming::Batch(_)) && !outbox.has_room() {
             waiting.push(incoming, length);
         } else {
-            let admission = server.admit(&incoming, &caller()).await;
-            accept(incoming, admission);
+            let admission = server.admit(&incoming, &caller).await;
+            accept(incoming, &caller, admission);
         }
     }
 }
@@ -166,7 +172,7 @@ fn refuse(incoming: &Incoming, reason: &str, session: &Session, outbox: &Outbox)
     }
 }
 
-async fn write(stdout: impl AsyncWrite + Unpin, mut drain: Drain) -> io::Result<()> {
+async fn write(stdout: impl AsyncWrite + Unpin, mut drain: OutboxReceiver) -> io::Result<()> {
     let mut stdout = BufWriter::with_capacity(BUFFER_SIZE, stdout);
     while let Some(message) = drain.next().await {
         stdout.write_all(message.as_ref()).await?;

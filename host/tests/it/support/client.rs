@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, eventually, schemas, spawn_piped};
+use super::{TEST_TIMEOUT, eventually, schemas, spawn_piped};
 
 pub const LATEST: &str = "2026-07-28";
 pub const REVISIONS: [&str; 5] = [
@@ -136,7 +136,7 @@ impl Client {
     #[track_caller]
     pub fn receive(&mut self) -> Value {
         let lines = self.lines.get_mut().unwrap();
-        let line = (self.peeked.take()).map_or_else(|| lines.recv_timeout(PATIENCE), Ok);
+        let line = (self.peeked.take()).map_or_else(|| lines.recv_timeout(TEST_TIMEOUT), Ok);
         let line = line
             .unwrap_or_else(|error| panic!("no message: {error}\n{}", self.log.lock().unwrap()));
         let message: Value =

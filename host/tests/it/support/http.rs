@@ -15,7 +15,7 @@ use reqwest::{
 };
 use serde_json::{Value, json};
 
-use super::{Client, Home, LATEST, PATIENCE, schemas};
+use super::{Client, Home, LATEST, TEST_TIMEOUT, schemas};
 
 pub struct HttpServer {
     /// Gives access to the server's process and its log.
@@ -103,7 +103,7 @@ impl HttpClient {
         let http = reqwest::blocking::Client::builder()
             .tls_certs_only([])
             .no_proxy()
-            .timeout(PATIENCE)
+            .timeout(TEST_TIMEOUT)
             .pool_max_idle_per_host(idle_connections);
         Self {
             address,
@@ -178,7 +178,7 @@ impl HttpClient {
     /// A connection on which `bytes` have been sent.
     pub fn connect(&self, bytes: &str) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
         stream.write_all(bytes.as_bytes()).unwrap();
         stream
     }
@@ -265,7 +265,7 @@ impl Answered {
         // Keep-alive comments would stop the client's own timeout from ever firing.
         let started = Instant::now();
         std::iter::from_fn(|| self.line())
-            .inspect(|_| assert!(started.elapsed() < PATIENCE, "no event came"))
+            .inspect(|_| assert!(started.elapsed() < TEST_TIMEOUT, "no event came"))
             .find_map(|line| Some(line.strip_prefix("data: ")?.to_owned()))
     }
 
