@@ -75,20 +75,21 @@ impl Source {
         };
         let metadata: Value =
             serde_json::from_slice(&cargo(&["metadata", "--no-deps", "--format-version=1"])?)?;
-        let id = self.choose(&metadata, folder)?["id"]
-            .as_str()
-            .unwrap_or_default();
+        let package = self.choose(&metadata, folder)?;
+        let id = package["id"].as_str().unwrap_or_default();
         let mut build = vec![
             "build",
             "--release",
             "--lib",
             "--message-format=json-render-diagnostics",
+            "--package",
+            id,
         ];
-        build.extend(
-            packages_to_build(&metadata, id)
-                .into_iter()
-                .flat_map(|id| ["--package", id]),
-        );
+        // cargo chooses the dependencies' features for all the packages of one build. `zmcp.sh` builds
+        // these two together, so building one alone would compile the dependencies again.
+        if package["name"] == "hello" && is_launchers_checkout(&metadata) {
+            build.extend(["--package", "zmcp"]);
+        }
         let messages = cargo(&build)?;
         let messages: Vec<Value> = messages
             .split(|&byte| byte == b'\n')
@@ -144,24 +145,10 @@ impl Source {
     }
 }
 
-/// cargo unifies dependency features across all the packages of one build. `zmcp.sh` builds its
-/// workspace's default members together, so building one of them alone would recompile the
-/// dependencies.
-fn packages_to_build<'a>(metadata: &'a Value, id: &'a str) -> Vec<&'a str> {
-    let together: Vec<&str> = list(&metadata["workspace_default_members"])
-        .iter()
-        .filter_map(Value::as_str)
-        .collect();
-    let checkout = env::var_os("ZMCP_LAUNCHER")
-        .and_then(|script| Some(Path::new(&script).parent()?.to_owned()));
-    let is_checkout = checkout.is_some_and(|checkout| {
-        metadata["workspace_root"].as_str().map(Path::new) == Some(&checkout)
-    });
-    if is_checkout && together.contains(&id) {
-        together
-    } else {
-        vec![id]
-    }
+/// Whether this workspace is the checkout whose `zmcp.sh` has started this program.
+fn is_launchers_checkout(metadata: &Value) -> bool {
+    let root = metadata["workspace_root"].as_str().map(Path::new);
+    env::var_os("ZMCP_LAUNCHER").is_some_and(|script| Path::new(&script).parent() == root)
 }
 
 /// rustup's folder is often missing from `PATH`.
