@@ -70,6 +70,10 @@ impl Pool {
         fits.then(|| self.lease(&mut usage, holder, amount))
     }
 
+    pub fn is_full(&self) -> bool {
+        self.usage.lock().total >= self.limit
+    }
+
     /// Waits until [`Pool::try_take`] succeeds.
     pub async fn take(self: &Arc<Self>, holder: &Holder, amount: usize) -> Lease {
         loop {

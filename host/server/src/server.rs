@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use zmcp_common::limits::{Lease, Pool};
+use zmcp_common::{
+    limits::{Lease, Pool},
+    units::Count,
+};
 use zmcp_config::{AuthConfig, Limits};
 use zmcp_pipeline::{Caller, Catalog, Pipeline, catalog::Lists};
 use zmcp_protocol::{CallError, ErrorKind, Incoming, Message};
@@ -112,7 +115,9 @@ impl Server {
 
     pub(crate) fn too_many_calls(&self, caller: &Caller) -> CallError {
         busy(
-            self.limits.calls_in_flight.reached("calls_in_flight"),
+            &self.calls,
+            self.limits.calls_in_flight,
+            "calls_in_flight",
             caller,
         )
     }
@@ -120,7 +125,14 @@ impl Server {
     /// Room for something that may stay open for hours, and so must not count as a call.
     pub(crate) fn open_stream(&self, caller: &Caller) -> Result<Lease, CallError> {
         let stream = self.streams.try_take(&caller.holder(), 1);
-        stream.ok_or_else(|| busy(self.limits.open_streams.reached("open_streams"), caller))
+        stream.ok_or_else(|| {
+            busy(
+                &self.streams,
+                self.limits.open_streams,
+                "open_streams",
+                caller,
+            )
+        })
     }
 }
 
@@ -138,11 +150,11 @@ impl Admission {
     }
 }
 
-fn busy(limit_reached: String, caller: &Caller) -> CallError {
-    ErrorKind::Busy.refused(match caller {
-        Caller::Authenticated(_) => {
-            format!("{limit_reached} Or you are at your share of it, which is at most half.")
-        }
-        _ => limit_reached,
+/// The error for a pool that has refused a caller. `limits.{key}` sets its `limit`.
+fn busy(pool: &Pool, limit: Count, key: &str, caller: &Caller) -> CallError {
+    ErrorKind::Busy.refused(if pool.is_full() || caller.holder().0.is_none() {
+        limit.reached(key)
+    } else {
+        format!("You are at your share of the server's limit of {}, which is half of what the other callers leave (`limits.{key}` in zmcp.toml).", limit.get())
     })
 }

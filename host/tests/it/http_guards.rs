@@ -128,6 +128,10 @@ fn a_large_or_slow_request_is_refused() {
         .serve_http();
     let refusal = server.post("/mcp", "x".repeat(8 << 20)).send().json(413);
     assert_mentions(&refusal.to_string(), &["1 KiB", "limits.message_size"]);
+    let padded = server
+        .post("/mcp", "")
+        .header("x-padding", &"x".repeat(66_000));
+    assert_eq!(padded.send().status, 431);
     let head = "POST /mcp HTTP/1.1\r\nHost: localhost\r\n";
     let chunked = format!(
         "{head}Transfer-Encoding: chunked\r\n\r\n800\r\n{}\r\n",

@@ -107,7 +107,7 @@ fn a_folder_that_is_no_longer_served_loses_its_watches() {
     client.list("resources");
     assert!(watches() > 50);
     home.edit(&client, &["folders.resources = ['small']"]);
-    eventually("they are released", || watches() < 10);
+    eventually("they are released", || watches() < 25);
     home.write("small/b.txt", "");
     wait_for_resources(&mut client, &["a.txt", "b.txt"]);
 }
@@ -128,6 +128,18 @@ fn a_file_stops_being_served_once_a_link_makes_it_private() {
     symlink("resources/production.toml", home.path(".next")).unwrap();
     fs::rename(home.path(".next"), home.path("zmcp.toml")).unwrap();
     wait_for_resources(&mut client, &["rules.txt"]);
+}
+
+#[test]
+fn a_new_repository_above_a_resource_folder_brings_its_ignore_rules() {
+    let home = Home::new();
+    home.write("resources/a.txt", "")
+        .write("resources/b.txt", "")
+        .write("../.gitignore", "b.txt");
+    let mut client = home.serve();
+    wait_for_resources(&mut client, &["a.txt", "b.txt"]);
+    home.write("../.git/HEAD", "");
+    wait_for_resources(&mut client, &["a.txt"]);
 }
 
 #[test]

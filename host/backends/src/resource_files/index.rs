@@ -29,6 +29,7 @@ pub struct FileIndex {
     folders: HashSet<PathBuf>,
     /// The files that the scan has left out as private.
     pub(super) private: Vec<PathBuf>,
+    pub(super) enclosing_ignore_files: Vec<PathBuf>,
     /// Each listed symlink's target, with the symlink's URI.
     links: Vec<(PathBuf, String)>,
     /// Whether the folders have any link, listed or not.
@@ -89,7 +90,15 @@ impl FileIndex {
                 }
             }
         }
+        index.enclosing_ignore_files = index.find_enclosing_ignore_files();
         index
+    }
+
+    pub(super) fn find_enclosing_ignore_files(&self) -> Vec<PathBuf> {
+        self.roots
+            .iter()
+            .flat_map(|root| files::enclosing_ignore_files(root))
+            .collect()
     }
 
     /// Reports the listed files that a client would fail to read.

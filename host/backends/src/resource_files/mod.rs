@@ -77,7 +77,7 @@ impl ResourceFiles {
         paths: impl Iterator<Item = &'a PathBuf>,
         config: &Config,
     ) -> Option<Changes> {
-        if self.has_other_private_files(config) {
+        if self.has_other_rules(config) {
             return None;
         }
         let index = self.index();
@@ -97,9 +97,12 @@ impl ResourceFiles {
         Some(changes)
     }
 
-    /// Whether the config or audit file has a different path than at the last scan. Blocks.
-    pub fn has_other_private_files(&self, config: &Config) -> bool {
-        config.private_files() != self.index().private
+    /// Blocks. Returns whether what is left out now depends on other files than at the last scan:
+    /// another config or audit file, or the ignore files of another repository.
+    pub fn has_other_rules(&self, config: &Config) -> bool {
+        let index = self.index();
+        config.private_files() != index.private
+            || index.find_enclosing_ignore_files() != index.enclosing_ignore_files
     }
 
     pub fn index(&self) -> RwLockReadGuard<'_, FileIndex> {

@@ -25,6 +25,7 @@ pub async fn check(
     next: Next,
 ) -> Result<Response, Refusal> {
     let config = server.catalog().config.clone();
+    check_size(request.headers())?;
     check_host(request.headers(), &config.server)?;
     check_origin(request.headers(), &config.server)?;
     let respond = async {
@@ -37,6 +38,21 @@ pub async fn check(
     // Catch panics, or hyper would close the connection without a response.
     let responded = AssertUnwindSafe(respond).catch_unwind().await;
     responded.map_err(|_| CallError::panicked().into())
+}
+
+/// hyper's own limit is only approximate, and its refusal has no message.
+fn check_size(headers: &HeaderMap) -> Result<(), Refusal> {
+    let size: usize = headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len())
+        .sum();
+    if size > 64 << 10 {
+        return Err(Refusal::new(
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            "The headers may total 64 KiB",
+        ));
+    }
+    Ok(())
 }
 
 fn check_host(headers: &HeaderMap, config: &ServerConfig) -> Result<(), Refusal> {

@@ -66,7 +66,7 @@ impl Resources {
 /// Whether an edit of the config needs a new scan.
 pub fn is_affected(backend: &ResourceFiles, earlier: &Config, edited: &Config) -> bool {
     earlier.folders.resources != edited.folders.resources
-        || backend.has_other_private_files(edited)
+        || backend.has_other_rules(edited)
         // Remounting a folder causes no event.
         || earlier.awaits_folder
 }
@@ -81,8 +81,14 @@ fn scan(
     watch.scan(move |watch| {
         for folder in &config.folders.resources {
             watch.place(folder);
-            for ignore_file in files::enclosing_ignore_files(&os::real_path(folder)) {
-                watch.place(&ignore_file);
+            let real = os::real_path(folder);
+            files::enclosing_ignore_files(&real)
+                .iter()
+                .for_each(|file| watch.place(file));
+            // `git init` in a folder above brings its ignore rules into force. Elsewhere than on
+            // Linux, watching a folder costs as much as watching everything under it.
+            for above in real.ancestors().filter(|_| cfg!(target_os = "linux")) {
+                watch.place(&above.join(".git"));
             }
         }
         backend.scan(&config, &|folder| {
