@@ -128,7 +128,7 @@ pub enum Event {
 }
 
 /// The methods that an upstream uses return boxed futures. A future is compiled where it is boxed or
-/// polled, so this keeps rmcp's generic code in this crate, which is optimized for size.
+/// polled, so this keeps rmcp's generic code in this crate, where it is compiled once.
 pub struct Client {
     service: RunningService<RoleClient, Handler>,
     process: Option<ServerProcess>,

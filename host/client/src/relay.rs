@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures_util::future::BoxFuture;
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{
@@ -37,7 +38,11 @@ pub struct Relayed {
 impl Client {
     /// Returns the result unchanged, even if it asks for more input. Dropping the future cancels
     /// the call.
-    pub async fn relay(
+    pub fn relay(&self, relayed: Relayed) -> BoxFuture<'_, Result<Value, CallError>> {
+        Box::pin(self.round_trip(relayed))
+    }
+
+    async fn round_trip(
         &self,
         Relayed {
             params,

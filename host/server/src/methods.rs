@@ -47,12 +47,23 @@ impl Server {
         let accept_one = |message, admission| {
             let reply = match message {
                 Message::Request(request) => {
-                    return answer_despite_panic(request.id.clone(), || {
-                        match Exchange::open(self, session, caller, request, outbox, admission) {
-                            Ok(exchange) => answer(exchange),
-                            Err(rejection) => ready(Some(session.refuse(&rejection))).boxed(),
+                    let id = request.id.clone();
+                    let start = || match Exchange::open(
+                        self, session, caller, request, outbox, admission,
+                    ) {
+                        Ok(exchange) => answer(exchange),
+                        Err(rejection) => Answered::Now(session.refuse(&rejection)),
+                    };
+                    match catch_unwind(AssertUnwindSafe(start)) {
+                        Ok(Answered::Now(reply)) => Some(reply),
+                        Ok(Answered::Later(answer)) => {
+                            return session
+                                .cancellable(id.clone(), AssertUnwindSafe(answer).catch_unwind())
+                                .map(move |ended| ended?.unwrap_or_else(|_| Some(panicked(&id))))
+                                .boxed();
                         }
-                    });
+                        Err(_) => Some(panicked(&id)),
+                    }
                 }
                 Message::Invalid(rejection) => Some(session.refuse(&rejection)),
                 Message::Notification(notification) => {
@@ -78,11 +89,15 @@ impl Server {
     }
 }
 
+enum Answered {
+    Now(Reply),
+    Later(Answer),
+}
+
 /// A method that changes the session is answered before this returns, since the next request may
 /// depend on it and may already be waiting.
-fn answer(exchange: Exchange) -> Answer {
-    let (call, session) = (&exchange.call, exchange.session.clone());
-    let checked = || call.check_rate().map(|()| &exchange);
+fn answer(exchange: Exchange) -> Answered {
+    let checked = || exchange.call.check_rate().map(|()| &exchange);
     let reply = match exchange.method {
         Method::Initialize => checked().and_then(lifecycle::initialize),
         Method::Discover => checked().and_then(lifecycle::discover),
@@ -90,43 +105,25 @@ fn answer(exchange: Exchange) -> Answer {
         Method::SetLogLevel => checked().and_then(lifecycle::set_log_level),
         Method::Subscribe | Method::Unsubscribe => checked().and_then(subscriptions::change),
         Method::Listen => match checked().and_then(subscriptions::listen) {
-            Ok(listening) => {
-                return session
-                    .cancellable(call.id.clone(), listening)
-                    .map(Option::flatten)
-                    .boxed();
-            }
+            Ok(listening) => return Answered::Later(listening.boxed()),
             Err(error) => Err(error),
         },
-        // Each future is boxed at once, since it is large and would be copied into every wrapper.
+        // A future is as large as its largest branch, so a tool call does not share one with the rest.
         Method::CallTool => {
-            return session
-                .cancellable(
-                    call.id.clone(),
-                    Box::pin(async move {
-                        let name = exchange.params.text("name");
-                        exchange
-                            .call
-                            .call_tool(name.as_deref(), exchange.arguments(), &exchange)
-                            .await
-                    }),
-                )
-                .boxed();
+            return Answered::Later(Box::pin(async move {
+                let (name, arguments) = (exchange.params.text("name"), exchange.arguments());
+                let call = &exchange.call;
+                Some(call.call_tool(name.as_deref(), arguments, &exchange).await)
+            }));
         }
         _ => {
-            return session
-                .cancellable(
-                    call.id.clone(),
-                    Box::pin(async move {
-                        run(&exchange)
-                            .await
-                            .unwrap_or_else(|error| exchange.call.fail(error))
-                    }),
-                )
-                .boxed();
+            return Answered::Later(Box::pin(async move {
+                let reply = run(&exchange).await;
+                Some(reply.unwrap_or_else(|error| exchange.call.fail(error)))
+            }));
         }
     };
-    ready(Some(reply.unwrap_or_else(|error| call.fail(error)))).boxed()
+    Answered::Now(reply.unwrap_or_else(|error| exchange.call.fail(error)))
 }
 
 /// The other methods that may have to wait.
@@ -188,22 +185,8 @@ async fn run(exchange: &Exchange) -> Result<Reply, CallError> {
     }
 }
 
-/// Answers with an error if `start`, or the answer that it returns, panics. Over stdio, a client
-/// would otherwise wait forever.
-fn answer_despite_panic(id: RequestId, start: impl FnOnce() -> Answer) -> Answer {
+/// The reply to a request whose handler has panicked. Over stdio, a client would otherwise wait forever.
+fn panicked(id: &RequestId) -> Reply {
     // An error with an id is the same in every revision.
-    let failed = move || {
-        Some(Reply::error(
-            Some(&id),
-            &CallError::panicked(),
-            Revision::LATEST,
-        ))
-    };
-    match catch_unwind(AssertUnwindSafe(start)) {
-        Ok(answer) => AssertUnwindSafe(answer)
-            .catch_unwind()
-            .map(move |answered| answered.unwrap_or_else(|_| failed()))
-            .boxed(),
-        Err(_) => ready(failed()).boxed(),
-    }
+    Reply::error(Some(id), &CallError::panicked(), Revision::LATEST)
 }

@@ -1,10 +1,7 @@
 //! What the server remembers about one client. For a stateless request over HTTP, it lasts as
 //! long as that request.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::{
     FutureExt,
@@ -12,6 +9,7 @@ use futures_util::{
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use slab::Slab;
 use tokio_util::sync::CancellationToken;
 use zmcp_pipeline::Reply;
 use zmcp_plugin_api::{Capabilities, LogLevel};
@@ -25,17 +23,11 @@ use crate::{
 pub struct Session {
     handshake: Mutex<Option<Handshake>>,
     pub log_level: Mutex<LogLevel>,
-    in_flight: Mutex<Requests>,
+    /// Not keyed by id, because a client may reuse one.
+    in_flight: Mutex<Slab<(RequestId, AbortHandle)>>,
     pub questions: Questions,
     listener: OnceLock<Arc<Listener>>,
     closed: CancellationToken,
-}
-
-/// The requests in flight, keyed by a counter because a client may reuse an id.
-#[derive(Default)]
-struct Requests {
-    last_number: u64,
-    running: HashMap<u64, (RequestId, AbortHandle)>,
 }
 
 /// What `initialize` agreed on.
@@ -103,7 +95,7 @@ impl Session {
     }
 
     pub fn requests_in_flight(&self) -> usize {
-        self.in_flight.lock().running.len()
+        self.in_flight.lock().len()
     }
 
     pub fn refuse(&self, rejection: &Rejection) -> Reply {
@@ -122,9 +114,11 @@ impl Session {
     }
 
     fn cancel(&self, is_meant: impl Fn(&RequestId) -> bool) {
-        let requests = self.in_flight.lock();
-        let meant = requests.running.values().filter(|(id, _)| is_meant(id));
-        meant.for_each(|(_, handle)| handle.abort());
+        for (_, (id, handle)) in self.in_flight.lock().iter() {
+            if is_meant(id) {
+                handle.abort();
+            }
+        }
     }
 
     /// Runs `work` unless the client cancels `id`. The id is registered now, not at the first poll.
@@ -134,13 +128,10 @@ impl Session {
         work: F,
     ) -> impl Future<Output = Option<F::Output>> + use<F> {
         let (handle, registration) = AbortHandle::new_pair();
-        let mut requests = self.in_flight.lock();
-        requests.last_number += 1;
         let entry = InFlight {
             session: self.clone(),
-            number: requests.last_number,
+            key: self.in_flight.lock().insert((id, handle)),
         };
-        requests.running.insert(entry.number, (id, handle));
         // An `async` block would store `work` twice, doubling the size of the future.
         Abortable::new(work, registration).map(move |done| {
             drop(entry);
@@ -151,11 +142,11 @@ impl Session {
 
 struct InFlight {
     session: Arc<Session>,
-    number: u64,
+    key: usize,
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        self.session.in_flight.lock().running.remove(&self.number);
+        self.session.in_flight.lock().remove(self.key);
     }
 }

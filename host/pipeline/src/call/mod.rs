@@ -321,7 +321,7 @@ impl Call {
             .input
             .accept(arguments)
             .map_err(|reason| invalid(&reason))?;
-        if self.pipeline.placeholders.occur_in(&arguments) && tool.spec.may_overwrite() {
+        if tool.spec.may_overwrite() && self.pipeline.placeholders.occur_in(&arguments) {
             return Err(invalid(
                 "they have a `[hidden]` that stands for a secret in an earlier result, and saving it would destroy that secret; change the rest without writing that part again, or ask the user to",
             ));

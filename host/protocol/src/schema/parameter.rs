@@ -207,7 +207,7 @@ pub fn plain(value: &Value) -> String {
 /// Fails if the JSON text holds a number that would be rounded on its way to the server.
 pub fn check_exact(json: &str) -> Result<(), String> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""(?:[^"\\]|\\.)*"|(-?[0-9][0-9.eE+-]*)"#).expect("a valid pattern")
+        Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("a valid pattern")
     });
     let digits = |number: &str| {
         number
@@ -219,8 +219,9 @@ pub fn check_exact(json: &str) -> Result<(), String> {
             .to_owned()
     };
     let mut numbers = TOKEN
-        .captures_iter(json)
-        .filter_map(|token| Some(token.get(1)?.as_str()));
+        .find_iter(json)
+        .map(|token| token.as_str())
+        .filter(|token| !token.starts_with('"'));
     match numbers.find(|written| {
         written
             .parse::<serde_json::Number>()

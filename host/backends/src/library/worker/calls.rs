@@ -1,7 +1,6 @@
 //! Tracks one worker's unanswered calls, which determine when it can be killed.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
