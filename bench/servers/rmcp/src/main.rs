@@ -19,6 +19,10 @@ use rmcp::{
     },
 };
 
+/// The same allocator as zmcp, so that the comparison is fair.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Args {
     message: String,
