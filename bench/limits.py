@@ -71,6 +71,9 @@ with home("hello") as folder:
         refused("A line of 512 MiB on stdio", pid, "message_size", lambda: ask(*[b"x" * MIB] * 512))
 
     with http_server([*CAPPED, ZMCP, "--listen"]) as (port, pid):
+        # The port opens before the folders have loaded, and that wait is not part of a refusal.
+        listing = {"MCP-Protocol-Version": LATEST, "Mcp-Method": "tools/list"}
+        assert post(port, request("tools/list"), listing).status == 200
         refused(
             "An HTTP body of 4 GiB",
             pid,
