@@ -113,14 +113,15 @@ impl Progress {
     }
 }
 
+/// The message of the error that [`too_large`] returns.
+pub const TOO_LARGE: &str = "The result is too large to hold in memory: it has too many values, or is larger than a quarter of `limits.buffered_size` in zmcp.toml.";
+
 /// Returns an error that stands in for a response of which only the ends were kept, so that only
 /// its own call fails.
 pub fn too_large(head: &[u8], tail: &[u8]) -> Option<ServerJsonRpcMessage> {
-    let message =
-        "The result is too large to hold in memory (`limits.buffered_size` in zmcp.toml).";
     let id = serde_json::to_value(find_id(head, tail)?).ok()?;
     serde_json::from_value(
-        json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32603, "message": message } }),
+        json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32603, "message": TOO_LARGE } }),
     )
     .ok()
 }

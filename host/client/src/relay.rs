@@ -22,7 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use zmcp_plugin_api::wire::Event;
 use zmcp_protocol::{CallError, ErrorKind};
 
-use super::{Client, typed};
+use super::{Client, pacing::TOO_LARGE, typed};
 
 type Observer = dyn Fn(Event) + Send + Sync;
 
@@ -74,6 +74,9 @@ impl Client {
         };
         match answer.await {
             Ok(result) => Ok(json!(result)),
+            Err(ServiceError::McpError(error)) if error.message == TOO_LARGE => {
+                Err(ErrorKind::InvalidResult.failed(TOO_LARGE))
+            }
             Err(ServiceError::McpError(error)) => {
                 let required = (error.data.as_ref())
                     .and_then(|data| data.get("requiredCapabilities"))

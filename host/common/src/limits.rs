@@ -172,12 +172,17 @@ impl Hash for Holder {
 pub struct Buffers {
     pub size: Size,
     requests: Arc<Pool>,
+    /// Replies that are being made, and those that are finished but unread.
     replies: Arc<Pool>,
+    /// The finished replies again, for callers with a token. A caller is not to blame for the others.
+    unread: Arc<Pool>,
 }
 
 /// A message on its way to a client. It counts as buffered until it is dropped.
 pub struct Buffered {
     pub text: String,
+    /// Dropped first, because dropping `_memory` wakes those who then look at this.
+    _unread: Option<Lease>,
     _memory: Option<Lease>,
 }
 
@@ -188,6 +193,7 @@ impl Buffers {
             size,
             requests: half(),
             replies: half(),
+            unread: half(),
         })
     }
 
@@ -226,10 +232,8 @@ impl Buffers {
 
     /// Counts a message that must be delivered.
     pub fn hold(&self, holder: &Holder, text: String) -> Buffered {
-        Buffered {
-            _memory: Some(self.replies.charge(holder, text.len())),
-            text,
-        }
+        let memory = self.replies.charge(holder, text.len());
+        self.finished(text, memory)
     }
 
     /// Counts a message that can be left out or made again. Returns `None` if it does not fit.
@@ -237,10 +241,16 @@ impl Buffers {
         let memory = self
             .replies
             .try_take(holder, self.at_most_a_share(text.len()))?;
-        Some(Buffered {
+        Some(self.finished(text, memory))
+    }
+
+    fn finished(&self, text: String, memory: Lease) -> Buffered {
+        let holder = &memory.holder;
+        Buffered {
             text,
+            _unread: (holder.0.is_some()).then(|| self.unread.charge(holder, memory.amount)),
             _memory: Some(memory),
-        })
+        }
     }
 
     /// Applies backpressure to a backend: its reader calls this before it takes in a large message.
@@ -251,7 +261,7 @@ impl Buffers {
         let must_wait = || {
             let (requests, mut replies) = (self.requests.usage.lock(), self.replies.usage.lock());
             replies.is_awaited = true;
-            let is_behind = |holder| replies.by_holder.get(holder) >= Some(&self.share());
+            let is_behind = |holder| self.is_behind(holder);
             let holds_up_nobody =
                 !requests.by_holder.is_empty() && requests.by_holder.keys().all(is_behind);
             replies.total >= self.replies.limit || holds_up_nobody
@@ -263,7 +273,7 @@ impl Buffers {
 
     /// Whether a caller with a token has left their whole share of replies unread.
     pub fn is_behind(&self, holder: &Holder) -> bool {
-        self.replies.usage.lock().by_holder.get(holder) >= Some(&self.share())
+        self.unread.usage.lock().by_holder.get(holder) >= Some(&self.share())
     }
 
     /// Whether a caller is behind while others have requests, so that the backends do not wait for them.
@@ -275,6 +285,14 @@ impl Buffers {
     pub fn exhausted(&self) -> String {
         format!(
             "The server is at its limit of {} for messages in memory, or you are at your share of it (`limits.buffered_size` in zmcp.toml).",
+            self.size
+        )
+    }
+
+    /// The sentence for a caller who is behind.
+    pub fn share_unread(&self) -> String {
+        format!(
+            "Replies that you have not read yet fill your share of the server's {} for messages in memory (`limits.buffered_size` in zmcp.toml).",
             self.size
         )
     }
@@ -294,6 +312,7 @@ impl From<String> for Buffered {
     fn from(text: String) -> Self {
         Self {
             text,
+            _unread: None,
             _memory: None,
         }
     }

@@ -64,6 +64,8 @@ pub enum ErrorKind {
     /// The backend was ended because the server is stopping.
     Stopped,
     InvalidResult,
+    /// The result was good, but the server had no memory left for this caller's replies.
+    ResultDropped,
     /// The client did not answer the backend's questions.
     InputFailed,
     Internal,
@@ -102,6 +104,7 @@ impl ErrorKind {
                 | Self::BackendFailed
                 | Self::Stopped
                 | Self::InvalidResult
+                | Self::ResultDropped
                 | Self::InputFailed
                 | Self::Internal
         )

@@ -100,7 +100,7 @@ impl Server {
         let (holder, buffers) = (caller.holder(), &self.pipeline.buffers);
         let count = incoming.requests().count();
         if holder.0.is_some() && count > 0 && buffers.is_behind(&holder) {
-            return Err(ErrorKind::Busy.refused(buffers.exhausted()));
+            return Err(ErrorKind::Busy.refused(buffers.share_unread()));
         }
         let calls = self.calls.try_take(&holder, count);
         let memory = match reserved {
@@ -111,6 +111,22 @@ impl Server {
             calls: calls.ok_or_else(|| self.too_many_calls(caller))?,
             memory: memory.ok_or_else(|| ErrorKind::Busy.refused(buffers.exhausted()))?,
         })
+    }
+
+    /// Writes the tool calls in a message that a transport has refused to the audit log.
+    pub(crate) async fn record_refusal(
+        &self,
+        incoming: &Incoming,
+        caller: &Caller,
+        error: &CallError,
+    ) {
+        for request in incoming
+            .requests()
+            .filter(|request| request.method == "tools/call")
+        {
+            let name = request.params.text("name").unwrap_or_default();
+            self.pipeline.record_refusal(caller, &name, error).await;
+        }
     }
 
     pub(crate) fn too_many_calls(&self, caller: &Caller) -> CallError {

@@ -88,3 +88,33 @@ fn a_caller_who_does_not_read_holds_up_no_other_callers_large_results() {
         a.stateless("tools/list", json!({})).send().status == 200
     });
 }
+
+#[test]
+fn a_result_is_dropped_if_its_caller_is_behind_while_another_waits() {
+    let home = Home::with(&["sampler"]);
+    let limits = "[limits]\nbuffered_size = '48MiB'\nrequest_timeout = '1h'";
+    let audit = "[audit]\nfile = 'audit.jsonl'";
+    let server = home.configure(&[limits, audit, CALLERS]).serve_http();
+    let [a, b] = ["token-of-a", "token-of-b"].map(|token| server.with_token(token));
+    let release = |name: &str| fs::write(home.data(&format!("sampler/{name}")), "").unwrap();
+    let (dropped, line) = thread::scope(|scope| {
+        let later = json!({ "length": 1 << 20, "after": "a" });
+        let later = scope.spawn(|| a.call("text_of", later).send().json(200));
+        scope.spawn(|| b.call("wait_for_file", json!({ "name": "b" })).send());
+        eventually("both calls run", || waiting(&b) == "2");
+        let _unread = a.call("text_of", json!({ "length": 15 << 20 })).send();
+        release("a");
+        let dropped = later.join().unwrap();
+        let line = home.recorded("audit.jsonl").pop().unwrap();
+        release("b");
+        (dropped, line)
+    });
+    assert_mentions(
+        &text(&dropped["result"]),
+        &["The call ran", "limits.buffered_size"],
+    );
+    assert_eq!(
+        [&line["outcome"], &line["error_code"]],
+        ["error", "result_dropped"]
+    );
+}

@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::support::{
-    Home, assert_mentions, eventually,
+    CALLERS, Home, assert_mentions, eventually,
     http::{initialize, request},
     text,
 };
@@ -66,15 +66,18 @@ fn wait_until_idle(pid: u32) {
 fn concurrent_reads_of_a_large_resource_all_succeed() {
     let home = Home::new();
     home.write("resources/large.txt", "x".repeat(LENGTH));
-    let server = home.configure(&[SMALL_BUFFERS]).serve_http();
     let params = json!({ "uri": home.uri("resources/large.txt") });
-    let read = || {
-        let reply = server.stateless("resources/read", params.clone()).send();
-        assert!(reply.status == 200 && reply.text().len() > LENGTH);
-    };
-    assert_bounded(server.process.child.id(), || {
-        thread::scope(|scope| (0..CALLS).for_each(|_| drop(scope.spawn(read))));
-    });
+    for auth in ["", CALLERS] {
+        let server = home.configure(&[SMALL_BUFFERS, auth]).serve_http();
+        let client = server.with_token("token-of-a");
+        let read = || {
+            let reply = client.stateless("resources/read", params.clone()).send();
+            assert!(reply.status == 200 && reply.text().len() > LENGTH);
+        };
+        assert_bounded(server.process.child.id(), || {
+            thread::scope(|scope| (0..CALLS).for_each(|_| drop(scope.spawn(read))));
+        });
+    }
 }
 
 #[test]
@@ -164,7 +167,8 @@ fn a_slow_stdio_client_makes_each_kind_of_backend_wait_and_loses_no_result() {
 fn what_would_be_far_larger_once_parsed_is_refused() {
     let home = Home::with(&["sampler"]);
     let upstream = home.stdio_upstream("orders", "new") + "expose = ['listProducts']";
-    let mut client = home.configure(&[SMALL_BUFFERS, &upstream]).serve();
+    let audit = "audit.file = 'audit.jsonl'";
+    let mut client = home.configure(&[SMALL_BUFFERS, audit, &upstream]).serve();
     let zeros = json!(vec![0; 1 << 20]);
     let refusal = client.request(
         "tools/call",
@@ -188,6 +192,8 @@ fn what_would_be_far_larger_once_parsed_is_refused() {
             &client.error("listProducts", arguments),
             &["limits.buffered_size"],
         );
+        let line = home.recorded("audit.jsonl").pop().unwrap();
+        assert_eq!(line["error_code"], "invalid_result");
     }
     assert_eq!(client.text("listProducts", json!({})), "{}");
 

@@ -165,11 +165,13 @@ fn a_cancellation_is_read_while_requests_wait_at_the_limit() {
 #[test]
 fn a_request_that_waits_at_the_limit_is_answered_when_the_server_stops() {
     let home = Home::with(&["faulty"]);
-    let mut client = home.configure(&["limits.calls_in_flight = 2"]).serve();
+    let config = ["limits.calls_in_flight = 2", "audit.file = 'audit.jsonl'"];
+    let mut client = home.configure(&config).serve();
     let [cancelled, _] = ["first", "second"].map(|name| home.hold(&mut client, name));
     client.send_call("hold", json!({ "name": "third" }));
     let waiting = client.send("prompts/list", json!({}));
-    // Once this has made room for the third, the request before it has been read.
+    client.send_call("status", json!({}));
+    // Once this has made room for the third, the requests before it have been read.
     client.notify("notifications/cancelled", json!({ "requestId": cancelled }));
     crate::support::eventually("the third runs", || {
         home.data("faulty/third.started").exists()
@@ -178,6 +180,12 @@ fn a_request_that_waits_at_the_limit_is_answered_when_the_server_stops() {
     let refusal = client.receive();
     assert_eq!(refusal["id"], waiting);
     assert_mentions(&refusal["error"].to_string(), &["did not run"]);
+    crate::support::eventually("the refused call is audited", || {
+        let lines = home.recorded("audit.jsonl");
+        lines
+            .iter()
+            .any(|line| line["tool"] == "status" && line["error_code"] == "busy")
+    });
 }
 
 #[test]

@@ -164,6 +164,7 @@ fn error_code(kind: &ErrorKind) -> &'static str {
         ErrorKind::Timeout => "timeout",
         ErrorKind::BackendFailed | ErrorKind::Stopped => "source_failed",
         ErrorKind::InvalidResult => "invalid_result",
+        ErrorKind::ResultDropped => "result_dropped",
         ErrorKind::InputFailed | ErrorKind::MissingCapability(_) => "input_failed",
         ErrorKind::Internal => "internal_error",
     }

@@ -422,9 +422,9 @@ impl Call {
         let (json, buffers) = (self.encode(&output, kind)?, &self.pipeline.buffers);
         let (reserved, holder) = (self.reserved.lock().take(), self.caller.holder());
         if json.len() > SMALL_MESSAGE && reserved.is_none() && buffers.is_crowding_out(&holder) {
-            return Err(ErrorKind::InvalidResult.failed(format!(
-                "The call ran, but its result was dropped, because you have not read your earlier results. {}",
-                buffers.exhausted()
+            return Err(ErrorKind::ResultDropped.failed(format!(
+                "The call ran, but its result was dropped. {}",
+                buffers.share_unread()
             )));
         }
         Ok((

@@ -231,16 +231,7 @@ impl Refusal {
 
     /// Attaches the request's id, and writes any refused tool calls to the audit log.
     pub async fn of(self, incoming: &Incoming, caller: &Caller, server: &Server) -> Self {
-        for request in incoming
-            .requests()
-            .filter(|request| request.method == "tools/call")
-        {
-            let name = request.params.text("name").unwrap_or_default();
-            server
-                .pipeline
-                .record_refusal(caller, &name, &self.error)
-                .await;
-        }
+        server.record_refusal(incoming, caller, &self.error).await;
         Self {
             id: incoming.id(),
             ..self

@@ -55,9 +55,11 @@ async fn serve_streams(server: &Arc<Server>) -> io::Result<()> {
             refuse(
                 &incoming,
                 "The server is stopping, so the request did not run.",
+                server,
                 &session,
                 &outbox,
-            );
+            )
+            .await;
         }
         drop(outbox);
         session.close();
@@ -99,7 +101,7 @@ async fn read(
         io::Result::Ok(lines.next().await?.map(|line| (line, (lines, unyielded))))
     });
     let mut lines = pin!(lines.fuse());
-    let caller = || Caller::Local(server.auth.borrow().local.clone());
+    let caller = || local_caller(server);
     let accept = |incoming, caller: &Caller, admission| {
         outbox.push_when_ready(server.accept(session, caller, incoming, outbox, admission));
     };
@@ -121,7 +123,7 @@ async fn read(
                 () = sleep(FULL_QUEUE_CHECK), if !waiting.has_room() => {
                     // The answer that would make room may be behind these requests, in the unread input.
                     if session.questions.is_any_open() && let Some(incoming) = waiting.pop() {
-                        refuse(&incoming, &server.pipeline.buffers.exhausted(), session, outbox);
+                        refuse(&incoming, &server.pipeline.buffers.exhausted(), server, session, outbox).await;
                     }
                     continue;
                 }
@@ -165,11 +167,26 @@ async fn read(
     }
 }
 
-fn refuse(incoming: &Incoming, reason: &str, session: &Session, outbox: &Outbox) {
+fn local_caller(server: &Server) -> Caller {
+    Caller::Local(server.auth.borrow().local.clone())
+}
+
+/// The replies come before the audit lines, so that they are sent even if this future is dropped.
+async fn refuse(
+    incoming: &Incoming,
+    reason: &str,
+    server: &Server,
+    session: &Session,
+    outbox: &Outbox,
+) {
+    let error = ErrorKind::Busy.refused(reason);
     for request in incoming.requests() {
-        let (id, error) = (Some(request.id.clone()), ErrorKind::Busy.refused(reason));
+        let (id, error) = (Some(request.id.clone()), error.clone());
         outbox.push_buffered(session.refuse(&Rejection { id, error }).json);
     }
+    server
+        .record_refusal(incoming, &local_caller(server), &error)
+        .await;
 }
 
 async fn write(stdout: impl AsyncWrite + Unpin, mut drain: OutboxReceiver) -> io::Result<()> {
