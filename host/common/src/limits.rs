@@ -174,14 +174,15 @@ pub struct Buffers {
     requests: Arc<Pool>,
     /// Replies that are being made, and those that are finished but unread.
     replies: Arc<Pool>,
-    /// The finished replies again, for callers with a token. A caller is not to blame for the others.
+    /// A second count of only the finished replies, for callers with a token. It decides who is
+    /// behind, since a caller cannot read a reply that is still being made.
     unread: Arc<Pool>,
 }
 
 /// A message on its way to a client. It counts as buffered until it is dropped.
 pub struct Buffered {
     pub text: String,
-    /// Dropped first, because dropping `_memory` wakes those who then look at this.
+    /// Dropped first: dropping `_memory` wakes the paused backends, which then check this count.
     _unread: Option<Lease>,
     _memory: Option<Lease>,
 }
@@ -261,9 +262,11 @@ impl Buffers {
         let must_wait = || {
             let (requests, mut replies) = (self.requests.usage.lock(), self.replies.usage.lock());
             replies.is_awaited = true;
-            let is_behind = |holder| self.is_behind(holder);
-            let holds_up_nobody =
-                !requests.by_holder.is_empty() && requests.by_holder.keys().all(is_behind);
+            let holds_up_nobody = !requests.by_holder.is_empty()
+                && requests
+                    .by_holder
+                    .keys()
+                    .all(|holder| self.is_behind(holder));
             replies.total >= self.replies.limit || holds_up_nobody
         };
         while bytes > SMALL_MESSAGE && must_wait() {
@@ -290,7 +293,7 @@ impl Buffers {
     }
 
     /// The sentence for a caller who is behind.
-    pub fn share_unread(&self) -> String {
+    pub fn behind_message(&self) -> String {
         format!(
             "Replies that you have not read yet fill your share of the server's {} for messages in memory (`limits.buffered_size` in zmcp.toml).",
             self.size

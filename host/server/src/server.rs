@@ -100,7 +100,7 @@ impl Server {
         let (holder, buffers) = (caller.holder(), &self.pipeline.buffers);
         let count = incoming.requests().count();
         if holder.0.is_some() && count > 0 && buffers.is_behind(&holder) {
-            return Err(ErrorKind::Busy.refused(buffers.share_unread()));
+            return Err(ErrorKind::Busy.refused(buffers.behind_message()));
         }
         let calls = self.calls.try_take(&holder, count);
         let memory = match reserved {

@@ -424,7 +424,7 @@ impl Call {
         if json.len() > SMALL_MESSAGE && reserved.is_none() && buffers.is_crowding_out(&holder) {
             return Err(ErrorKind::ResultDropped.failed(format!(
                 "The call ran, but its result was dropped. {}",
-                buffers.share_unread()
+                buffers.behind_message()
             )));
         }
         Ok((
