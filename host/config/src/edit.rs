@@ -39,15 +39,29 @@ impl Config {
     /// Rereads the file and returns the config that should replace this one. Blocks.
     ///
     /// Fails if the file is unreadable, deleted or empty. The current config then stays in force,
-    /// because falling back to the defaults would lift the operator's restrictions.
+    /// because falling back to the defaults would lift the operator's restrictions. A
+    /// change to the stored secrets applies even then, since it may revoke a key.
     pub fn edited(&self, overrides: &Overrides) -> Result<Self, Problem> {
-        let loaded = Self::read(overrides)
+        self.read_again(overrides, None).or_else(|problem| {
+            let problem = problem.adding("; the last good config stays");
+            match self.read_again(overrides, Some(self)) {
+                Ok(mut next) if next.environment != self.environment => {
+                    next.keep_restrictions_of(self);
+                    Ok(next)
+                }
+                _ => Err(problem),
+            }
+        })
+    }
+
+    fn read_again(&self, overrides: &Overrides, text_of: Option<&Self>) -> Result<Self, Problem> {
+        let loaded = Self::read(overrides, text_of)
             .map_err(|error| Problem::new(&self.file, format!("{error:#}")))?;
         if let Some(problem) = loaded.unreadable {
             return Err(problem);
         } else if self.has_file && !loaded.config.has_file {
             return Err(Problem::new(&self.file, "it is gone"));
-        } else if loaded.is_empty && loaded.config != *self {
+        } else if loaded.is_empty && text_of.is_none() && loaded.config != *self {
             return Err(Problem::new(&self.file, "it is empty"));
         }
         let mut next = loaded.config;

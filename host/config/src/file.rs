@@ -18,7 +18,7 @@ use toml::{
 use zmcp_common::{problem::Flaw, text};
 
 use super::{
-    AuthConfig, PluginConfig, RawName, UpstreamConfig, VirtualTool,
+    AuthConfig, Environment, PluginConfig, RawName, UpstreamConfig, VirtualTool, describe_unset,
     limits::Limits,
     server::ServerConfig,
     values,
@@ -113,22 +113,26 @@ impl MisplacedKeys {
     }
 }
 
-/// Reads and parses the file. Fails if it cannot be read or is not TOML. `resolvers` names the
-/// `inject` resolvers that an embedding program provides.
-pub fn read(path: &Path, resolvers: &[String]) -> Result<Parsed, Flaw> {
+pub fn read(path: &Path) -> Result<String, Flaw> {
     let bytes = fs::read(path)
         .map_err(|error| Flaw::new(None, format!("cannot read the config file: {error}")))?;
-    let source = text::decode_lines(&bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))?;
-    parse(&source, resolvers)
+    text::decode_lines(&bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))
 }
 
-fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
+/// Fails if the text is not TOML. `resolvers` names the `inject` resolvers that an embedding program
+/// provides.
+pub fn parse(
+    source: &str,
+    environment: &Environment,
+    resolvers: &[String],
+) -> Result<Parsed, Flaw> {
     // toml's own message would quote the line, which may hold a secret.
     let mut root = DeTable::parse(source)
         .map_err(|error| Flaw::new(line_of(source, &error), error.message()))?
         .into_inner();
     let mut reader = Reader {
         source,
+        environment,
         parsed: Parsed {
             is_empty: source.trim().is_empty(),
             has_keys: !root.is_empty(),
@@ -163,6 +167,9 @@ fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
         file.upstreams.extend(part.upstreams);
         file.tools.extend(part.tools);
     }
+    for tool in file.tools.values_mut() {
+        tool.read_variables(environment);
+    }
     offsets.insert(("auth", "tokens".to_owned()), tokens_offset);
     for (section, key, reason) in file.contradictions(resolvers) {
         let offset = offsets[&(section, key.clone())];
@@ -185,13 +192,14 @@ fn parse(source: &str, resolvers: &[String]) -> Result<Parsed, Flaw> {
 
 struct Reader<'a> {
     source: &'a str,
+    environment: &'a Environment,
     parsed: Parsed,
 }
 
 impl Reader<'_> {
     /// Reads a part of the file, and records the mistakes in it.
     fn read(&mut self, mut part: DeTable) -> Result<File, Flaw> {
-        let unset = variables::expand(&mut part, &mut self.parsed.variables);
+        let unset = variables::expand(&mut part, self.environment, &mut self.parsed.variables);
         if let Some(first) = unset.first()
             && let [section, name, ..] = &first.keys[..]
             && (section == "plugins" || section == "upstreams")
@@ -284,7 +292,7 @@ impl Reader<'_> {
     fn unset_variable_flaw(&self, Unset { name, offset, .. }: &Unset, consequence: &str) -> Flaw {
         Flaw::new(
             text::line_at(self.source, *offset),
-            format!("the environment variable {name} is not set{consequence}"),
+            describe_unset(name) + consequence,
         )
     }
 
@@ -373,13 +381,13 @@ mod tests {
 
         #[test]
         fn a_string_without_a_variable_is_kept_as_written(name in "[^$\\p{C}]*") {
-            let file = parse(&format!("server.name = {}", serde_json::json!(name)), &[]).unwrap().file;
+            let file = parse(&format!("server.name = {}", serde_json::json!(name)), &Default::default(), &[]).unwrap().file;
             prop_assert_eq!(file.server.name, name);
         }
 
         #[test]
         fn an_unknown_key_is_named_with_its_line(blank_lines in 0..20usize, key in "x[a-z_]{1,12}") {
-            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &[]).unwrap().mistakes.remove(0).flaw;
+            let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &Default::default(), &[]).unwrap().mistakes.remove(0).flaw;
             prop_assert_eq!(flaw.line, Some(blank_lines + 2));
             prop_assert!(flaw.message.contains(&key));
         }

@@ -2,11 +2,13 @@
 
 mod auth;
 mod edit;
+mod environment;
 mod file;
 mod folders;
 mod limits;
 mod paths;
 mod plugin;
+mod secret_store;
 mod secrets;
 mod server;
 mod upstream;
@@ -18,20 +20,26 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     ffi::OsStr,
-    io,
+    fmt, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::anyhow;
-use zmcp_common::{os, problem::Problem};
+use zmcp_common::{
+    os,
+    problem::{Flaw, Problem},
+};
 
 use self::file::Mistake;
 
 pub use auth::{AuthConfig, JwtConfig};
+pub use environment::{Environment, describe_unset};
 pub use folders::Folders;
 pub use limits::Limits;
 pub use paths::{Places, absolute, expand_tilde};
 pub use plugin::PluginConfig;
+pub use secret_store::{SecretStore, StoredSecrets};
 pub use secrets::SecretValues;
 pub use server::{Address, Authority, Origin, ServerConfig, SigningKey};
 pub use upstream::{Endpoint, UpstreamConfig};
@@ -72,6 +80,8 @@ pub struct Config {
     /// The config file, which need not exist.
     pub file: PathBuf,
     pub has_file: bool,
+    source: Source,
+    pub environment: Environment,
     pub server: ServerConfig,
     pub folders: Folders,
     pub plugins: BTreeMap<String, PluginConfig>,
@@ -93,6 +103,22 @@ pub struct Config {
     pub awaits_folder: bool,
     /// The non-fatal problems.
     pub problems: Vec<Problem>,
+}
+
+/// The text of the config file. Two configs that differ only in their comments are equal.
+#[derive(Clone, Default)]
+struct Source(Arc<str>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Source")
+    }
 }
 
 /// A config as it was read, together with every error that would prevent a server from starting.
@@ -119,7 +145,7 @@ impl Config {
     /// Everything that they may affect is turned off, since the defaults may allow more than the
     /// operator intended.
     pub fn inspect(overrides: &Overrides) -> anyhow::Result<(Self, Vec<Problem>)> {
-        let mut loaded = Self::read(overrides)?;
+        let mut loaded = Self::read(overrides, None)?;
         loaded.turn_off_affected_entries();
         let in_file = |mistake: Mistake| mistake.flaw.in_file(&loaded.config.file);
         let mistakes = (loaded.unreadable.into_iter())
@@ -129,7 +155,8 @@ impl Config {
         Ok((loaded.config, mistakes))
     }
 
-    fn read(overrides: &Overrides) -> anyhow::Result<LoadedConfig> {
+    /// If `text_of` is given, its text is read again in place of the file.
+    fn read(overrides: &Overrides, text_of: Option<&Self>) -> anyhow::Result<LoadedConfig> {
         let (places, uses_home) = (Places::find()?, overrides.embedded.is_none());
         let chosen_file = overrides
             .file
@@ -147,13 +174,34 @@ impl Config {
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
             )
         });
-        let has_file = chosen_file.is_some() || uses_home && !is_absent;
+        let has_file = text_of.map_or(
+            chosen_file.is_some() || uses_home && !is_absent,
+            |earlier| earlier.has_file,
+        );
+        let (mut environment, mut problems) = (Environment::default(), Vec::new());
+        if uses_home {
+            match places.secrets.read() {
+                Ok(stored) => environment.stored = stored,
+                Err(problem) => problems.push(problem),
+            }
+            problems.extend(places.secrets.exposure());
+        }
         let resolvers = overrides
             .embedded
             .as_ref()
             .map_or(&[][..], |embedded| &embedded.resolvers);
-        let (parsed, unreadable) = match has_file.then(|| file::read(&file, resolvers)) {
-            Some(Ok(parsed)) => (parsed, None),
+        let read = || {
+            let source = match text_of {
+                Some(earlier) => earlier.source.0.clone(),
+                None => file::read(&file)?.into(),
+            };
+            Ok::<_, Flaw>((
+                file::parse(&source, &environment, resolvers)?,
+                Source(source),
+            ))
+        };
+        let ((parsed, source), unreadable) = match has_file.then(read) {
+            Some(Ok(read)) => (read, None),
             Some(Err(flaw)) => (Default::default(), Some(flaw.in_file(&file))),
             None => (Default::default(), None),
         };
@@ -168,10 +216,8 @@ impl Config {
                 format!("{key} is short enough to guess; use 32 random characters"),
             )
         });
-        let problems = (parsed.problems.into_iter())
-            .map(|flaw| flaw.in_file(&file))
-            .chain(guessable)
-            .collect();
+        problems.extend(parsed.problems.into_iter().map(|flaw| flaw.in_file(&file)));
+        problems.extend(guessable);
         let (home, mut unusable_folders) = (uses_home.then_some(&*places.home), Vec::new());
         let mut choose = |name, flags, listed| {
             folders::choose(name, flags, listed, &file, home).report_to(&mut unusable_folders)
@@ -183,7 +229,9 @@ impl Config {
             resources: choose("resources", &flags.resources, listed.resources),
         };
         let config = Self {
-            secrets: SecretValues::of(&written, &parsed.variables),
+            secrets: SecretValues::of(&written, &parsed.variables, &environment),
+            environment,
+            source,
             awaits_folder: !unusable_folders.is_empty(),
             audit_file: written
                 .audit
@@ -264,11 +312,10 @@ impl Config {
 
     /// Returns the names of the environment variables that this config reads.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        let injections = self.tools.values().flat_map(|tool| tool.inject.values());
-        let injected = injections.filter_map(|injection| match injection {
-            Injection::Variable(name) => Some(name),
-            _ => None,
-        });
+        let injected = self
+            .tools
+            .values()
+            .flat_map(VirtualTool::injected_variables);
         self.variables.iter().chain(injected)
     }
 
@@ -286,11 +333,15 @@ impl Config {
                 .map(|(folder, name)| os::real_path(folder).join(name));
             named.into_iter().chain([os::real_path(file)])
         };
-        [self.file.clone(), self.places.default_config()]
-            .iter()
-            .chain(&self.audit_file)
-            .flat_map(real)
-            .collect()
+        [
+            self.file.clone(),
+            self.places.default_config(),
+            self.places.secrets.file(),
+        ]
+        .iter()
+        .chain(&self.audit_file)
+        .flat_map(real)
+        .collect()
     }
 
     /// Whether this value of an environment variable is the signing key or a static token.

@@ -8,6 +8,8 @@ use std::{
 use anyhow::Context;
 use directories::ProjectDirs;
 
+use super::SecretStore;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Places {
     /// Holds `plugins/`, `prompts/`, `resources/` and `zmcp.toml`.
@@ -18,6 +20,8 @@ pub struct Places {
     pub cache: PathBuf,
     /// Holds the command history of `repl` and `chat`.
     pub history: PathBuf,
+    /// It is not in the home, which may be a git checkout.
+    pub secrets: SecretStore,
 }
 
 impl Places {
@@ -29,6 +33,7 @@ impl Places {
             home: absolute(&home)?,
             data: platform.data_dir().join("data"),
             history: platform.data_dir().join(".history"),
+            secrets: SecretStore::in_folder(platform.data_dir().join(".secrets")),
             cache: platform.cache_dir().to_owned(),
         })
     }

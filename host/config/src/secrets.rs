@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use zmcp_common::secrets::rule;
 
-use super::{file::File, variables::Variable};
+use super::{Environment, file::File, variables::Variable};
 
-/// The secrets, keyed by the plugin or upstream that receives them. zmcp's own secrets are under
-/// the empty name.
+/// The secrets, keyed by the plugin or upstream that receives them. zmcp's own secrets, and
+/// all the stored ones, are under the empty name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SecretValues(BTreeMap<String, BTreeSet<String>>);
 
 impl SecretValues {
-    pub(super) fn of(file: &File, variables: &[Variable]) -> Self {
+    pub(super) fn of(file: &File, variables: &[Variable], environment: &Environment) -> Self {
         let mut all = Self::default();
         let tokens = file.auth.static_tokens().iter().map(|each| &each.token);
         let signing_key = file.server.signing_key.iter().map(|key| &key.0);
@@ -24,7 +24,7 @@ impl SecretValues {
             all.add(name, upstream.secrets());
         }
         for tool in file.tools.values() {
-            all.add(&tool.from.source, tool.secrets());
+            all.add(&tool.from.source, tool.secrets(environment));
         }
         // A variable's name may mark a secret even if the key's name does not, as in
         // `X-Shop = "${SHOP_TOKEN}"`.
@@ -36,7 +36,10 @@ impl SecretValues {
                 [section, source, ..] if section == "plugins" || section == "upstreams" => source,
                 _ => continue,
             };
-            all.add(source, rule::in_value(name, value));
+            all.add(source, environment.secrets_in(name, value));
+        }
+        for (name, value) in &environment.stored.0 {
+            all.add("", environment.secrets_in(name, value));
         }
         all
     }

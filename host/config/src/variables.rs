@@ -1,8 +1,8 @@
-//! Replaces `${NAME}` in the config's strings with the value of that environment variable.
+//! Replaces `${NAME}` in the config's strings with the value of that variable.
 //!
 //! Expansion happens after parsing, so quotes in a value cannot change the structure of the TOML.
 
-use std::{env, sync::LazyLock};
+use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use toml::{
@@ -10,12 +10,14 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
+use super::Environment;
+
 /// Matches `${NAME}` or `${NAME:-default}`. `$${NAME}` is the escape for a literal `${NAME}`.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\$?)\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("a valid pattern")
 });
 
-/// An environment variable whose value was substituted into the config.
+/// A variable whose value was substituted into the config.
 #[derive(Debug)]
 pub struct Variable {
     pub name: String,
@@ -34,8 +36,13 @@ pub struct Unset {
 
 /// Expands every string in `table`. Adds the variables that are set to `used`, and returns the
 /// unset ones.
-pub fn expand(table: &mut DeTable, used: &mut Vec<Variable>) -> Vec<Unset> {
+pub fn expand(
+    table: &mut DeTable,
+    environment: &Environment,
+    used: &mut Vec<Variable>,
+) -> Vec<Unset> {
     let mut expansion = Expansion {
+        environment,
         keys: Vec::new(),
         used,
         unset: Vec::new(),
@@ -47,6 +54,7 @@ pub fn expand(table: &mut DeTable, used: &mut Vec<Variable>) -> Vec<Unset> {
 }
 
 struct Expansion<'a> {
+    environment: &'a Environment,
     keys: Vec<String>,
     used: &'a mut Vec<Variable>,
     unset: Vec<Unset>,
@@ -82,7 +90,7 @@ impl Expansion<'_> {
         }
         let (name, default) = (reference[2].to_owned(), reference.get(3));
         let keys = self.keys.clone();
-        match env::var(&name).ok() {
+        match self.environment.text(&name) {
             Some(value) if !value.is_empty() || default.is_none() => {
                 self.used.push(Variable {
                     name,

@@ -1,13 +1,13 @@
 //! A `[tools.NAME]` table, and the checks on it that do not need the raw tool that it wraps.
 
-use std::{collections::BTreeMap, env};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
 use zmcp_common::secrets::rule;
 use zmcp_protocol::schema::{Schema, portable};
 
-use super::values;
+use super::{Environment, values};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(
@@ -33,6 +33,9 @@ pub struct VirtualTool {
     pub open_world: Option<bool>,
     #[serde(default, deserialize_with = "values::scopes")]
     pub scopes: Vec<String>,
+    /// The values of those injected variables that are set.
+    #[serde(skip)]
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -71,7 +74,24 @@ impl VirtualTool {
             idempotent: None,
             open_world: None,
             scopes: Vec::new(),
+            variables: BTreeMap::new(),
         }
+    }
+
+    /// The names of the variables that `inject` uses.
+    pub fn injected_variables(&self) -> impl Iterator<Item = &String> {
+        self.inject
+            .values()
+            .filter_map(|injection| match injection {
+                Injection::Variable(name) => Some(name),
+                _ => None,
+            })
+    }
+
+    pub(super) fn read_variables(&mut self, environment: &Environment) {
+        self.variables = (self.injected_variables())
+            .filter_map(|name| Some((name.clone(), environment.text(name)?)))
+            .collect();
     }
 
     /// The raw tool's arguments that no caller may set.
@@ -92,14 +112,14 @@ impl VirtualTool {
     }
 
     /// Returns the secrets among the fixed values and the injected environment variables.
-    pub fn secrets(&self) -> Vec<String> {
+    pub fn secrets(&self, environment: &Environment) -> Vec<String> {
         let mut secrets = rule::in_members(&self.fixed);
         for (argument, injection) in &self.inject {
             if let Injection::Variable(variable) = injection
-                && let Ok(value) = env::var(variable)
+                && let Some(value) = self.variables.get(variable)
             {
-                secrets.extend(rule::in_value(variable, &value));
-                secrets.extend(rule::in_value(argument, &value));
+                secrets.extend(environment.secrets_in(variable, value));
+                secrets.extend(rule::in_value(argument, value));
             }
         }
         secrets

@@ -5,13 +5,14 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{Args, Parser, Subcommand};
 use zmcp_config::{Address, Folders, Overrides, Transport};
 
-use super::{connect::Server, install, logging, manage, talk};
+use super::{connect::Server, install, logging, manage, secret, talk};
 
 const AFTER_HELP: &str = "\
 Examples:
   zmcp new word-count              Create a plugin
   zmcp add word-count              Build it and drop it in
   zmcp install claude-desktop      Have Claude Desktop start zmcp
+  zmcp secret set GITHUB_TOKEN     Store a key for a plugin or an upstream
   zmcp call add a=0.1 b=0.2        Call a tool
   zmcp ~/notes ~/prompts           Serve your own folders over stdio
   zmcp repl -- npx -y SOME_SERVER  Try another MCP server
@@ -59,6 +60,9 @@ pub enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Store API keys and other values, for use where the environment lacks them
+    #[command(subcommand)]
+    Secret(secret::Secret),
     /// Register zmcp with an MCP client
     Install(install::Install),
     /// Print a script that completes zmcp's commands in a shell

@@ -111,8 +111,9 @@ pub fn run(
         ))?;
     } else {
         say(format!(
-            "It will lack these variables, which zmcp uses here: {}. Add them to the entry's environment in {file}.",
-            trial.variables.join(", ")
+            "It will lack these variables, which zmcp uses here: {}. Store each key with `{} secret set NAME`, and add the others to the entry's environment in {file}.",
+            trial.variables.join(", "),
+            super::program()
         ))?;
     }
     Ok(ExitCode::FAILURE)

@@ -5,6 +5,7 @@ mod connect;
 mod install;
 mod logging;
 mod manage;
+mod secret;
 mod serve;
 mod talk;
 mod trial;
@@ -36,6 +37,7 @@ pub fn main() -> ExitCode {
         Command::New { folder } => manage::new(&folder),
         Command::Add(arguments) => manage::add(arguments),
         Command::Remove { name, sources } => manage::remove(&name, sources),
+        Command::Secret(command) => secret::run(command),
         Command::Install(arguments) => install::run(arguments),
         Command::Completions { shell } => print_completions(shell),
     };

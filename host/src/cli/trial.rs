@@ -96,6 +96,7 @@ impl Trial {
         let is_lacking = |name: &&str| {
             env::var_os(name).is_some_and(|value| !value.is_empty())
                 && env.iter().all(|(given, _)| given != name)
+                && !catalog.config.environment.stored.0.contains_key(*name)
                 && !zmcp_sandbox::PLAIN_VARIABLES.contains(name)
         };
         let known: Vec<String> = survey.problems.iter().map(ToString::to_string).collect();

@@ -48,6 +48,7 @@ mod secrets;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stdio;
+mod stored_secrets;
 mod supervision;
 mod support;
 mod tools;

@@ -111,7 +111,10 @@ impl Plugin {
         let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
         let secrets = (config.secrets.given_to(name).cloned())
             .chain(rule::in_members(&settings.values))
-            .chain((variables.iter()).flat_map(|(variable, value)| rule::in_value(variable, value)))
+            .chain(
+                (variables.iter())
+                    .flat_map(|(variable, value)| config.environment.secrets_in(variable, value)),
+            )
             .collect();
         let launch = Launch::new(name, config, grants, settings.values, secrets);
         Ok(Self {

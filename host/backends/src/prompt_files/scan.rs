@@ -10,7 +10,7 @@ use std::{
 
 use ignore::WalkBuilder;
 use zmcp_common::{
-    os::Fingerprint,
+    os::{self, Fingerprint},
     problem::{Flaw, Problem, Scan},
     text,
     units::Size,
@@ -37,12 +37,18 @@ impl PromptFolders {
         may_have_changed: &dyn Fn(&Path) -> bool,
         on_path: &dyn Fn(&Path),
     ) -> Scan<Arc<PromptFile>> {
-        let earlier = mem::take(&mut self.0);
+        let (earlier, private) = (mem::take(&mut self.0), config.private_files());
         let mut load = |path: &Path| {
             let fingerprint = Fingerprint::at(path);
             let prompt = match earlier.get(path) {
                 Some((seen, prompt)) if *seen == fingerprint && !may_have_changed(path) => {
                     prompt.clone()
+                }
+                _ if private.contains(&os::real_path(path)) => {
+                    return Err(Problem::new(
+                        path,
+                        "skipped: it is zmcp's config, audit log or stored secrets",
+                    ));
                 }
                 known => {
                     let prompt =

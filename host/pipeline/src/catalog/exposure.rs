@@ -100,9 +100,13 @@ impl<'a> Exposure<'a> {
             scan.add(tool.map_err(|reason| {
                 self.problem(format!("the virtual tool `{name}` is withdrawn: {reason}"))
             }));
-            scan.problems.extend(virtual_tool::unset_variables(table).map(|variable| {
-                self.problem(format!("the virtual tool `{name}` refuses every call: the environment variable {variable} is not set"))
-            }));
+            scan.problems
+                .extend(virtual_tool::unset_variables(table).map(|variable| {
+                    self.problem(format!(
+                        "the virtual tool `{name}` refuses every call: {}",
+                        zmcp_config::describe_unset(variable)
+                    ))
+                }));
         }
     }
 

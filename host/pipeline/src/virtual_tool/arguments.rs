@@ -1,7 +1,5 @@
 //! Turns the model's arguments into the raw tool's.
 
-use std::env;
-
 use indexmap::IndexMap;
 use serde_json::{
     Map, Value,
@@ -32,12 +30,16 @@ pub fn check_supplied(arguments: &RawValue, listed_schema: &Value) -> Result<(),
 
 /// Returns the value to inject, or `None` if there is none. Resolvers are run elsewhere, so they
 /// also return `None`.
-pub fn resolve(injection: &Injection, caller: Option<&Identity>) -> Option<Value> {
+pub fn resolve(
+    tool: &VirtualTool,
+    injection: &Injection,
+    caller: Option<&Identity>,
+) -> Option<Value> {
     match injection {
         Injection::CallerId => Some(caller?.id.clone().into()),
         Injection::CallerTenant => Some(caller?.tenant.clone()?.into()),
         Injection::Claim(name) => claim(&caller?.claims, name).cloned(),
-        Injection::Variable(name) => Some(env::var(name).ok()?.into()),
+        Injection::Variable(name) => Some(tool.variables.get(name)?.clone().into()),
         Injection::Resolver(_) => None,
     }
 }

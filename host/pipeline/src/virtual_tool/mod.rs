@@ -8,7 +8,7 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::{Map, Value, value::RawValue};
 use zmcp_common::secrets::{Mask, rule};
-use zmcp_config::{Injection, VirtualTool};
+use zmcp_config::{Environment, Injection, VirtualTool};
 use zmcp_protocol::{
     CallError, ErrorKind,
     schema::{Schema, plain, portable},
@@ -32,6 +32,7 @@ pub struct Injected<'a> {
     values: Map<String, Value>,
     tool: &'a Tool,
     config: &'a VirtualTool,
+    environment: &'a Environment,
 }
 
 /// Makes the virtual tool that a table in `file` describes. The error says how it does not match
@@ -57,19 +58,10 @@ pub fn wrap(raw: Arc<Tool>, name: &str, table: &VirtualTool, file: &Path) -> Res
     })
 }
 
-/// The environment variables that a table injects, and that are unset or blank.
+/// The variables that a table injects, and that are unset or blank.
 pub fn unset_variables(table: &VirtualTool) -> impl Iterator<Item = &String> {
-    table
-        .inject
-        .values()
-        .filter_map(|injection| match injection {
-            Injection::Variable(name)
-                if resolve(injection, None).is_none_or(|value| is_blank(&value)) =>
-            {
-                Some(name)
-            }
-            _ => None,
-        })
+    (table.injected_variables())
+        .filter(|name| (table.variables.get(*name)).is_none_or(|value| value.trim().is_empty()))
 }
 
 impl Wrapped {
@@ -79,7 +71,7 @@ impl Wrapped {
         &'a self,
         tool: &'a Tool,
         arguments: &RawValue,
-        call: &Call,
+        call: &'a Call,
     ) -> Result<Injected<'a>, CallError> {
         let invalid =
             |reason: String| ErrorKind::InvalidArguments.refused(tool.invalid_arguments(&reason));
@@ -102,7 +94,7 @@ impl Wrapped {
                     call.hide(secrets.flatten());
                     value
                 }
-                other => resolve(other, caller),
+                other => resolve(&self.config, other, caller),
             };
             let value = value.filter(|value| !is_blank(value)).ok_or_else(|| {
                 let missing = describe(injection, caller.is_some());
@@ -119,6 +111,7 @@ impl Wrapped {
             values,
             tool,
             config: &self.config,
+            environment: &call.catalog.config.environment,
         })
     }
 }
@@ -131,7 +124,10 @@ impl Injected<'_> {
         let of_caller = (self.values.iter())
             .filter(|(name, _)| !matches!(self.config.inject[*name], Injection::Variable(_)))
             .map(|(_, value)| value);
-        let mask = hide_values(mask.hiding(self.config.secrets()), of_caller);
+        let mask = hide_values(
+            mask.hiding(self.config.secrets(self.environment)),
+            of_caller,
+        );
         hide_names(mask, &self.tool.raw_name, &self.tool.spec.name, self.config)
     }
 }

@@ -1,4 +1,4 @@
-//! Watches `zmcp.toml`, and reloads it when it changes.
+//! Watches `zmcp.toml` and the stored secrets, and reloads the config when either changes.
 
 use std::{sync::Arc, thread, time::Duration};
 
@@ -32,6 +32,7 @@ pub async fn follow(
         let (earlier, overrides) = (running.clone(), overrides.clone());
         let reading = watch.scan(move |watch| {
             watch.place(&earlier.file);
+            watch.place(&earlier.places.secrets.file());
             let version = Fingerprint::at(&earlier.file);
             let edited = earlier.edited(&overrides);
             // Never use a half-written file: it is often valid, but lacks the later restrictions.
@@ -58,7 +59,7 @@ pub async fn follow(
                 running.awaits_folder || is_unfinished
             }
             Err(problem) => {
-                log.update(&[problem.adding("; the last good config stays")]);
+                log.update(&[problem]);
                 true
             }
         };

@@ -1,6 +1,6 @@
 //! Runs a zmcp command to completion.
 
-use std::{io::Write, process::Command};
+use std::{io::Write, path::PathBuf, process::Command};
 
 use super::{Home, spawn_piped};
 
@@ -14,6 +14,17 @@ pub struct Ran {
 impl Home {
     pub fn run(&self, arguments: &[&str]) -> Ran {
         Ran::of(self.command().args(arguments), "")
+    }
+
+    /// Returns all that the command printed.
+    #[track_caller]
+    pub fn store_secret(&self, name: &str, input: &str) -> String {
+        let ran = Ran::of(self.command().args(["secret", "set", name]), input);
+        ran.stderr.clone() + &ran.output()
+    }
+
+    pub fn secret_store(&self) -> PathBuf {
+        self.user.join(".local/share/zmcp/.secrets/secrets.json")
     }
 }
 

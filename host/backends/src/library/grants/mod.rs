@@ -122,7 +122,7 @@ impl Grants {
         let variables = own.env.as_ref().unwrap_or(&needs.env).iter();
         let unset_env = variables
             .clone()
-            .filter(|variable| env::var_os(variable).is_none())
+            .filter(|variable| config.environment.get(variable).is_none())
             .cloned()
             .collect();
         let mut env: Vec<_> = variables
@@ -369,7 +369,7 @@ impl Grants {
 
 /// Returns the value of an environment variable that a plugin asks for, if it is allowed to see it.
 pub fn declared_variable(variable: &str, plugin: &str, config: &Config) -> Option<OsString> {
-    let value = env::var_os(variable)?;
+    let value = config.environment.get(variable)?;
     match &config.plugin(plugin).env {
         Some(chosen) => chosen
             .iter()

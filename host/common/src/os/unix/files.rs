@@ -139,3 +139,8 @@ pub fn copy_owner(model: &Metadata, path: &Path) -> io::Result<()> {
 pub fn has_hard_links(metadata: &Metadata) -> bool {
     metadata.nlink() > 1
 }
+
+/// Whether the mode gives any access to users other than the owner.
+pub fn is_open_to_others(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o077 != 0
+}

@@ -83,3 +83,8 @@ pub fn copy_owner(_model: &Metadata, _path: &Path) -> io::Result<()> {
 pub fn has_hard_links(_metadata: &Metadata) -> bool {
     false
 }
+
+/// Always false: a user's application data inherits an access list that keeps other users out.
+pub fn is_open_to_others(_metadata: &Metadata) -> bool {
+    false
+}
