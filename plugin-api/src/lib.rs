@@ -22,6 +22,7 @@
 //! Start with the documentation of [`macro@tool`]. [`Tool::plain`] is the lower-level alternative,
 //! for which you write the spec by hand.
 
+mod address;
 mod asynchronous;
 mod completion;
 mod content;
@@ -46,6 +47,7 @@ mod tool;
 #[doc(hidden)]
 pub mod wire;
 
+pub use address::is_public_address;
 pub use completion::Completion;
 pub use content::Content;
 pub use context::Context;

@@ -81,7 +81,7 @@ impl Backend for LinkedTools {
             let (registry, handle, json) = (
                 self.registry.clone(),
                 host.host(),
-                plugin_api::encode(&mut request),
+                plugin_api::encode(&request),
             );
             let turn = request.turn.take();
             let (reply, _turn) =

@@ -56,16 +56,14 @@ pub fn subject(operation: Operation<'_>) -> (Method, &str, Cow<'_, RawValue>) {
     )
 }
 
-/// Encodes a request for a plugin. It moves `input` out of the request, since that is needed only
-/// once.
-pub fn encode(request: &mut Request<'_>) -> String {
+pub fn encode(request: &Request<'_>) -> String {
     let (method, name, arguments) = subject(request.operation);
     let request = wire::Request {
         method,
         name: name.into(),
         arguments: &arguments,
         capabilities: Cow::Borrowed(request.capabilities),
-        input: request.input.take(),
+        input: request.input.clone(),
         caller: request.caller.map(Cow::Borrowed),
     };
     serde_json::to_string(&request).expect("a request is plain JSON")
@@ -79,6 +77,16 @@ pub fn malformed() -> CallError {
 /// Turns an error phrase such as "crashed" into a sentence: "The plugin `hello` crashed."
 pub fn about_plugin(plugin: &str, error: CallError) -> CallError {
     error.reworded(|ending| format!("The plugin `{plugin}` {ending}."))
+}
+
+/// Returns what a tool's reply says, for quoting it in a failure.
+pub fn text_of(reply: &Reply) -> String {
+    match reply {
+        Reply::Text(text) => text.decode().unwrap_or_default(),
+        Reply::Data(json) => json.get().to_owned(),
+        Reply::Failed(message) | Reply::Panicked(message) => message.clone(),
+        _ => String::new(),
+    }
 }
 
 /// Converts a plugin's reply. A reply of the wrong kind for the operation counts as malformed.

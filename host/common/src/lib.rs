@@ -1,5 +1,6 @@
 //! Small parts that the other crates of zmcp share. Nothing here knows about MCP.
 
+pub mod hosts;
 pub mod limits;
 pub mod lines;
 pub mod net;

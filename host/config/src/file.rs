@@ -386,6 +386,13 @@ mod tests {
         }
 
         #[test]
+        fn a_quoted_list_reads_back_as_it_was(name in "(\\$|\\$\\{A(:-b)?\\}|[a\"\\\\{}é\\n\\x7f]){1,8}") {
+            let line = format!("plugins.a.env = {}", crate::quote_list([&name]));
+            let file = parse(&line, &Default::default(), &[]).unwrap().file;
+            prop_assert_eq!(&file.plugins["a"].env, &Some(vec![name]));
+        }
+
+        #[test]
         fn an_unknown_key_is_named_with_its_line(blank_lines in 0..20usize, key in "x[a-z_]{1,12}") {
             let flaw = parse(&format!("[limits]\n{}{key} = 1", "\n".repeat(blank_lines)), &Default::default(), &[]).unwrap().mistakes.remove(0).flaw;
             prop_assert_eq!(flaw.line, Some(blank_lines + 2));

@@ -6,6 +6,7 @@ mod environment;
 mod file;
 mod folders;
 mod limits;
+mod network;
 mod paths;
 mod plugin;
 mod secret_store;
@@ -37,13 +38,14 @@ pub use auth::{AuthConfig, JwtConfig};
 pub use environment::{Environment, describe_unset};
 pub use folders::Folders;
 pub use limits::Limits;
+pub use network::NetworkGrant;
 pub use paths::{Places, absolute, expand_tilde};
 pub use plugin::PluginConfig;
 pub use secret_store::{SecretStore, StoredSecrets};
 pub use secrets::SecretValues;
 pub use server::{Address, Authority, Origin, ServerConfig, SigningKey};
 pub use upstream::{Endpoint, UpstreamConfig};
-pub use values::web_url;
+pub use values::{quote_key, quote_list, web_url};
 pub use virtual_tool::{Injection, RawName, VirtualTool};
 
 /// What the command line sets.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use zmcp_common::units::{Size, Timeout};
 
-use super::{limits, values};
+use super::{NetworkGrant, limits, values};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(
@@ -19,13 +19,15 @@ pub struct PluginConfig {
     pub timeout: Option<Timeout>,
     #[serde(deserialize_with = "limits::memory")]
     pub memory: Size,
+    /// How much one call of untrusted code may write to files.
+    pub disk: Size,
     pub sandbox: bool,
     /// This and the next four keys each replace the grant that the plugin asks for.
     #[serde(deserialize_with = "values::paths")]
     pub read: Option<Vec<PathBuf>>,
     #[serde(deserialize_with = "values::paths")]
     pub write: Option<Vec<PathBuf>>,
-    pub network: Option<bool>,
+    pub network: Option<NetworkGrant>,
     pub env: Option<Vec<String>>,
     pub programs: Option<bool>,
     #[serde(deserialize_with = "values::prefix")]
@@ -42,6 +44,7 @@ impl Default for PluginConfig {
             enabled: true,
             timeout: None,
             memory: Size::mebibytes(2048),
+            disk: Size::mebibytes(1024),
             sandbox: true,
             read: None,
             write: None,

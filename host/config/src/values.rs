@@ -1,10 +1,34 @@
-//! Deserializers for the kinds of value that several tables share.
+//! Reads and writes the kinds of value that several tables share.
 
-use std::path::PathBuf;
+use std::{fmt::Display, path::PathBuf};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
 use url::Url;
+
+/// Writes a list that reads back as the same strings when it is pasted into the config.
+pub fn quote_list(items: impl IntoIterator<Item: Display>) -> String {
+    let quoted = items
+        .into_iter()
+        .map(|item| quote(&super::variables::escape(&item.to_string())));
+    format!("[{}]", quoted.collect::<Vec<_>>().join(", "))
+}
+
+pub fn quote_key(key: &str) -> String {
+    if key
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    {
+        key.to_owned()
+    } else {
+        quote(key)
+    }
+}
+
+/// A JSON string is also a TOML string, and unlike the toml crate's, it is always on one line.
+fn quote(text: &str) -> String {
+    Value::from(text).to_string().replace('\x7f', "\\u007f")
+}
 
 pub fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let text = Some(String::deserialize(deserializer)?).filter(|text| !text.trim().is_empty());

@@ -2,7 +2,7 @@
 //!
 //! Expansion happens after parsing, so quotes in a value cannot change the structure of the TOML.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::{Captures, Regex};
 use toml::{
@@ -32,6 +32,11 @@ pub struct Unset {
     /// The byte offset in the file of the string that uses the variable.
     pub offset: usize,
     pub keys: Vec<String>,
+}
+
+/// Returns the text that expands to `text`.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    REFERENCE.replace_all(text, "$$$0")
 }
 
 /// Expands every string in `table`. Adds the variables that are set to `used`, and returns the

@@ -149,6 +149,8 @@ pub struct Request<'a> {
     pub input: Option<Input>,
     pub observer: Option<Observer>,
     pub limits: &'a Limits,
+    /// When the pipeline will stop waiting for this round.
+    pub deadline: Option<tokio::time::Instant>,
     /// This call's permit from [`Profile::turns`]. Work that outlives a cancelled call must keep
     /// holding it.
     pub turn: Option<Lease>,

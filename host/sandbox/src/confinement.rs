@@ -1,17 +1,67 @@
 //! The sandbox policy for a worker, and the parts of it that a system may be unable to enforce.
 
-use std::path::PathBuf;
+use std::{
+    net::{Ipv4Addr, SocketAddrV4},
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
+
+/// Where a worker with [`Network::Proxy`] finds its proxy. Nothing listens there: the broker answers
+/// each `connect` to this address itself, so no other process can use the proxy.
+pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 3128);
 
 /// Everything that a worker is allowed to do. The paths are canonical.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    pub network: bool,
+    /// Paths that are left out of every grant in `read`.
+    pub unreadable: Vec<PathBuf>,
+    /// Paths that are left out of every grant in `write`.
+    pub unwritable: Vec<PathBuf>,
+    /// The worker's private folder, which is also in `write`. Only there can it have Unix sockets.
+    pub own_folder: Option<PathBuf>,
+    pub network: Network,
     pub programs: bool,
     pub runs_untrusted_code: bool,
+    /// Whether the broker looks at each use of a path, in order to report what Landlock refuses.
+    pub reports_denials: bool,
+    /// The descriptor on which the worker reaches its broker. `Broker::attach` sets it.
+    pub broker_channel: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Network {
+    #[default]
+    None,
+    /// TCP connections to [`PROXY_ADDRESS`] only.
+    Proxy,
+    Any,
+}
+
+impl Confinement {
+    /// Whether the sandbox lets the worker read this canonical path.
+    pub fn may_read(&self, path: &Path) -> bool {
+        self.may_write(path) || is_within(path, &self.read) && !is_within(path, &self.unreadable)
+    }
+
+    /// Whether the sandbox lets the worker change this canonical path, or a folder's entries.
+    pub fn may_write(&self, path: &Path) -> bool {
+        let overlaps =
+            |left_out: &PathBuf| path.starts_with(left_out) || left_out.starts_with(path);
+        is_within(path, &self.write) && !self.unwritable.iter().any(overlaps)
+    }
+
+    /// The folder that stands in for `/dev/shm`, which all users' programs share.
+    pub fn shared_memory_folder(&self) -> Option<PathBuf> {
+        let own_folder = self.own_folder.as_ref().filter(|_| self.programs)?;
+        Some(own_folder.join("shm"))
+    }
+}
+
+fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
+    roots.iter().any(|root| path.starts_with(root))
 }
 
 /// A restriction that this system cannot enforce. Each message completes the sentence "This system
@@ -30,6 +80,10 @@ pub enum Gap {
         "keep plugins from the network, from running programs or from signalling the server, which takes Linux with seccomp"
     )]
     SystemCalls,
+    #[error(
+        "check a plugin's system calls one by one, which takes seccomp's user notification and the right to read a child's memory. So it is stricter: a plugin cannot reach a list of hosts, set the mode or times of its own files, or use `/proc/self`, `/dev/shm` or Unix sockets"
+    )]
+    Broker,
     #[error("limit a plugin's memory")]
     Memory,
 }

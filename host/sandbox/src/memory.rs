@@ -6,15 +6,13 @@ pub const WORKER_ALLOCATOR_SETTING: (&str, &str) = ("MIMALLOC_ARENA_RESERVE", "3
 
 /// Returns how many bytes this process has already reserved that count towards its memory limit.
 pub fn reserved_memory() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kibibytes = status.lines().find_map(|line| {
-        line.strip_prefix("VmData:")?
-            .trim()
-            .strip_suffix(" kB")?
-            .parse::<usize>()
-            .ok()
-    });
-    kibibytes.unwrap_or(0) << 10
+    #[cfg(target_os = "linux")]
+    if let Some(kibibytes) =
+        crate::linux::procfs::field("/proc/self/status".as_ref(), "VmData:", 10)
+    {
+        return (kibibytes << 10) as usize;
+    }
+    0
 }
 
 /// Makes the C library's allocator, which plugins use, keep large freed buffers for the next

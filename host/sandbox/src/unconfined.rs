@@ -2,12 +2,31 @@
 
 use std::{io, path::Path};
 
-use super::{Confinement, Gap};
+use tokio::process::Command;
 
-pub fn system_paths(_network: bool, _programs: bool) -> Vec<&'static str> {
+use super::{Confinement, ConnectionHandler, DenialHandler, Gap, Network};
+
+pub fn system_paths(_network: Network, _programs: bool) -> Vec<&'static str> {
     Vec::new()
+}
+
+pub fn replaceable_system_files(_network: Network) -> &'static [&'static str] {
+    &[]
 }
 
 pub fn confine(_confinement: &Confinement, _library: &Path) -> io::Result<Vec<Gap>> {
     Ok(vec![Gap::Files, Gap::SystemCalls])
+}
+
+/// With no sandbox, no system call is sent to a broker.
+pub enum Broker {}
+
+impl Broker {
+    pub fn attach(_: &mut Command, _: &mut Confinement) -> io::Result<Option<Self>> {
+        Ok(None)
+    }
+
+    pub fn serve(self, _: u32, _: DenialHandler, _: Option<ConnectionHandler>) -> io::Result<()> {
+        match self {}
+    }
 }

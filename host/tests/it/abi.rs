@@ -119,6 +119,7 @@ fn the_json_that_crosses_it_has_only_grown() {
         r#"{"failed":"why"}
         {"spec":{"tools":[1],"prompts":[2],"resources":[3],"resourceTemplates":[4]}}
         {"spec":{"needs":{"read":["a"],"write":["b"],"network":true,"env":["C"],"programs":true}}}
+        {"spec":{"needs":{"network":["a.test","*.b.test:443"]}}}
         {"spec":{"needs":{"untrusted_code":true}}}
         {"spec":{"settings":{"schema":1,"rules":{"a":{"access":"read","env":"A","default":"resources"}}}}}
         {"spec":{"settings":{"schema":1,"rules":{"a":{"access":"write","default":"data"}}}}}"#,

@@ -182,9 +182,7 @@ fn exec_runs_each_language_without_the_network_or_the_users_files() {
 #[test]
 fn nothing_that_exec_started_or_wrote_outlives_its_call() {
     let home = Home::with(&["exec"]);
-    let mut client = home
-        .write("zmcp.toml", "[plugins.exec]\nmemory = '200MB'")
-        .serve();
+    let mut client = home.serve();
     let ran = run_code(&mut client, "shell", "setsid sleep 600 & echo $! $PWD");
     let (pid, folder) = ran["stdout"]
         .as_str()
@@ -193,16 +191,6 @@ fn nothing_that_exec_started_or_wrote_outlives_its_call() {
         .split_once(' ')
         .unwrap();
     assert!(!crate::support::is_running(pid.parse().unwrap()) && !fs::exists(folder).unwrap());
-    for greedy in [
-        "for n in $(seq 300); do sleep 600 & done; wait",
-        "for n in 1 2 3 4 5; do (head -c 60M /dev/zero; sleep 600) | tail -c 60M & done; wait",
-    ] {
-        assert_mentions(
-            &client.error("run_code", json!({ "language": "shell", "code": greedy })),
-            &["plugins.exec.memory"],
-        );
-        assert_eq!(descendants(client.child.id()), [0; 0]);
-    }
 }
 
 #[test]

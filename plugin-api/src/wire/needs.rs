@@ -21,15 +21,72 @@ use serde_json::Value;
 /// # fn main() {}
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "NeedsJson", into = "NeedsJson")]
 #[non_exhaustive]
 pub struct Needs {
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub network: bool,
+    /// If this is not empty, it replaces `network`.
+    pub hosts: Vec<String>,
     pub env: Vec<String>,
     pub programs: bool,
     pub untrusted_code: bool,
+}
+
+/// In JSON, `network` is a flag or a list of hosts, as it is in the config.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct NeedsJson {
+    read: Vec<String>,
+    write: Vec<String>,
+    network: Option<NetworkJson>,
+    env: Vec<String>,
+    programs: bool,
+    untrusted_code: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum NetworkJson {
+    Flag(bool),
+    Hosts(Vec<String>),
+}
+
+impl From<NeedsJson> for Needs {
+    fn from(json: NeedsJson) -> Self {
+        let (network, hosts) = match json.network {
+            Some(NetworkJson::Hosts(hosts)) => (false, hosts),
+            flag => (matches!(flag, Some(NetworkJson::Flag(true))), Vec::new()),
+        };
+        Self {
+            read: json.read,
+            write: json.write,
+            network,
+            hosts,
+            env: json.env,
+            programs: json.programs,
+            untrusted_code: json.untrusted_code,
+        }
+    }
+}
+
+impl From<Needs> for NeedsJson {
+    fn from(needs: Needs) -> Self {
+        let network = if needs.hosts.is_empty() {
+            NetworkJson::Flag(needs.network)
+        } else {
+            NetworkJson::Hosts(needs.hosts)
+        };
+        Self {
+            read: needs.read,
+            write: needs.write,
+            network: Some(network),
+            env: needs.env,
+            programs: needs.programs,
+            untrusted_code: needs.untrusted_code,
+        }
+    }
 }
 
 impl Needs {
@@ -52,7 +109,8 @@ impl Needs {
         self
     }
 
-    /// Requests TCP, UDP and Unix sockets, DNS lookups, and the system's certificates.
+    /// Requests TCP, UDP and Unix sockets, DNS lookups, and the system's certificates. A plugin that
+    /// knows which hosts it needs should use [`Needs::host`] instead.
     pub fn network(self) -> Self {
         Self {
             network: true,
@@ -60,7 +118,15 @@ impl Needs {
         }
     }
 
-    /// Requests one of the server's environment variables.
+    /// Requests the network for one host, such as `api.example.com`, `*.example.com` or
+    /// `127.0.0.1:8080`. Call it once for each. The plugin then reaches only those hosts, through a
+    /// proxy that ordinary HTTP clients find in the environment.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    /// Requests one of the server's environment variables, or the stored secret of that name.
     pub fn env(mut self, name: impl Into<String>) -> Self {
         self.env.push(name.into());
         self

@@ -2,7 +2,7 @@
 
 use std::{
     env::{self, consts::EXE_SUFFIX},
-    fs::{self, File},
+    fs::File,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
@@ -44,12 +44,9 @@ impl Language {
             Self::JavaScript => &["node", "nodejs"],
             Self::Shell => &["bash", "sh"],
         };
-        let inherited_path = env::var_os("PATH").unwrap_or_default();
-        // Drop the folders that cannot be read. The sandbox blocks the ones in the user's home,
-        // such as pyenv's and nvm's.
-        let path: Vec<PathBuf> = env::split_paths(&inherited_path)
-            .filter(|folder| folder.is_absolute() && fs::read_dir(folder).is_ok())
-            .collect();
+        // The host has left out the folders that the sandbox blocks, such as pyenv's and nvm's.
+        let path: Vec<PathBuf> =
+            env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
         let mut candidates = names.iter().flat_map(|name| {
             path.iter()
                 .map(move |folder| folder.join(format!("{name}{EXE_SUFFIX}")))
@@ -58,19 +55,11 @@ impl Language {
             format!("There is no `{}` in {path:?}. Install it, or add the folder that it is installed in to this plugin's `read` in zmcp.toml.", names[0])
         })?;
         let mut command = Command::new(program);
-        command
-            .current_dir(folder)
-            .env("PATH", env::join_paths(path)?)
-            .env("HOME", folder)
-            .env("TMPDIR", folder)
-            .env("PYTHONPATH", folder);
-        // Node fails to start if it is denied access to OpenSSL's default config, so set
-        // `OPENSSL_CONF`.
+        command.current_dir(folder).env("PYTHONPATH", folder);
         command.envs([
             ("LANG", "C.UTF-8"),
             ("PYTHONUTF8", "1"),
             ("PYTHONUNBUFFERED", "1"),
-            ("OPENSSL_CONF", "/dev/null"),
         ]);
         Ok(command)
     }

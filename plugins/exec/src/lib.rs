@@ -1,5 +1,5 @@
 //! Runs code that a model wrote. The host gives each call its own sandboxed worker, limits its
-//! memory, and kills every process that the call started.
+//! memory and disk use, and kills every process that the call started.
 
 mod interpreter;
 mod output;
@@ -19,6 +19,8 @@ use output::Capture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zmcp_plugin_api::{Context, Needs, Settings, plugin, tool};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -46,7 +48,7 @@ struct RunResult {
 // The host extends this description with what the sandbox lets the code access, and adjusts the
 // tool's hints to match.
 /// Runs a program in a new, empty folder. That folder is removed after the call, so print what you
-/// need. File modes cannot be changed: use `sh script` and `shutil.copyfile`.
+/// need. Keep files there or in `$TMPDIR`, not in `/tmp`.
 #[tool(destructive = false, open_world = false)]
 fn run_code(
     language: Language,
@@ -87,12 +89,15 @@ fn run_code(
                 "printed more than {} MiB of output",
                 output::MAX_OUTPUT >> 20
             );
-        } else if started.elapsed() > timeout || context.is_cancelled() {
+        } else if context.is_cancelled() {
+            break "was cancelled".to_owned();
+        } else if started.elapsed() > timeout {
             break format!(
                 "timed out after {timeout:?} (`timeout_seconds` in the plugin's settings)"
             );
         }
-        thread::sleep(Duration::from_millis(5));
+        // Check often at first, so that a quick program is not kept waiting.
+        thread::sleep((started.elapsed() / 8).min(LONGEST_PAUSE));
     };
     let _ = child.kill();
     bail!(

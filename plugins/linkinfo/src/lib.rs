@@ -1,6 +1,5 @@
 //! Reports where a link leads, and the title and description of the page there.
 
-mod address;
 mod fetch;
 mod page;
 #[cfg(test)]
@@ -12,7 +11,7 @@ use anyhow::Result;
 use fetch::LinkInfo;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use zmcp_plugin_api::{Context, Needs, Settings, plugin, tool};
+use zmcp_plugin_api::{Context, Needs, Settings, is_public_address, plugin, tool};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -44,7 +43,7 @@ fn link_info(
         timeout_seconds,
     } = context.settings()?;
     fetch::follow(&url, Duration::from_secs(timeout_seconds), move |address| {
-        allow_private || address::is_public(address.ip())
+        allow_private || is_public_address(address.ip())
     })
 }
 

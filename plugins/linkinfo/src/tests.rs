@@ -7,7 +7,7 @@ use std::{
 
 use zmcp_plugin_api::{TestPlugin, Value, json};
 
-use crate::{address::is_public, fetch};
+use crate::fetch;
 
 /// Starts an HTTP server on loopback. `respond` takes the request's path, and returns the part of
 /// the response that follows `HTTP/1.0 `.
@@ -33,23 +33,6 @@ fn info(url: String, timeout_seconds: u64) -> Result<Value, String> {
     TestPlugin::load()
         .with_settings(json!({ "allow_private": true, "timeout_seconds": timeout_seconds }))
         .call("link_info", json!({ "url": url }))
-}
-
-#[test]
-fn only_public_addresses_are_allowed() {
-    let refused = "0.0.0.0 127.9.9.9 10.0.0.1 172.31.255.255 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1 255.255.255.255 \
-        :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::10.0.0.1 2002:7f00:1:: 2001::1";
-    for (addresses, expected) in [
-        (refused, false),
-        (
-            "1.2.3.4 172.32.0.0 100.128.0.0 ::ffff:1.2.3.4 64:ff9b::1.2.3.4 2a00::1",
-            true,
-        ),
-    ] {
-        for address in addresses.split_whitespace() {
-            assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
-        }
-    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use zmcp_sandbox::Confinement;
+use zmcp_sandbox::{Binding, CallLimits, Confinement};
 
 /// The first argument that makes the binary a worker.
 pub const WORKER_ARGUMENT: &str = "__worker";
@@ -40,9 +40,11 @@ pub enum Kind {
     LoadFailed,
     /// To the worker: asks for an empty reply, which comes after `Gaps`.
     Probe,
+    /// To the host, in place of a reply: the call has not run, because a granted path was replaced.
+    Outdated,
 }
 
-const KINDS: [Kind; 12] = [
+const KINDS: [Kind; 13] = [
     Kind::Isolated,
     Kind::Isolate,
     Kind::Start,
@@ -55,6 +57,7 @@ const KINDS: [Kind; 12] = [
     Kind::Gaps,
     Kind::LoadFailed,
     Kind::Probe,
+    Kind::Outdated,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,15 +76,17 @@ pub struct Start {
     pub max_reply: usize,
     pub max_calls: usize,
     pub memory: usize,
-    pub runs_untrusted_code: bool,
+    /// Set if the worker runs one call of untrusted code.
+    pub untrusted_code: Option<CallLimits>,
     /// `None` if the operator has turned the sandbox off.
     pub confinement: Option<Confinement>,
+    pub bindings: Vec<Binding>,
 }
 
 impl Start {
     pub fn needs_keeper(&self) -> bool {
         !cfg!(target_os = "linux")
-            || self.runs_untrusted_code
+            || self.untrusted_code.is_some()
             || self
                 .confinement
                 .as_ref()

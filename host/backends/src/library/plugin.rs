@@ -7,7 +7,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use zmcp_common::{limits::Pool, os, secrets::rule, text::Printable};
 use zmcp_config::{Config, PluginConfig};
 use zmcp_pipeline::{Backend, Deadline, Observer, Offer, Profile, Request, Response, metrics};
@@ -32,6 +32,10 @@ const DESCRIBE_INTERVAL: Duration = Duration::from_millis(50);
 /// Each call of untrusted code has a worker of its own, which may take the plugin's whole memory limit.
 const UNTRUSTED_AT_ONCE: usize = 4;
 
+/// The programs of untrusted code are killed this long before the call's deadline, so that what they
+/// have printed can still be returned.
+const REPORT_TIME: Duration = Duration::from_millis(500);
+
 /// How the system's and Rust's errors word what a sandbox or a clean environment causes.
 const DENIALS: [&str; 6] = [
     "Permission denied",
@@ -52,7 +56,7 @@ pub struct Plugin {
     described: Arc<ArcSwap<Described>>,
     workers: Workers,
     worker: Mutex<Option<Arc<Worker>>>,
-    /// Held while a worker is checked or started, so that calls that arrive together share one.
+    /// Held while a worker is started, so that calls that arrive together share one.
     starting: tokio::sync::Mutex<()>,
     /// `None` until the first crash.
     backoff: Mutex<Option<Backoff>>,
@@ -105,7 +109,7 @@ impl Plugin {
     ) -> Result<Self, String> {
         let (name, table) = (&build.source.name, config.plugin(&build.source.name));
         let settings = settings::resolve(name, build.spec.settings.as_ref(), config)?;
-        let grants = Grants::new(name, &build.spec.needs, &settings.paths, config);
+        let grants = Grants::new(name, &build.spec.needs, &settings, config);
         let granted = (grants.env.iter())
             .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
         let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
@@ -162,7 +166,13 @@ impl Plugin {
     }
 
     pub(super) fn remarks(&self) -> Vec<String> {
-        self.launch.grants.remarks(&self.profile.name)
+        let mut remarks = self.launch.grants.remarks();
+        if self.config.disk != PluginConfig::defaults().disk
+            && !self.launch.grants.runs_untrusted_code
+        {
+            remarks.push("`disk` has no effect, because it limits only untrusted code".to_owned());
+        }
+        remarks
     }
 
     /// Ends its worker once the calls in flight have finished.
@@ -196,21 +206,23 @@ impl Plugin {
         if let Some(delay) = delay.transpose()?.flatten() {
             Box::pin(sleep(delay)).await;
         }
-        let (json, observer) = (plugin_api::encode(request), request.observer.take());
-        let current = self
-            .worker
-            .lock()
-            .clone()
-            .filter(|worker| !worker.may_be_outdated());
-        let running = match current
-            .and_then(|worker| worker.send(Kind::Call, json.as_bytes(), observer.clone()))
-        {
-            Some(running) => running,
-            None => Box::pin(self.start_and_send(&json, observer)).await?,
+        let (worker, call_id, reply) = loop {
+            let (json, observer) = (plugin_api::encode(request), request.observer.clone());
+            let current = self.worker.lock().clone();
+            let running = match current
+                .and_then(|worker| worker.send(Kind::Call, json.as_bytes(), observer.clone()))
+            {
+                Some(running) => running,
+                None => Box::pin(self.start_and_send(&json, observer)).await?,
+            };
+            drop(json);
+            let (worker, call_id) = (running.worker.clone(), running.call_id);
+            match running.reply().await {
+                Err(error) if !error.may_have_run && worker.is_outdated() => {}
+                reply => break (worker, call_id, reply),
+            }
         };
-        drop(json);
-        let worker = running.worker.clone();
-        let mut reply = running.reply().await.and_then(|json| parse(&json));
+        let mut reply = reply.and_then(|json| parse(&json));
         match &reply {
             Err(error) if error.kind != ErrorKind::InvalidResult => {
                 self.backoff
@@ -228,28 +240,54 @@ impl Plugin {
         if matches!(reply, Ok(Reply::Panicked(_)) | Err(_)) {
             worker.retire();
         }
-        if let Ok(Reply::Failed(message) | Reply::Panicked(message)) = &mut reply
-            && self.launch.grants.is_sandboxed()
-            && DENIALS.iter().any(|denial| message.contains(denial))
-        {
-            *message += &format!(
-                "\nThe sandbox may be the cause: {}",
-                Box::pin(self.explain_grants()).await
-            );
+        if let Ok(Reply::Failed(message) | Reply::Panicked(message)) = &mut reply {
+            Box::pin(self.add_denials(message, &worker, call_id)).await;
         }
         reply
     }
 
     async fn call_in_own_worker(&self, request: &mut Request<'_>) -> Result<Reply, CallError> {
-        let worker = self.build.start_worker(&self.workers, &self.launch).await?;
+        let mut launch = Launch::clone(&self.launch);
+        launch.deadline =
+            (request.deadline).map(|end| end - REPORT_TIME.min((end - Instant::now()) / 4));
+        let worker = self
+            .build
+            .start_worker(&self.workers, &Arc::new(launch))
+            .await?;
         let (json, observer) = (plugin_api::encode(request), request.observer.take());
-        let reply = worker
+        let running = worker
             .send_first(Kind::Call, json.as_bytes(), observer)
-            .await?
-            .reply()
-            .await;
+            .await?;
+        let (call_id, reply) = (running.call_id, running.reply().await);
         worker.end().await;
-        parse(&reply?)
+        let mut reply = parse(&reply?)?;
+        if let Some(limit) = worker.exceeded_limit() {
+            let (name, output) = (&self.profile.name, plugin_api::text_of(&reply));
+            reply = Reply::Failed(format!(
+                "The plugin `{name}` {limit}, so its programs were killed.\n{output}"
+            ));
+        }
+        if let Reply::Failed(message) = &mut reply {
+            self.add_denials(message, &worker, call_id).await;
+        }
+        Ok(reply)
+    }
+
+    /// Adds to a failure's message what the sandbox refused, or may have refused.
+    async fn add_denials(&self, message: &mut String, worker: &Worker, call_id: u64) {
+        let denials = worker.denials(call_id);
+        for denial in &denials {
+            *message += &format!("\nThe sandbox refused something: {denial}");
+        }
+        if denials.is_empty()
+            && self.launch.grants.is_sandboxed()
+            && DENIALS.iter().any(|denial| message.contains(denial))
+        {
+            *message += &format!(
+                "\nThe sandbox may be the cause: {}",
+                self.explain_grants().await
+            );
+        }
     }
 
     /// Sends a call to the current worker if that is still good, and otherwise to a new one.
@@ -260,17 +298,17 @@ impl Plugin {
     ) -> Result<Running, CallError> {
         let _starting = self.starting.lock().await;
         let current = self.worker.lock().clone();
-        if let Some(worker) = current.clone() {
-            let checked = worker.clone();
-            if worker.may_be_outdated() && os::blocking(move || checked.is_outdated()).await {
-                worker.retire();
-            } else if let Some(running) = worker.send(Kind::Call, json.as_bytes(), observer.clone())
-            {
+        if let Some(worker) = &current {
+            if let Some(running) = worker.send(Kind::Call, json.as_bytes(), observer.clone()) {
                 return Ok(running);
+            } else if worker.is_outdated() {
+                let name = Printable(&self.profile.name);
+                tracing::info!(
+                    "the plugin `{name}` is restarted, because a granted path has changed"
+                );
             }
         } else {
-            let grants = self.explain_grants().await;
-            tracing::info!("{}", Printable(&grants));
+            tracing::info!("{}", Printable(&self.explain_grants().await));
         }
         metrics::count_worker_start(&self.profile.name, current.is_some());
         let worker = self.build.start_worker(&self.workers, &self.launch).await?;
@@ -287,11 +325,8 @@ impl Plugin {
     }
 
     async fn explain_grants(&self) -> String {
-        let (name, launch, gaps) = (&self.profile.name, self.launch.clone(), self.workers.gaps());
-        let grants = os::blocking(move || launch.grants.describe(&gaps)).await;
-        format!(
-            "the plugin `{name}` is granted {grants}. To grant more, set these under [plugins.{name}] in zmcp.toml."
-        )
+        let (launch, gaps) = (self.launch.clone(), self.workers.gaps());
+        os::blocking(move || launch.grants.explain_grants(&gaps)).await
     }
 }
 

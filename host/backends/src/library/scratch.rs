@@ -12,7 +12,7 @@ use zmcp_common::{os, text::Printable};
 
 /// A temporary folder. Dropping it removes the folder, which blocks.
 pub struct Scratch {
-    folder: TempDir,
+    folder: PathBuf,
     /// Locked for as long as the folder is in use.
     _in_use: File,
 }
@@ -57,13 +57,48 @@ impl Scratch {
         let in_use = os::folder_lock(folder.path())?;
         let _ = in_use.lock_shared();
         Ok(Self {
-            folder,
+            folder: folder.keep(),
             _in_use: in_use,
         })
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.folder
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(error) = zmcp_sandbox::remove_folder(&self.folder)
+            && self.folder.exists()
+        {
+            let folder = self.folder.to_string_lossy();
+            tracing::warn!("cannot remove {}: {error}", Printable(&folder));
+        }
+    }
+}
+
+/// A worker's private folder, which holds its `HOME` and its `TMPDIR`.
+pub struct WorkerFolder(Scratch);
+
+impl WorkerFolder {
+    pub fn new(cache: &Path) -> io::Result<Self> {
+        let folder = Self(Scratch::new(cache)?);
+        os::create_private_dir(&folder.home())?;
+        os::create_private_dir(&folder.temporary())?;
+        Ok(folder)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root().join("home")
+    }
+
+    pub fn temporary(&self) -> PathBuf {
+        self.root().join("tmp")
     }
 }
 
@@ -81,7 +116,7 @@ pub fn sweep(cache: &Path) -> io::Result<()> {
     };
     abandoned
         .iter()
-        .for_each(|folder| _ = fs::remove_dir_all(folder));
+        .for_each(|folder| _ = zmcp_sandbox::remove_folder(folder));
     Ok(())
 }
 

@@ -15,6 +15,8 @@ pub struct Resolved {
     pub paths: Vec<Grant>,
     /// The environment variables that settings were read from, with their values.
     pub variables: Vec<(String, String)>,
+    /// Every variable that a setting can be read from, whether or not it is set.
+    pub declared_variables: Vec<String>,
 }
 
 pub fn resolve(
@@ -29,6 +31,7 @@ pub fn resolve(
             values: settings,
             paths: grants,
             variables,
+            declared_variables: Vec::new(),
         });
     };
     for (key, rule) in &spec.rules {
@@ -97,6 +100,11 @@ pub fn resolve(
         values: settings,
         paths: grants,
         variables,
+        declared_variables: spec
+            .rules
+            .values()
+            .filter_map(|rule| rule.env.clone())
+            .collect(),
     })
 }
 

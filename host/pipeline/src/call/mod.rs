@@ -12,7 +12,7 @@ pub use content::Reference;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 use zmcp_common::{
     limits::{Buffered, Buffers, Lease, SMALL_MESSAGE},
     secrets::{Mask, Placeholders, Redactor},
@@ -375,6 +375,13 @@ impl Call {
         if let Some(secrets) = self.catalog.secrets.only_for.get(&profile.name) {
             self.redactor.add(secrets);
         }
+        let deadline = match profile.deadline {
+            Deadline::Default => Some(limits.call_timeout.0),
+            Deadline::Own(deadline) => Some(deadline),
+            Deadline::None => None,
+        };
+        let deadline =
+            deadline.and_then(|time| Some((time, tokio::time::Instant::now().checked_add(time)?)));
         let mut request = Request {
             operation,
             caller: self.caller.identity().map(Arc::as_ref),
@@ -382,6 +389,7 @@ impl Call {
             input: round.input,
             observer: round.observer,
             limits,
+            deadline: deadline.map(|(_, end)| end),
             turn: None,
             call: self,
         };
@@ -391,12 +399,10 @@ impl Call {
             }
             backend.call(request).await
         };
-        let deadline = match profile.deadline {
-            Deadline::Default => limits.call_timeout.0,
-            Deadline::Own(deadline) => deadline,
-            Deadline::None => return calling.await,
+        let Some((deadline, end)) = deadline else {
+            return calling.await;
         };
-        timeout(deadline, calling).await.unwrap_or_else(|_| {
+        timeout_at(end, calling).await.unwrap_or_else(|_| {
             let key = match profile.deadline {
                 Deadline::Own(_) => profile.setting("timeout"),
                 _ => "limits.call_timeout".to_owned(),

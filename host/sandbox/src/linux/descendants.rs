@@ -1,15 +1,12 @@
-//! Finds, limits and kills all the processes that a keeper's worker has started.
+//! Finds and kills the processes that a keeper's worker has started.
 
-use std::{collections::HashMap, fs, thread, time::Duration};
+use std::{collections::HashMap, fs};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-const MAX_PROCESSES: usize = 256;
-const CHECK_INTERVAL: Duration = Duration::from_millis(25);
-
-struct Process {
-    pid: Pid,
-    resident_bytes: usize,
+pub struct Process {
+    pub pid: Pid,
+    pub resident_bytes: u64,
 }
 
 /// Kills every descendant of this process. The children of a killed process are reparented to the
@@ -23,19 +20,18 @@ pub fn end_descendants() {
     }
 }
 
-/// Blocks until there are too many descendants, or their resident memory adds up to more than
-/// `memory`. The kernel's own limit applies to each process separately, and ignores shared memory.
-pub fn wait_until_over_limit(memory: usize) {
-    while descendants().is_none_or(|all| {
-        all.len() <= MAX_PROCESSES
-            && all.iter().map(|each| each.resident_bytes).sum::<usize>() <= memory
-    }) {
-        thread::sleep(CHECK_INTERVAL);
-    }
+/// Kills every descendant but the worker, which can then report what its programs had printed.
+pub fn end_programs(worker: Pid) {
+    // Stop the whole group at once, so that no process in it can escape by forking.
+    let _ = process::kill_process_group(worker, Signal::STOP);
+    (descendants().into_iter().flatten())
+        .filter(|each| each.pid != worker)
+        .for_each(|each| _ = process::kill_process(each.pid, Signal::KILL));
+    let _ = process::kill_process(worker, Signal::CONT);
 }
 
 /// Lists the descendants of this process, parents before their children.
-fn descendants() -> Option<Vec<Process>> {
+pub fn descendants() -> Option<Vec<Process>> {
     let read = |entry: fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
@@ -44,12 +40,12 @@ fn descendants() -> Option<Vec<Process>> {
             .ok()?
             .split(' ')
             .collect();
-        let resident_bytes = fields.get(22)?.parse::<usize>().ok()? * rustix::param::page_size();
+        let pages: u64 = fields.get(22)?.parse().ok()?;
         Some((
             Pid::from_raw(fields.get(2)?.parse().ok()?)?,
             Process {
                 pid,
-                resident_bytes,
+                resident_bytes: pages * rustix::param::page_size() as u64,
             },
         ))
     };

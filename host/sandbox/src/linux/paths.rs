@@ -1,12 +1,17 @@
 //! Restricts a worker to its granted paths with Landlock.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::IntoRawFd,
+    path::{Path, PathBuf},
+};
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, LandlockStatus, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{CWD, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat2};
 
 use crate::{Confinement, Gap};
 
@@ -14,32 +19,11 @@ use crate::{Confinement, Gap};
 /// kernels.
 const LANDLOCK_ABI: ABI = ABI::V6;
 
-const LIBRARIES_AND_DATA: &str = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/local/lib64 /etc/ld.so.cache \
-    /usr/share/zoneinfo /etc/localtime /etc/timezone /usr/share/locale /dev/zero /dev/random /dev/urandom \
-    /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu";
+/// The file system of Windows drives under WSL 2.
+const V9FS_MAGIC: rustix::fs::FsWord = 0x0102_1997;
 
-/// Not all of `/etc/ssl` or `/etc/pki`, which hold private keys too.
-const FOR_THE_NETWORK: &str = "/etc/hosts /etc/host.conf /etc/resolv.conf /etc/nsswitch.conf /etc/gai.conf \
-    /etc/services /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs \
-    /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/ca-certificates /etc/crypto-policies \
-    /usr/share/ca-certificates /usr/local/share/ca-certificates";
-
-const FOR_PROGRAMS: &str = "/bin /sbin /usr/bin /usr/sbin /usr/libexec /usr/share /usr/local/bin /usr/local/libexec \
-    /etc/gitconfig /etc/mime.types";
-
-/// Returns the system paths that every worker with these grants may read.
-pub fn system_paths(network: bool, programs: bool) -> Vec<&'static str> {
-    let lists = [
-        (true, LIBRARIES_AND_DATA),
-        (network, FOR_THE_NETWORK),
-        (programs, FOR_PROGRAMS),
-    ];
-    lists
-        .into_iter()
-        .filter(|(needed, _)| *needed)
-        .flat_map(|(_, list)| list.split_whitespace())
-        .collect()
-}
+/// Descriptors that are held open start here, which leaves the low numbers to shell scripts.
+const FIRST_HELD_DESCRIPTOR: i32 = 32;
 
 pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, RulesetError> {
     let withheld = AccessFs::MakeChar
@@ -53,24 +37,22 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
         AccessFs::from_read(LANDLOCK_ABI) & !withheld,
         AccessFs::from_all(LANDLOCK_ABI) & !withheld,
     );
-    let granted = confinement
-        .read
-        .iter()
-        .map(|path| (path, read))
-        .chain(confinement.write.iter().map(|path| (path, write)));
-    let status = Ruleset::default()
+    let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(LANDLOCK_ABI))?
         .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules([library], AccessFs::ReadFile))?
-        .add_rules(path_beneath_rules(["/dev/null"], write))?
-        .add_rules(
-            granted
-                .filter_map(|(path, access)| rule(path, access))
-                .map(Ok::<_, RulesetError>),
-        )?
-        .restrict_self()?;
-    Ok(match status.landlock {
+        .add_rules(path_beneath_rules(["/dev/null"], write))?;
+    for (paths, access, left_out) in [
+        (&confinement.read, read, &confinement.unreadable),
+        (&confinement.write, write, &confinement.unwritable),
+    ] {
+        for path in paths {
+            grant(&mut ruleset, path, access, left_out)?;
+            hold_if_transient(path);
+        }
+    }
+    Ok(match ruleset.restrict_self()?.landlock {
         LandlockStatus::Available {
             effective_abi: abi, ..
         } => [(ABI::V3, Gap::Truncation), (ABI::V6, Gap::Signals)]
@@ -82,23 +64,57 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
     })
 }
 
-/// Builds the rule for a granted path, refusing symlinks. The host has already resolved the path,
-/// so any symlink in it was put there after that check.
-fn rule(path: &Path, access: BitFlags<AccessFs>) -> Option<PathBeneath<File>> {
-    let file = File::from(
-        openat2(
-            CWD,
-            path,
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-            ResolveFlags::NO_SYMLINKS,
-        )
-        .ok()?,
-    );
-    let access = if file.metadata().ok()?.is_dir() {
-        access
-    } else {
-        access & AccessFs::from_file(LANDLOCK_ABI)
+/// Lets the calling thread create Unix sockets only under `folder`.
+pub fn restrict_sockets_to(folder: &Path) -> io::Result<()> {
+    let folder = PathBeneath::new(open_without_links(folder)?, AccessFs::MakeSock);
+    let restrict = || {
+        let ruleset = Ruleset::default().handle_access(AccessFs::MakeSock)?;
+        ruleset.create()?.add_rule(folder)?.restrict_self()
     };
-    Some(PathBeneath::new(file, access))
+    match restrict().map_err(io::Error::other)?.ruleset {
+        RulesetStatus::FullyEnforced => Ok(()),
+        _ => Err(io::ErrorKind::PermissionDenied.into()),
+    }
+}
+
+/// Landlock cannot leave something out of a rule. So a folder that holds a path to leave out can
+/// only be listed, and each of its other entries gets a rule of its own.
+fn grant(
+    ruleset: &mut RulesetCreated,
+    path: &Path,
+    mut access: BitFlags<AccessFs>,
+    left_out: &[PathBuf],
+) -> Result<(), RulesetError> {
+    let Ok(file) = open_without_links(path) else {
+        return Ok(());
+    };
+    if left_out.iter().any(|hidden| path.starts_with(hidden)) {
+        return Ok(());
+    } else if !file.metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        access &= AccessFs::from_file(LANDLOCK_ABI);
+    } else if left_out.iter().any(|hidden| hidden.starts_with(path)) {
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            grant(ruleset, &entry.path(), access, left_out)?;
+        }
+        access = AccessFs::ReadDir.into();
+    }
+    ruleset.add_rule(PathBeneath::new(file, access)).map(drop)
+}
+
+/// On some file systems a path gets a new inode once nothing has it open, and the rule for the old
+/// inode then grants nothing. Other paths are not held, so that their disks can be unmounted.
+fn hold_if_transient(path: &Path) {
+    if let Ok(file) = open_without_links(path)
+        && fstatfs(&file).is_ok_and(|on| [V9FS_MAGIC, PROC_SUPER_MAGIC].contains(&on.f_type))
+        && let Ok(held) = rustix::io::fcntl_dupfd_cloexec(file, FIRST_HELD_DESCRIPTOR)
+    {
+        let _open_until_exit = held.into_raw_fd();
+    }
+}
+
+/// The host has already resolved each granted path, so any symlink in it was put there after that
+/// check.
+fn open_without_links(path: &Path) -> io::Result<File> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
 }

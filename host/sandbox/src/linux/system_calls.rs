@@ -1,19 +1,17 @@
 //! Uses seccomp to deny a worker the system calls that its grants do not cover.
 
-use std::{collections::BTreeMap, env::consts::ARCH};
-
 use libc::c_long;
 use seccompiler::{
-    BpfProgram, Error, SeccompAction, SeccompCmpArgLen,
-    SeccompCmpOp::{self, Eq, MaskedEq, Ne},
-    SeccompCondition, SeccompFilter, SeccompRule, apply_filter, sock_filter,
+    BpfProgram, Error,
+    SeccompCmpOp::{Eq, MaskedEq, Ne},
+    apply_filter, sock_filter,
 };
 
-use crate::{Confinement, Gap};
-
-/// A condition on a system call's argument: its index, the comparison and the value to compare
-/// with.
-type Condition = (u8, SeccompCmpOp, i32);
+use super::{
+    broker,
+    filter::{Calls, has_bits, lacks_bits},
+};
+use crate::{Confinement, Gap, Network};
 
 /// These would bypass the other rules or give access to other processes.
 const ALWAYS_DENIED: &[c_long] = &[
@@ -21,6 +19,7 @@ const ALWAYS_DENIED: &[c_long] = &[
     libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
     libc::SYS_process_vm_writev,
+    libc::SYS_process_madvise,
     libc::SYS_pidfd_getfd,
     libc::SYS_unshare,
     libc::SYS_setns,
@@ -43,169 +42,183 @@ const ALWAYS_DENIED: &[c_long] = &[
     libc::SYS_semtimedop,
     libc::SYS_semctl,
     libc::SYS_mq_open,
+    libc::SYS_mq_unlink,
 ];
 
-const ONLY_WITH_PROGRAMS: &[c_long] = &[
-    libc::SYS_execve,
-    libc::SYS_execveat,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_fork,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_vfork,
+/// These change a file or a directory that is open only for reading, as `chattr` does. Landlock does
+/// not cover them.
+const DENIED_IOCTLS: &[u32] = &[
+    libc::FS_IOC_SETFLAGS as u32,
+    libc::FS_IOC_SETVERSION as u32,
+    0x401c_5820, // FS_IOC_FSSETXATTR
+    0x4080_6685, // FS_IOC_ENABLE_VERITY
+    0x800c_6613, // FS_IOC_SET_ENCRYPTION_POLICY
+    0x4008_6604, // EXT4_IOC_SETVERSION
+    0x4004_7211, // FAT_IOCTL_SET_ATTRIBUTES
+    0x5000_9401, // BTRFS_IOC_SNAP_CREATE
+    0x5000_940e, // BTRFS_IOC_SUBVOL_CREATE
+    0x5000_940f, // BTRFS_IOC_SNAP_DESTROY
+    0x5000_9417, // BTRFS_IOC_SNAP_CREATE_V2
+    0x5000_9418, // BTRFS_IOC_SUBVOL_CREATE_V2
+    0x4008_941a, // BTRFS_IOC_SUBVOL_SETFLAGS
+    0x5000_943f, // BTRFS_IOC_SNAP_DESTROY_V2
 ];
 
-/// Landlock does not stop these from changing the metadata of any file that the user owns. The last
-/// one, `memfd_create`, allocates memory that no limit counts.
-const NOT_FOR_UNTRUSTED_CODE: &[c_long] = &[
-    libc::SYS_fchmod,
-    libc::SYS_fchmodat,
-    FCHMODAT2,
-    libc::SYS_fchown,
-    libc::SYS_fchownat,
-    libc::SYS_setxattr,
-    libc::SYS_lsetxattr,
-    libc::SYS_fsetxattr,
-    SETXATTRAT,
-    libc::SYS_removexattr,
-    libc::SYS_lremovexattr,
-    libc::SYS_fremovexattr,
-    REMOVEXATTRAT,
-    FILE_SETATTR,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chmod,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_lchown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_utime,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_utimes,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_futimesat,
-    libc::SYS_memfd_create,
-];
-
-// These numbers are too new for the libc crate. They are the same on every architecture.
-const FCHMODAT2: c_long = 452;
-const SETXATTRAT: c_long = 463;
-const REMOVEXATTRAT: c_long = 466;
-const FILE_SETATTR: c_long = 469;
+/// The number of `setxattrat`, the first call that is newer than those that the rules here know.
+const FIRST_UNKNOWN_CALL: u32 = 463;
 
 const F_SETOWN_EX: i32 = 15;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
+const IOPRIO_WHO_PROCESS: i32 = 1;
+const SOCKET_TYPE_MASK: u64 = 0xf;
 
 /// Installs the seccomp filters. `gaps` lists what Landlock could not enforce.
-pub fn restrict(confinement: &Confinement, gaps: &[Gap]) -> Result<(), Error> {
-    let own_pid = std::process::id() as i32;
-    // A call is denied if all the conditions in any one of its entries hold.
-    let mut refused: Vec<(c_long, Vec<Condition>)> = ALWAYS_DENIED
-        .iter()
-        .map(|&call| (call, Vec::new()))
-        .collect();
-    refused.push((libc::SYS_prlimit64, vec![(0, Ne, 0)]));
-    refused.push((
-        libc::SYS_clone,
-        vec![(0, MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)],
-    ));
-    if !confinement.network {
-        refused.push((libc::SYS_socket, Vec::new()));
-        // A connected pair is no more than a pipe, but a datagram socket can still send to other
-        // addresses.
-        refused.push((
-            libc::SYS_socketpair,
-            vec![(1, MaskedEq(0xe), libc::SOCK_DGRAM)],
-        ));
-        refused.push((libc::SYS_socketpair, vec![(0, Ne, libc::AF_UNIX)]));
+pub fn restrict(confinement: &Confinement, has_broker: bool, gaps: &[Gap]) -> Result<(), Error> {
+    let mut refused = Calls::default();
+    refused.add(ALWAYS_DENIED);
+    for &request in DENIED_IOCTLS {
+        refused.add_if(&[libc::SYS_ioctl], &[(1, Eq, request as i32)]);
     }
-    if !confinement.programs {
-        refused.extend(ONLY_WITH_PROGRAMS.iter().map(|&call| (call, Vec::new())));
-        refused.push((
-            libc::SYS_clone,
-            vec![(0, MaskedEq(libc::CLONE_THREAD as u64), 0)],
-        ));
+    refused.add_if(&[libc::SYS_clone], &[has_bits(0, libc::CLONE_NEWUSER)]);
+    // If the host died, a listener of the worker's own could answer in the broker's place.
+    let new_listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32;
+    refused.add_if(&[libc::SYS_seccomp], &[has_bits(1, new_listener)]);
+    // A process group or a user may include the server.
+    refused.add_if(
+        &[libc::SYS_setpriority],
+        &[(0, Ne, libc::PRIO_PROCESS as i32)],
+    );
+    refused.add_if(&[libc::SYS_ioprio_set], &[(0, Ne, IOPRIO_WHO_PROCESS)]);
+    if confinement.network != Network::Any {
+        refuse_sending_without_connecting(&mut refused);
     }
     if confinement.runs_untrusted_code {
-        refused.extend(
-            NOT_FOR_UNTRUSTED_CODE
-                .iter()
-                .map(|&call| (call, Vec::new())),
-        );
-        // Allow only a null path, which sets the times of an already open file, as `touch` does.
-        refused.push((libc::SYS_utimensat, vec![(1, Ne, 0)]));
+        // This allocates memory that no limit counts.
+        refused.add(&[libc::SYS_memfd_create]);
+        // The keeper cannot measure a process that is not dumpable.
+        let not_dumpable = [(0, Eq, libc::PR_SET_DUMPABLE), (1, Eq, 0)];
+        refused.add_if(&[libc::SYS_prctl], &not_dumpable);
     }
-    // Let the worker signal only itself. This works even if Landlock is too old to restrict
-    // signals.
     if !confinement.programs || confinement.runs_untrusted_code && gaps.contains(&Gap::Signals) {
-        refused.extend(
-            [
-                libc::SYS_pidfd_send_signal,
-                #[cfg(target_env = "gnu")]
-                libc::SYS_tkill,
-            ]
-            .map(|call| (call, Vec::new())),
-        );
-        let signals = [
-            libc::SYS_kill,
-            libc::SYS_tgkill,
-            libc::SYS_rt_sigqueueinfo,
-            libc::SYS_rt_tgsigqueueinfo,
-        ];
-        refused.extend(signals.map(|call| (call, vec![(0, Ne, own_pid)])));
-        refused.extend(
-            [libc::F_SETOWN, F_SETOWN_EX].map(|command| (libc::SYS_fcntl, vec![(1, Eq, command)])),
-        );
-        refused.extend(
-            [FIOSETOWN, SIOCSPGRP].map(|request| (libc::SYS_ioctl, vec![(1, Eq, request)])),
-        );
+        refuse_signals_to_others(&mut refused);
     }
-    apply_filter(&compile(refused)?)?;
-    apply_filter(&enosys_filter())
+    if !has_broker {
+        refused.extend(broker::guarded_calls(confinement));
+    }
+    // Where the broker reports these, it also refuses them.
+    if !(has_broker && confinement.reports_denials) {
+        refused.extend(ungranted_calls(confinement));
+    }
+    apply_filter(&refused.compile(libc::SECCOMP_RET_ERRNO | libc::EACCES as u32)?)?;
+    apply_filter(&unsupported_calls(confinement))
 }
 
-fn compile(refused: Vec<(c_long, Vec<Condition>)>) -> Result<BpfProgram, Error> {
-    let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
-    for (call, checks) in refused {
-        let condition = |(index, comparison, value): Condition| {
-            // The argument of `utimensat` is a pointer, so compare all 64 bits.
-            let length = if call == libc::SYS_utimensat {
-                SeccompCmpArgLen::Qword
-            } else {
-                SeccompCmpArgLen::Dword
-            };
-            SeccompCondition::new(index, length, comparison, value as u64)
-        };
-        let conditions: Vec<_> = checks
-            .into_iter()
-            .map(condition)
-            .collect::<Result<_, _>>()?;
-        let rules = rules.entry(call).or_default();
-        if !conditions.is_empty() {
-            rules.push(SeccompRule::new(conditions)?);
-        }
+/// Returns the calls that `programs` or `network` would allow.
+pub fn ungranted_calls(confinement: &Confinement) -> Calls {
+    let mut calls = Calls::default();
+    if !confinement.programs {
+        calls.add(&[
+            libc::SYS_execve,
+            libc::SYS_execveat,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_fork,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_vfork,
+        ]);
+        calls.add_if(&[libc::SYS_clone], &[lacks_bits(0, libc::CLONE_THREAD)]);
     }
-    let refuse = SeccompAction::Errno(libc::EACCES as u32);
-    Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, ARCH.try_into()?)?.try_into()?)
+    if confinement.network == Network::Any {
+        return calls;
+    }
+    // A stream socket can do nothing before `connect` or `listen`, and the broker judges those.
+    let mut families = Vec::new();
+    if confinement.programs {
+        families.push(libc::AF_UNIX);
+    }
+    if confinement.network == Network::Proxy {
+        families.extend([libc::AF_INET, libc::AF_INET6]);
+    }
+    let other_family: Vec<_> = families.iter().map(|&family| (0, Ne, family)).collect();
+    calls.add_if(&[libc::SYS_socket], &other_family);
+    for bit in [2, 4, 8] {
+        calls.add_if(&[libc::SYS_socket], &[has_bits(1, bit)]);
+    }
+    calls.add_if(
+        &[libc::SYS_socket],
+        &[(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)],
+    );
+    calls
 }
 
-/// Builds a filter that returns `ENOSYS` for two ways around the main filter: `clone3`, whose flags
-/// a filter cannot inspect, and x86-64's x32 system call numbers. libc falls back from `clone3` to
-/// `clone`.
-fn enosys_filter() -> BpfProgram {
+fn refuse_sending_without_connecting(refused: &mut Calls) {
+    // A connected pair is no more than a pipe, but a datagram socket can still send to other
+    // addresses.
+    for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+        refused.add_if(
+            &[libc::SYS_socketpair],
+            &[(1, MaskedEq(SOCKET_TYPE_MASK), kind)],
+        );
+    }
+    refused.add_if(&[libc::SYS_socketpair], &[(0, Ne, libc::AF_UNIX)]);
+    // TCP Fast Open connects as it sends.
+    let with_flags_last = [libc::SYS_sendto, libc::SYS_sendmmsg];
+    refused.add_if(&with_flags_last, &[has_bits(3, libc::MSG_FASTOPEN)]);
+    refused.add_if(&[libc::SYS_sendmsg], &[has_bits(2, libc::MSG_FASTOPEN)]);
+}
+
+/// Lets the worker signal only itself. This works even if Landlock is too old to restrict signals.
+fn refuse_signals_to_others(refused: &mut Calls) {
+    refused.add(&[
+        libc::SYS_pidfd_send_signal,
+        #[cfg(target_env = "gnu")]
+        libc::SYS_tkill,
+    ]);
+    let signals = [
+        libc::SYS_kill,
+        libc::SYS_tgkill,
+        libc::SYS_rt_sigqueueinfo,
+        libc::SYS_rt_tgsigqueueinfo,
+    ];
+    refused.add_if(&signals, &[(0, Ne, std::process::id() as i32)]);
+    for command in [libc::F_SETOWN, F_SETOWN_EX] {
+        refused.add_if(&[libc::SYS_fcntl], &[(1, Eq, command)]);
+    }
+    for request in [FIOSETOWN, SIOCSPGRP] {
+        refused.add_if(&[libc::SYS_ioctl], &[(1, Eq, request)]);
+    }
+}
+
+/// Builds a filter that answers as an older kernel would, so that programs fall back to calls that
+/// the other rules cover.
+///
+/// A filter cannot inspect the flags of `clone3`. Newer calls, and x86-64's x32 numbers above them,
+/// include other ways to change a file's attributes. And `fallocate` can fill a disk faster than a
+/// keeper notices.
+fn unsupported_calls(confinement: &Confinement) -> BpfProgram {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
-    const X32: u32 = 0x4000_0000;
-    let instruction = |code: u32, k, skip_if_true| sock_filter {
+    let instruction = |code: u32, k, skip_if_false| sock_filter {
         code: code as u16,
-        jt: skip_if_true,
-        jf: 0,
+        jt: 0,
+        jf: skip_if_false,
         k,
     };
-    vec![
-        instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        instruction(BPF_JMP | BPF_JGE, X32, 2),
-        instruction(BPF_JMP | BPF_JEQ, libc::SYS_clone3 as u32, 1),
-        instruction(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-        instruction(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
-    ]
+    let fail_if = |comparison, number, errno: i32| {
+        [
+            instruction(BPF_JMP | comparison, number, 1),
+            instruction(BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0),
+        ]
+    };
+    let mut program = vec![instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
+    program.extend(fail_if(BPF_JGE, FIRST_UNKNOWN_CALL, libc::ENOSYS));
+    program.extend(fail_if(BPF_JEQ, libc::SYS_clone3 as u32, libc::ENOSYS));
+    if confinement.runs_untrusted_code {
+        program.extend(fail_if(
+            BPF_JEQ,
+            libc::SYS_fallocate as u32,
+            libc::EOPNOTSUPP,
+        ));
+    }
+    program.push(instruction(BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    program
 }

@@ -4,11 +4,7 @@
 //! keeper, which runs no plugin code, adopts every orphan and kills them all once the worker or the
 //! host has exited.
 
-use std::{
-    io,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
-    thread,
-};
+use std::{io, thread};
 
 use rustix::{
     process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus},
@@ -16,17 +12,16 @@ use rustix::{
 };
 use zmcp_common::os::wait_for_hang_up;
 
+use crate::CallLimits;
 #[cfg(target_os = "linux")]
-use crate::linux::descendants;
+use crate::linux::{descendants, monitor};
 
 /// The largest file that untrusted code may write.
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
-static HAS_EXCEEDED: AtomicBool = AtomicBool::new(false);
-
 /// Forks. The parent becomes the keeper, and only the child returns. Call this before any thread
-/// has started. For untrusted code, `total_memory` limits all the processes together.
-pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
+/// has started. Untrusted code has `limits`.
+pub fn start_keeper(limits: Option<CallLimits>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
     // SAFETY: the process has one thread, so the child may do anything.
@@ -37,7 +32,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         process::setpgid(None, None)?;
-        if total_memory.is_some() {
+        if limits.is_some() {
             // Lower the priority, so that the keeper and the server are not starved. Each of these
             // calls fails only if its setting is already stricter.
             let _ = process::nice(10);
@@ -56,14 +51,7 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
         wait_for_hang_up(stdio::stdin()).map(|()| process::kill_process(worker, Signal::KILL))
     });
     #[cfg(target_os = "linux")]
-    if let Some(memory) = total_memory {
-        thread::spawn(move || {
-            descendants::wait_until_over_limit(memory);
-            HAS_EXCEEDED.store(true, SeqCst);
-            process::kill_process_group(worker, Signal::KILL)
-                .or(process::kill_process(worker, Signal::KILL))
-        });
-    }
+    let exceeded = limits.map(|limits| monitor::start(worker, limits));
     let status = loop {
         match rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))? {
             Some((pid, status)) if pid == worker => break status,
@@ -73,9 +61,11 @@ pub fn start_keeper(total_memory: Option<usize>) -> io::Result<()> {
     // Kill the whole group atomically, so that no process can escape by forking.
     let _ = process::kill_process_group(worker, Signal::KILL);
     #[cfg(target_os = "linux")]
-    descendants::end_descendants();
-    if HAS_EXCEEDED.load(SeqCst) {
-        std::process::exit(crate::EXCEEDED_STATUS);
+    {
+        descendants::end_descendants();
+        if let Some(limit) = exceeded.and_then(|exceeded| exceeded.get().copied()) {
+            std::process::exit(limit as i32);
+        }
     }
     exit_like_worker(status)
 }

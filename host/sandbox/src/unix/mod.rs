@@ -1,8 +1,10 @@
 //! Linux and macOS.
 
+pub(crate) mod folders;
 mod keeper;
 mod process;
 
+pub use folders::remove_folder;
 pub use keeper::*;
 pub use process::*;
 

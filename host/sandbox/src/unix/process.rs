@@ -6,7 +6,7 @@ use std::{
     fs::{self, File},
     io,
     os::{
-        fd::{AsRawFd, BorrowedFd},
+        fd::{AsRawFd, BorrowedFd, RawFd},
         unix::process::ExitStatusExt,
     },
     path::{Path, PathBuf},
@@ -22,7 +22,7 @@ use tokio::{
     signal::unix::{self, SignalKind},
 };
 
-use crate::Gap;
+use crate::{Confinement, Gap};
 
 /// The environment variables that any program needs. None of them holds a secret.
 pub const PLAIN_VARIABLES: &[&str] = &[
@@ -37,6 +37,11 @@ pub fn desktop_environment() -> Vec<(OsString, OsString)> {
         .into_iter()
         .chain(env::var_os("HOME").map(|home| ("HOME".into(), home)))
         .collect()
+}
+
+/// Returns the name of the user that this process runs as. A desktop client may not set `USER`.
+pub fn user_name() -> Option<OsString> {
+    uzers::get_current_username()
 }
 
 /// A command for a program that a user has named.
@@ -55,17 +60,21 @@ pub fn worker_command(library: &File) -> io::Result<Command> {
     };
     let mut command = Command::new(program);
     command.arg0("zmcp").process_group(0).env_clear();
-    let library = library.as_raw_fd();
-    // SAFETY: `fcntl` may be called between fork and exec, and the caller keeps `library` open.
+    pass_descriptor(&mut command, library.as_raw_fd());
+    Ok(command)
+}
+
+/// Has the child inherit a descriptor, which must stay open until the command is spawned.
+pub(crate) fn pass_descriptor(command: &mut Command, descriptor: RawFd) {
+    // SAFETY: `fcntl` may be called between fork and exec, and the caller keeps the descriptor open.
     unsafe {
         command.pre_exec(move || {
             Ok(fcntl_setfd(
-                BorrowedFd::borrow_raw(library),
+                BorrowedFd::borrow_raw(descriptor),
                 FdFlags::empty(),
             )?)
         });
     }
-    Ok(command)
 }
 
 /// Gives a child its own process group, so that Ctrl-C does not reach it and the whole group can be
@@ -101,7 +110,7 @@ fn signal_group(leader: u32, signal: Signal) {
 
 /// Prepares a new worker. Closes the descriptors inherited from the server's own parent, which no
 /// sandbox would revoke, and disables core dumps, which would contain the arguments of calls.
-pub fn prepare_worker(library: &Path) -> io::Result<()> {
+pub fn prepare_worker(library: &Path, confinement: Option<&Confinement>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if fs::read_dir("/proc/self/task")?.count() > 1 {
         return Err(io::Error::other(
@@ -115,10 +124,11 @@ pub fn prepare_worker(library: &Path) -> io::Result<()> {
         .map(|entry| entry.path())
         .filter(|path| path != library)
         .collect();
+    let broker_channel = confinement.and_then(|confinement| confinement.broker_channel);
     for descriptor in open
         .iter()
         .filter_map(|path| path.file_name()?.to_str()?.parse::<i32>().ok())
-        .filter(|&fd| fd > 2)
+        .filter(|&fd| fd > 2 && Some(fd) != broker_channel)
     {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(descriptor) };

@@ -134,14 +134,22 @@ pub fn ask_group_to_stop(leader: u32) {
     kill_group(leader);
 }
 
+pub fn user_name() -> Option<OsString> {
+    env::var_os("USERNAME")
+}
+
+pub fn remove_folder(folder: &Path) -> io::Result<()> {
+    std::fs::remove_dir_all(folder)
+}
+
 /// Disables error dialogs, since a crash would otherwise wait for someone to close one.
-pub fn prepare_worker(_library: &Path) -> io::Result<()> {
+pub fn prepare_worker(_library: &Path, _: Option<&crate::Confinement>) -> io::Result<()> {
     // SAFETY: it only sets a flag of this process.
     unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
     Ok(())
 }
 
-pub fn start_keeper(_total_memory: Option<usize>) -> io::Result<()> {
+pub fn start_keeper(_limits: Option<crate::CallLimits>) -> io::Result<()> {
     JOB.as_ref()
         .map(drop)
         .ok_or_else(|| io::Error::other("cannot create a job object"))

@@ -24,7 +24,7 @@ pub use faulty::faulty_build;
 pub use home::Home;
 pub use http::HttpServer;
 #[cfg(target_os = "linux")]
-pub use kernel::{faking, without_landlock};
+pub use kernel::{faking, without_landlock, without_user_notification};
 pub use process::{Terminal, descendants, is_root, is_running, signal, spawn_piped};
 pub use run::Ran;
 

@@ -1,7 +1,8 @@
 //! Describes a plugin's grants for the operator, and for the model that calls its tools.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::Path};
 
+use zmcp_config::{NetworkGrant, quote_list};
 use zmcp_plugin_api::wire::Access;
 use zmcp_protocol::ToolSpec;
 use zmcp_sandbox::Gap;
@@ -12,11 +13,15 @@ impl Grants {
     /// Describes the grants using the config's key names. If `gaps` means that a key is not
     /// enforced, the description gives the plugin's actual access instead.
     pub fn describe(&self, gaps: &[Gap]) -> String {
-        let env: Vec<&String> = (self.env.iter().map(|(name, _)| name))
-            .chain(&self.unset_env)
-            .collect();
+        let mut seen = BTreeSet::new();
+        let variables = self
+            .env
+            .iter()
+            .map(|(name, _)| name)
+            .chain(&self.other_variables);
+        let env = quote_list(variables.filter(|name| seen.insert(*name)));
         if !self.is_sandboxed {
-            return format!("sandbox = false, env = {env:?}");
+            return format!("sandbox = false, env = {env}");
         }
         let own = if self.runs_untrusted_code {
             "a temporary folder for each call"
@@ -26,33 +31,39 @@ impl Grants {
         let files = if gaps.contains(&Gap::Files) {
             "all of your files (`read` and `write` are not enforced)".to_owned()
         } else {
-            let (read, write) = (self.granted(Access::Read), self.granted(Access::Write));
-            format!("read = {read:?}, write = {write:?}")
+            let [read, write] = [Access::Read, Access::Write].map(|access| self.listed(access));
+            format!("read = {read}, write = {write}")
         };
         let Self {
             network, programs, ..
         } = self;
         if gaps.contains(&Gap::SystemCalls) {
             format!(
-                "{own}, and {files}, the network and any program (`network` and `programs` are not enforced), env = {env:?}"
+                "{own}, and {files}, the network and any program (`network` and `programs` are not enforced), env = {env}"
+            )
+        } else if gaps.contains(&Gap::Broker) && *network != NetworkGrant::Any && !network.is_none()
+        {
+            format!(
+                "{own}, and {files}, no network (this system cannot enforce its list of hosts), env = {env}, programs = {programs}"
             )
         } else {
-            format!("{own}, and {files}, network = {network}, env = {env:?}, programs = {programs}")
+            format!("{own}, and {files}, network = {network}, env = {env}, programs = {programs}")
         }
     }
 
     /// Corrects a tool's hints and description for the grants that are in force. Clients decide by
     /// the hints whether to ask the user first.
     pub fn declare_in(&self, tool: &mut ToolSpec) {
-        let can_write = !self.granted(Access::Write).is_empty();
+        let can_write = self.granted(Access::Write).next().is_some();
+        let has_network = !self.network.is_none();
         // Untrusted code does whatever it can. A plugin's own code does what its hints say, as long
         // as it has only the kinds of access that it asked for.
         let (is_open_world, is_destructive) = if self.runs_untrusted_code {
-            let is_open_world = self.network || !self.is_sandboxed;
+            let is_open_world = has_network || !self.is_sandboxed;
             (is_open_world, is_open_world || can_write)
         } else {
             (
-                self.network && !self.declares_network,
+                has_network && !self.declares_network,
                 can_write && !self.declares_writing && !tool.is_read_only(),
             )
         };
@@ -77,14 +88,19 @@ impl Grants {
             return "The code runs with no sandbox: it can read, change and delete all of the user's files, and use the network.".to_owned();
         }
         let on_paths = |verbs, access| {
-            let paths = self.granted(access);
-            (!paths.is_empty()).then(|| format!("{verbs} what is in {paths:?}"))
+            (self.granted(access).next())
+                .map(|_| format!("{verbs} what is in {}", self.listed(access)))
         };
         let abilities = [
             on_paths("read", Access::Read),
             on_paths("read, change and delete", Access::Write),
-            self.network
-                .then(|| "use the network, including this machine's own services".to_owned()),
+            match &self.network {
+                NetworkGrant::Any => {
+                    Some("use the network, including this machine's own services".to_owned())
+                }
+                hosts => (!hosts.is_none())
+                    .then(|| format!("reach {hosts}, through the HTTP proxy in its environment")),
+            },
         ];
         let abilities: Vec<String> = abilities.into_iter().flatten().collect();
         if abilities.is_empty() {
@@ -97,10 +113,7 @@ impl Grants {
         }
     }
 
-    fn granted(&self, access: Access) -> Vec<&PathBuf> {
-        (self.paths.iter())
-            .filter(|grant| grant.access == access && self.allows(grant))
-            .map(|grant| &grant.path)
-            .collect()
+    fn listed(&self, access: Access) -> String {
+        quote_list(self.granted(access).map(Path::display))
     }
 }

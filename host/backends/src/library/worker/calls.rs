@@ -29,6 +29,8 @@ struct Table {
 struct Waiting {
     answer: oneshot::Sender<RawReply>,
     observer: Option<Observer>,
+    /// False for a request for the spec.
+    is_call: bool,
 }
 
 impl Calls {
@@ -40,14 +42,25 @@ impl Calls {
     }
 
     /// Registers a call. Returns `None` if the worker accepts no more calls.
-    pub fn add(&self, observer: Option<Observer>) -> Option<(u64, oneshot::Receiver<RawReply>)> {
+    pub fn add(
+        &self,
+        is_call: bool,
+        observer: Option<Observer>,
+    ) -> Option<(u64, oneshot::Receiver<RawReply>)> {
         let mut table = self.table.lock();
         if table.is_retired {
             return None;
         }
         table.last_id += 1;
         let (call_id, (answer, receiver)) = (table.last_id, oneshot::channel());
-        table.waiting.insert(call_id, Waiting { answer, observer });
+        table.waiting.insert(
+            call_id,
+            Waiting {
+                answer,
+                observer,
+                is_call,
+            },
+        );
         Some((call_id, receiver))
     }
 
@@ -56,6 +69,14 @@ impl Calls {
             Some(waiting) => _ = waiting.answer.send(answer),
             None => _ = table.stopping.remove(&call_id),
         });
+    }
+
+    /// Returns the id of the call that is running, unless there are several.
+    pub fn only_call(&self) -> Option<u64> {
+        let table = self.table.lock();
+        let mut calls = table.waiting.iter().filter(|(_, waiting)| waiting.is_call);
+        let (call_id, _) = calls.next()?;
+        (calls.next().is_none() && table.stopping.is_empty()).then_some(*call_id)
     }
 
     /// Runs the observer under the lock, so that no event is delivered after a call is abandoned.

@@ -32,10 +32,10 @@ pub struct Helper {
 impl Helper {
     pub fn new(workers: &Workers, library: &Arc<PrivateCopy>, first: &Launch) -> Self {
         let launch = first
-            .can_isolate
+            .is_shared
             .then(|| Launch {
                 max_reply: MAX_REPLY,
-                can_isolate: false,
+                is_shared: false,
                 ..first.clone()
             })
             .map(Arc::new);

@@ -1,7 +1,9 @@
 //! One worker process, from the host's side: starts it and carries calls to it.
 
 mod calls;
+mod denials;
 mod jobs;
+mod launch;
 mod output;
 mod pipes;
 mod watch;
@@ -9,39 +11,34 @@ mod watch;
 use std::{
     fmt::Display,
     io,
-    process::Stdio,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
 use tokio::{
     sync::{Notify, mpsc, oneshot},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use zmcp_common::{os, secrets::Secrets, text::Printable, units::Size};
-use zmcp_config::Config;
+use zmcp_common::{os, secrets::Secrets, text::Printable};
 use zmcp_pipeline::Observer;
 use zmcp_plugin_api::wire::{Description, Job, Spec};
 use zmcp_protocol::{CallError, ErrorKind};
 
 use self::{
     calls::{Calls, RawReply},
+    denials::Denials,
     output::Symptoms,
 };
-use super::{
-    Workers,
-    grants::{Grants, PathStates},
-    private_copy::PrivateCopy,
-    scratch::Scratch,
-};
-use crate::library::frame::{self, Kind, Start};
+use super::{Workers, private_copy::PrivateCopy};
+use crate::library::frame::{self, Kind};
+
+pub use launch::Launch;
 
 /// The load timeout. It is short, because loading is quick and the first tool list waits for it.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -49,25 +46,9 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// The grace period for a cancelled call.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// How a plugin's workers are started.
-#[derive(Clone, PartialEq)]
-pub struct Launch {
-    name: String,
-    pub grants: Grants,
-    settings: Map<String, Value>,
-    /// All secrets given to the plugin, which are hidden in what it prints.
-    pub secrets: Arc<Secrets>,
-    memory: Size,
-    max_reply: usize,
-    max_calls: usize,
-    can_isolate: bool,
-}
-
 /// A handle to a worker process. Dropping it retires the worker.
 pub struct Worker {
     pub pid: u32,
-    /// `None` if there is no path that could change.
-    paths: Option<PathStates>,
     /// The channel is unbounded, but `limits.calls_in_flight` limits the calls, and a worker that
     /// stops reading them is soon retired.
     frames: mpsc::UnboundedSender<Vec<u8>>,
@@ -88,6 +69,9 @@ struct Shared {
     failure: OnceLock<CallError>,
     /// Why the library cannot be used, if the worker has reported that.
     load_failure: OnceLock<String>,
+    exceeded_limit: OnceLock<String>,
+    is_outdated: AtomicBool,
+    denials: Denials,
     symptoms: Mutex<Symptoms>,
     secrets: Arc<Secrets>,
     workers: Workers,
@@ -96,48 +80,8 @@ struct Shared {
 /// A request that has been sent. Dropping it asks the plugin to stop.
 pub struct Running {
     pub worker: Arc<Worker>,
-    call_id: u64,
+    pub call_id: u64,
     answer: oneshot::Receiver<RawReply>,
-}
-
-impl Launch {
-    /// For a worker that only reads the spec or tests the sandbox.
-    pub fn without_grants(name: &str, config: &Config) -> Arc<Self> {
-        Arc::new(Self::new(
-            name,
-            config,
-            Grants::nothing(name, config),
-            Map::new(),
-            Secrets::default(),
-        ))
-    }
-
-    pub fn new(
-        name: &str,
-        config: &Config,
-        grants: Grants,
-        settings: Map<String, Value>,
-        secrets: Secrets,
-    ) -> Self {
-        let (max_reply, max_calls) = (
-            config.limits.message_size.bytes(),
-            if grants.runs_untrusted_code {
-                1
-            } else {
-                config.limits.calls_in_flight.get()
-            },
-        );
-        Self {
-            name: name.to_owned(),
-            can_isolate: grants.data_dir.is_some(),
-            grants,
-            settings,
-            secrets: Arc::new(secrets),
-            memory: config.plugin(name).memory,
-            max_reply,
-            max_calls,
-        }
-    }
 }
 
 impl Worker {
@@ -160,45 +104,8 @@ impl Worker {
     fn spawn(
         workers: &Workers,
         library: &Arc<PrivateCopy>,
-        launch: &Launch,
+        launch: &Arc<Launch>,
     ) -> io::Result<Arc<Self>> {
-        let (data_dir, mut command) = (
-            launch.grants.data_dir.as_ref(),
-            zmcp_sandbox::worker_command(library.file())?,
-        );
-        // Most plugins write nothing, so they still work where nothing can be written.
-        if let Some(Err(error)) = data_dir.map(|folder| os::create_private_dir(folder)) {
-            tracing::warn!(
-                "cannot create the data folder of the plugin `{}`: {error}",
-                Printable(&launch.name)
-            );
-        }
-        let scratch = (data_dir.is_some() || launch.grants.runs_untrusted_code)
-            .then(|| Scratch::new(&workers.cache).ok())
-            .flatten();
-        let temporary = scratch.as_ref().map(Scratch::path);
-        let start = Start {
-            library: zmcp_sandbox::library_path(library.file())?,
-            settings: launch.settings.clone(),
-            data_dir: data_dir.cloned().unwrap_or_default(),
-            max_reply: launch.max_reply,
-            max_calls: launch.max_calls,
-            memory: launch.memory.bytes(),
-            runs_untrusted_code: launch.grants.runs_untrusted_code,
-            confinement: launch.grants.confinement(temporary),
-        };
-        let (frames, queued) = mpsc::unbounded_channel();
-        let _ = frames.send(frame::encode(Kind::Start, 0, &serde_json::to_vec(&start)?));
-        let child = command
-            .args([frame::WORKER_ARGUMENT, &launch.name])
-            .envs([zmcp_sandbox::WORKER_ALLOCATOR_SETTING])
-            .envs(launch.grants.env.iter().cloned())
-            .envs(temporary.map(|folder| (zmcp_sandbox::TEMPORARY_VARIABLE, folder)))
-            .current_dir(temporary.unwrap_or("/".as_ref()))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
         let (jobs, queued_jobs) = mpsc::channel(jobs::MAX_WAITING);
         let shared = Arc::new(Shared {
             jobs,
@@ -209,10 +116,20 @@ impl Worker {
             pauses: AtomicU64::new(0),
             failure: OnceLock::new(),
             load_failure: OnceLock::new(),
+            exceeded_limit: OnceLock::new(),
+            is_outdated: AtomicBool::new(false),
+            denials: Denials::new(launch.clone()),
             symptoms: Mutex::default(),
             secrets: launch.secrets.clone(),
             workers: workers.clone(),
         });
+        let launched = launch.spawn(library, &shared)?;
+        let (frames, queued) = mpsc::unbounded_channel();
+        let _ = frames.send(frame::encode(
+            Kind::Start,
+            0,
+            &serde_json::to_vec(&launched.start)?,
+        ));
         let helper = jobs::Helper::new(workers, library, launch);
         tokio::spawn(
             shared
@@ -222,21 +139,13 @@ impl Worker {
                 .run_until_cancelled_owned(helper.serve(queued_jobs, frames.clone())),
         );
         let worker = Self {
-            pid: child.id().unwrap_or_default(),
-            paths: Some(launch.grants.path_states()).filter(|paths| !paths.are_settled()),
+            pid: launched.child.id().unwrap_or_default(),
             frames,
             shared: shared.clone(),
         };
-        workers.tasks.spawn(
-            watch::Process {
-                child,
-                start,
-                memory: launch.memory,
-                scratch,
-                shared,
-            }
-            .watch(queued),
-        );
+        workers
+            .tasks
+            .spawn(watch::watch(launched, launch.clone(), shared, queued));
         Ok(Arc::new(worker))
     }
 
@@ -247,7 +156,7 @@ impl Worker {
         payload: &[u8],
         observer: Option<Observer>,
     ) -> Option<Running> {
-        let (call_id, answer) = self.shared.calls.add(observer)?;
+        let (call_id, answer) = self.shared.calls.add(kind == Kind::Call, observer)?;
         // Ignore a send error: when a worker exits, all of its calls are failed anyway.
         let _ = self.frames.send(frame::encode(kind, call_id, payload));
         Some(Running {
@@ -340,15 +249,21 @@ impl Worker {
         self.shared.ended.cancelled().await;
     }
 
-    /// Whether [`Worker::is_outdated`] can ever be true.
-    pub fn may_be_outdated(&self) -> bool {
-        self.paths.is_some()
+    /// Whether the worker has passed on a call without running it, because a granted path was
+    /// replaced.
+    pub fn is_outdated(&self) -> bool {
+        self.shared.is_outdated.load(Relaxed)
     }
 
-    /// Whether the granted paths now resolve to different files than when this worker started.
-    /// Blocks.
-    pub fn is_outdated(&self) -> bool {
-        self.paths.as_ref().is_some_and(PathStates::have_changed)
+    /// Explains what the sandbox refused while this call was the only one running.
+    pub fn denials(&self, call_id: u64) -> Vec<Arc<str>> {
+        self.shared.denials.of_call(call_id)
+    }
+
+    /// For a worker that has ended: the limit for which its programs were killed, as a phrase to
+    /// follow the plugin's name.
+    pub fn exceeded_limit(&self) -> Option<&str> {
+        self.shared.exceeded_limit.get().map(String::as_str)
     }
 
     pub fn is_flooding(&self) -> bool {

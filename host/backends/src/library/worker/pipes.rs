@@ -1,6 +1,6 @@
 //! Moves frames to and from a worker. Nothing that it sends is trusted.
 
-use std::io;
+use std::{io, sync::atomic::Ordering::Relaxed};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter},
@@ -91,6 +91,13 @@ async fn deliver(
             Err(ErrorKind::InvalidResult
                 .failed("sent a reply that is larger than `limits.message_size` in zmcp.toml")),
         ),
+        Kind::Outdated => {
+            shared.is_outdated.store(true, Relaxed);
+            shared.calls.retire();
+            let refusal =
+                ErrorKind::Unavailable.refused("must be restarted for a path that was replaced");
+            shared.calls.answer(call_id, Err(refusal));
+        }
         Kind::Event => match serde_json::from_slice(&payload).map_err(|_| malformed())? {
             Event::ListsChanged => shared.lists_changed.notify_one(),
             Event::ResourceUpdated { uri } if uri.len() > MAX_URI => {}

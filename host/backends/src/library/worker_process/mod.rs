@@ -1,6 +1,7 @@
 //! The worker process: loads one plugin and runs its calls. No other code loads a library.
 
 mod callback;
+mod freshness;
 mod load;
 mod reader;
 mod threads;
@@ -19,6 +20,7 @@ use std::{
 use parking_lot::Mutex;
 use zmcp_common::os;
 use zmcp_plugin_abi::{Host, PluginModuleRef};
+use zmcp_sandbox::Gap;
 
 use crate::library::frame::{self, Header, Kind, Start};
 
@@ -73,11 +75,11 @@ fn end_after(error: &io::Error) -> ! {
 
 fn serve() -> io::Result<Infallible> {
     let start: Start = serde_json::from_str(&read_frame(&mut os::unbuffered_stdin()?)?.1)?;
-    zmcp_sandbox::prepare_worker(&start.library)?;
+    zmcp_sandbox::prepare_worker(&start.library, start.confinement.as_ref())?;
     // SAFETY: no other thread has started yet.
     unsafe { std::env::remove_var(zmcp_sandbox::WORKER_ALLOCATOR_SETTING.0) };
     if start.needs_keeper() {
-        zmcp_sandbox::start_keeper(start.runs_untrusted_code.then_some(start.memory))?;
+        zmcp_sandbox::start_keeper(start.untrusted_code.clone())?;
     }
     let (from_host, to_host) = os::take_standard_streams()?;
 
@@ -97,8 +99,9 @@ fn serve() -> io::Result<Infallible> {
         .transpose()
         .unwrap_or_else(|error| worker.give_up(&format!("it cannot be confined: {error}")))
         .unwrap_or_default();
-    if start.runs_untrusted_code
-        && let Some(gap) = gaps.iter().find(|gap| **gap != zmcp_sandbox::Gap::Signals)
+    // For these two gaps, the sandbox refuses more instead.
+    if start.untrusted_code.is_some()
+        && let Some(gap) = (gaps.iter()).find(|gap| ![Gap::Signals, Gap::Broker].contains(gap))
     {
         worker.give_up(&format!(
             "it runs untrusted code, and this system cannot {gap}. To run it with all your own rights, set `sandbox = false` in its table in zmcp.toml"

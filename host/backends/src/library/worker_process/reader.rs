@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
-use super::{BUFFER_SIZE, Worker, end_after, read_frame};
+use super::{BUFFER_SIZE, Worker, end_after, freshness::WatchedPipe, read_frame};
 use crate::library::frame::{Header, Kind};
 
 const QUICK_CALL: Duration = Duration::from_micros(250);
@@ -26,7 +26,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(2);
 struct Reader {
     worker: &'static Worker,
     pool: &'static Runtime,
-    from_host: Mutex<BufReader<File>>,
+    from_host: Mutex<BufReader<WatchedPipe>>,
     quick_calls: AtomicU32,
     /// Incremented when the reader starts a call and when it ends one, so odd means in a call.
     step: AtomicU64,
@@ -40,7 +40,10 @@ pub fn supervise(worker: &'static Worker, pool: &'static Runtime, from_host: Fil
     let reader: &Reader = Box::leak(Box::new(Reader {
         worker,
         pool,
-        from_host: Mutex::new(BufReader::with_capacity(BUFFER_SIZE, from_host)),
+        from_host: Mutex::new(BufReader::with_capacity(
+            BUFFER_SIZE,
+            WatchedPipe::new(from_host, &worker.start),
+        )),
         quick_calls: AtomicU32::new(0),
         step: AtomicU64::new(0),
         supervisor: thread::current(),
@@ -82,6 +85,9 @@ impl Reader {
                     self.pool.spawn_blocking(move || {
                         worker.reply(call_id, &worker.module().describe()())
                     });
+                }
+                Kind::Call if self.from_host.lock().get_mut().must_pass_on_call() => {
+                    worker.send(Kind::Outdated, call_id, &[]);
                 }
                 Kind::Call => {
                     worker.calls.lock().insert(call_id, false);

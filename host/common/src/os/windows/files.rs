@@ -88,3 +88,17 @@ pub fn has_hard_links(_metadata: &Metadata) -> bool {
 pub fn is_open_to_others(_metadata: &Metadata) -> bool {
     false
 }
+
+/// Tells one file from another. Writing to a file does not change its identity.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileIdentity {
+    created: Option<std::time::SystemTime>,
+}
+
+impl FileIdentity {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            created: metadata.created().ok(),
+        }
+    }
+}

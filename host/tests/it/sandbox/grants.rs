@@ -1,102 +1,11 @@
-//! What a plugin is granted, and what it is refused. Every target is the test's own.
+//! What a plugin is granted, and what it is refused.
 
-#![cfg(target_os = "linux")]
-
-use std::{
-    fmt::Display,
-    fs,
-    net::{TcpListener, UdpSocket},
-    os::unix::{
-        fs::symlink,
-        net::{UnixDatagram, UnixListener},
-    },
-    path::Path,
-};
+use std::{fs, os::unix::fs::symlink, path::Path};
 
 use serde_json::json;
 
+use super::{access, may, reaches_sockets};
 use crate::support::{Client, Home, LATEST, assert_mentions, eventually, names, without_landlock};
-
-fn may(client: &mut Client, action: &str, target: impl Display) -> bool {
-    let result = client.call(
-        "attempt",
-        json!({ "action": action, "target": target.to_string() }),
-    );
-    let is_denial = ["Permission denied", "not permitted"]
-        .iter()
-        .any(|denial| result.to_string().contains(denial));
-    assert!(
-        result["isError"] == false || is_denial,
-        "{action} {target} failed for another reason: {result}"
-    );
-    !is_denial
-}
-
-/// Whether it may read and whether it may write the file `a` in a folder, which is made here.
-fn access(client: &mut Client, folder: &Path) -> (bool, bool) {
-    let file = folder.join("a");
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::write(&file, "original"))
-        .unwrap();
-    let (reads, writes) = (
-        may(client, "read", file.display()),
-        may(client, "write", file.display()),
-    );
-    assert_eq!(fs::read_to_string(&file).unwrap() == "written", writes);
-    assert_eq!(
-        (
-            may(client, "list", folder.display()),
-            may(client, "remove", file.display())
-        ),
-        (reads, writes)
-    );
-    (reads, writes)
-}
-
-/// Whether it may reach listeners of each kind.
-fn reaches_sockets(client: &mut Client, home: &Home) -> [bool; 4] {
-    let folder = tempfile::tempdir_in(&home.user).unwrap();
-    let (stream, datagram) = (folder.path().join("s"), folder.path().join("d"));
-    let (tcp, udp) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        UdpSocket::bind("127.0.0.1:0").unwrap(),
-    );
-    let _unix = (
-        UnixListener::bind(&stream).unwrap(),
-        UnixDatagram::bind(&datagram).unwrap(),
-    );
-    [
-        may(
-            client,
-            "tcp",
-            format!("127.0.0.1:{}", tcp.local_addr().unwrap().port()),
-        ),
-        may(client, "udp", udp.local_addr().unwrap()),
-        may(client, "unix", stream.display()),
-        may(client, "unix_datagram", datagram.display()),
-    ]
-}
-
-/// Older kernels lack parts of the sandbox, and zmcp then says so.
-fn is_fully_enforced() -> bool {
-    let home = Home::with(&["faulty"]);
-    let log = home.serve().finish();
-    log.lines()
-        .find(|line| line.contains("this system cannot"))
-        .inspect(|gap| eprintln!("skipped: {gap}"))
-        .is_none()
-}
-
-macro_rules! require_the_sandbox {
-    () => {
-        if !is_fully_enforced() {
-            return assert!(
-                std::env::var_os("CI").is_none(),
-                "CI must be able to test the sandbox"
-            );
-        }
-    };
-}
 
 #[test]
 fn a_plugin_that_declares_nothing_has_only_its_own_folders() {
@@ -105,8 +14,13 @@ fn a_plugin_that_declares_nothing_has_only_its_own_folders() {
     let mut client = Client::start(home.command().env("SECRET", "x"), LATEST);
     let environment = client.status()["environment"].take();
     let temporary = environment["TMPDIR"].as_str().unwrap();
-    assert_eq!(environment, json!({ "TMPDIR": temporary }));
-    for folder in [home.data("faulty"), temporary.into()] {
+    let own_home = environment["HOME"].as_str().unwrap();
+    assert_eq!(
+        environment,
+        json!({ "HOME": own_home, "TMPDIR": temporary })
+    );
+    assert!(Path::new(own_home).starts_with(home.user.join(".cache/zmcp")));
+    for folder in [home.data("faulty"), temporary.into(), own_home.into()] {
         assert_eq!(access(&mut client, &folder), (true, true));
     }
     for folder in [
@@ -178,7 +92,10 @@ fn a_plugin_gets_what_it_declares_and_so_do_its_programs() {
         .cloned()
         .collect();
     variables.sort();
-    assert_eq!(variables, ["PATH", "TMPDIR", "WANTED"]);
+    assert_eq!(
+        variables,
+        ["HOME", "LOGNAME", "PATH", "TMPDIR", "USER", "WANTED"]
+    );
     assert_eq!(
         access(&mut client, &home.user.join("readable")),
         (true, false)
@@ -269,7 +186,7 @@ fn only_the_operator_can_grant_what_reaches_zmcps_own_files() {
     assert!(!may(&mut client, "read", home.path("zmcp.toml").display()));
     let expected = [
         "may not read /, which reaches zmcp's config",
-        "`plugins.greedy.write`",
+        "`plugins.greedy.write` in zmcp.toml: write = [\"",
         "not an absolute path",
     ];
     assert_mentions(&client.finish(), &expected);
@@ -405,23 +322,6 @@ fn settings_that_break_the_schema_keep_the_plugin_from_being_served() {
         assert!(names(&client.list("tools")).is_empty());
         assert_mentions(&client.finish(), &["[plugins.faulty.settings]", reason]);
     }
-}
-
-#[test]
-fn a_denial_says_what_was_granted_and_how_to_grant_more() {
-    require_the_sandbox!();
-    let home = Home::with(&["faulty"]);
-    let mut client = home.serve();
-    let expected = [
-        "home/resources",
-        "network = false",
-        "[plugins.faulty] in zmcp.toml",
-    ];
-    assert_mentions(
-        &client.error("attempt", json!({ "action": "list", "target": home.user })),
-        &expected,
-    );
-    assert_mentions(&client.finish(), &expected);
 }
 
 #[test]

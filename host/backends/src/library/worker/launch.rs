@@ -1,0 +1,187 @@
+//! How a plugin's workers are started: their folder, their sandbox and their environment.
+
+use std::{
+    io,
+    process::Stdio,
+    sync::{Arc, Weak},
+};
+
+use serde_json::{Map, Value};
+use tokio::{process::Child, time::Instant};
+use zmcp_common::{os, secrets::Secrets, text::Printable, units::Size};
+use zmcp_config::Config;
+use zmcp_sandbox::{Broker, CallLimits, ConnectionHandler, DenialHandler};
+
+use super::Shared;
+use crate::library::{
+    frame::{self, Start},
+    grants::Grants,
+    private_copy::PrivateCopy,
+    scratch::WorkerFolder,
+};
+
+#[derive(Clone, PartialEq)]
+pub struct Launch {
+    pub(super) name: String,
+    pub grants: Grants,
+    pub(super) settings: Map<String, Value>,
+    /// All secrets given to the plugin, which are hidden in what it prints.
+    pub secrets: Arc<Secrets>,
+    pub(super) memory: Size,
+    pub(super) disk: Size,
+    /// For the worker of one call of untrusted code: when its programs are ended.
+    pub deadline: Option<Instant>,
+    pub(super) max_reply: usize,
+    pub(super) max_calls: usize,
+    /// Whether this is the worker that serves all of a plugin's calls. Only that one can have a
+    /// second worker, and only that one lives long enough to be outdated.
+    pub(super) is_shared: bool,
+}
+
+/// A process that waits for its `start` frame.
+pub struct Launched {
+    pub child: Child,
+    pub start: Start,
+    pub folder: Option<WorkerFolder>,
+}
+
+impl Launch {
+    /// For a worker that only reads the spec or tests the sandbox.
+    pub fn without_grants(name: &str, config: &Config) -> Arc<Self> {
+        let grants = Grants::nothing(name, config);
+        Arc::new(Self::new(
+            name,
+            config,
+            grants,
+            Map::new(),
+            Secrets::default(),
+        ))
+    }
+
+    pub fn new(
+        name: &str,
+        config: &Config,
+        grants: Grants,
+        settings: Map<String, Value>,
+        secrets: Secrets,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            is_shared: grants.data_dir.is_some(),
+            max_calls: if grants.runs_untrusted_code {
+                1
+            } else {
+                config.limits.calls_in_flight.get()
+            },
+            grants,
+            settings,
+            secrets: Arc::new(secrets),
+            memory: config.plugin(name).memory,
+            disk: config.plugin(name).disk,
+            deadline: None,
+            max_reply: config.limits.message_size.bytes(),
+        }
+    }
+
+    /// Blocks.
+    pub(super) fn spawn(
+        &self,
+        library: &PrivateCopy,
+        shared: &Arc<Shared>,
+    ) -> io::Result<Launched> {
+        let (grants, mut command) = (&self.grants, zmcp_sandbox::worker_command(library.file())?);
+        // Most plugins write nothing, so they still work where nothing can be written.
+        if let Some(Err(error)) = grants.data_dir.as_deref().map(os::create_private_dir) {
+            let name = Printable(&self.name);
+            tracing::warn!("cannot create the data folder of the plugin `{name}`: {error}");
+        }
+        let folder = (grants.data_dir.is_some() || grants.runs_untrusted_code)
+            .then(|| WorkerFolder::new(&shared.workers.cache).ok())
+            .flatten();
+        let root = folder.as_ref().map(WorkerFolder::root);
+        grants.create_missing_folders();
+        let bindings = if self.is_shared {
+            grants.bindings()
+        } else {
+            Vec::new()
+        };
+        let mut confinement = grants.confinement(root);
+        let broker = confinement
+            .as_mut()
+            .map(|confinement| Broker::attach(&mut command, confinement));
+        let broker = broker.transpose()?.flatten();
+        command
+            .args([frame::WORKER_ARGUMENT, &self.name])
+            .envs([zmcp_sandbox::WORKER_ALLOCATOR_SETTING])
+            .envs(grants.environment(folder.as_ref(), confinement.as_ref())?)
+            .current_dir(folder.as_ref().map_or("/".into(), WorkerFolder::temporary))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let start = Start {
+            library: zmcp_sandbox::library_path(library.file())?,
+            settings: self.settings.clone(),
+            data_dir: grants.data_dir.clone().unwrap_or_default(),
+            max_reply: self.max_reply,
+            max_calls: self.max_calls,
+            memory: self.memory.bytes(),
+            untrusted_code: grants.runs_untrusted_code.then(|| CallLimits {
+                memory: self.memory.bytes(),
+                disk: self.disk.0,
+                time: self.deadline.map(|deadline| deadline - Instant::now()),
+                folder: root.map(Into::into),
+            }),
+            confinement,
+            bindings,
+        };
+        // If anything fails after this, the process exits when its pipe closes.
+        let child = command.spawn()?;
+        if let (Some(broker), Some(pid)) = (broker, child.id()) {
+            let on_denial = denial_handler(Arc::downgrade(shared));
+            broker.serve(
+                pid,
+                on_denial.clone(),
+                self.proxy(&start, on_denial, shared),
+            )?;
+        }
+        Ok(Launched {
+            child,
+            start,
+            folder,
+        })
+    }
+
+    #[cfg(feature = "host-lists")]
+    fn proxy(
+        &self,
+        start: &Start,
+        on_denial: DenialHandler,
+        shared: &Shared,
+    ) -> Option<ConnectionHandler> {
+        let zmcp_config::NetworkGrant::Hosts(hosts) = &self.grants.network else {
+            return None;
+        };
+        let has_proxy = start.confinement.as_ref()?.network == zmcp_sandbox::Network::Proxy;
+        let proxy = has_proxy.then(|| zmcp_sandbox::Proxy {
+            hosts: hosts.clone(),
+            key: format!("plugins.{}.network", self.name),
+            outer: self.grants.outer_proxies.clone(),
+            on_denial,
+            stop: shared.calls.over.clone(),
+        });
+        proxy.map(zmcp_sandbox::Proxy::into_handler)
+    }
+
+    #[cfg(not(feature = "host-lists"))]
+    fn proxy(&self, _: &Start, _: DenialHandler, _: &Shared) -> Option<ConnectionHandler> {
+        None
+    }
+}
+
+fn denial_handler(shared: Weak<Shared>) -> DenialHandler {
+    Arc::new(move |denial| {
+        if let Some(shared) = shared.upgrade() {
+            shared.denials.record(denial, shared.calls.only_call());
+        }
+    })
+}
