@@ -25,6 +25,9 @@ jobs:
       - uses: actions/checkout@v5
       - run: cargo fmt --all --check
       - run: cargo clippy --workspace --all-targets -- -D warnings
+      - name: Install the programs that the sandbox's tests run
+        if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y nodejs python3-httpx python3-requests
       - run: cargo test --workspace
       - name: Build the release archive, and use it
         run: .ci/smoke
