@@ -46,7 +46,11 @@ impl Config {
             let problem = problem.adding("; the last good config stays");
             match self.read_again(overrides, Some(self)) {
                 Ok(mut next) if next.environment != self.environment => {
+                    if self.source.is_unfinished {
+                        next.allow_no_more_than(self);
+                    }
                     next.keep_restrictions_of(self);
+                    next.problems.push(problem);
                     Ok(next)
                 }
                 _ => Err(problem),
@@ -114,6 +118,7 @@ impl Config {
     /// This is for a file that its writer still has open, in which any table may lack its last
     /// lines. Waiting for the file to be closed could postpone a revocation forever.
     pub fn allow_no_more_than(&mut self, running: &Self) {
+        self.source.is_unfinished = true;
         let as_written = self.clone();
         self.secrets.add_all(&running.secrets);
         self.keep_restrictions_of(running);

@@ -109,7 +109,11 @@ pub struct Config {
 
 /// The text of the config file. Two configs that differ only in their comments are equal.
 #[derive(Clone, Default)]
-struct Source(Arc<str>);
+struct Source {
+    text: Arc<str>,
+    /// Whether its writer still had the file open.
+    is_unfinished: bool,
+}
 
 impl PartialEq for Source {
     fn eq(&self, _: &Self) -> bool {
@@ -194,12 +198,15 @@ impl Config {
             .map_or(&[][..], |embedded| &embedded.resolvers);
         let read = || {
             let source = match text_of {
-                Some(earlier) => earlier.source.0.clone(),
+                Some(earlier) => earlier.source.text.clone(),
                 None => file::read(&file)?.into(),
             };
             Ok::<_, Flaw>((
                 file::parse(&source, &environment, resolvers)?,
-                Source(source),
+                Source {
+                    text: source,
+                    is_unfinished: false,
+                },
             ))
         };
         let ((parsed, source), unreadable) = match has_file.then(read) {

@@ -87,7 +87,8 @@ impl SecretStore {
     pub fn change<T>(&self, change: impl FnOnce(&mut StoredSecrets) -> T) -> Result<T, Problem> {
         let failed = |error| Problem::new(self.file(), format!("cannot save it: {error}"));
         os::create_private_dir(&self.folder).map_err(failed)?;
-        let lock = os::folder_lock(&self.folder).map_err(failed)?;
+        // Not the folder itself, which a plugin may be able to list, and so to lock.
+        let lock = os::append_privately(&self.folder.join(".lock")).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let mut secrets = self.read()?;
         let outcome = change(&mut secrets);
@@ -99,7 +100,7 @@ impl SecretStore {
         // If the file is a link, it stays one.
         let file = os::real_path(&self.file());
         // Only its owner can read a temporary file.
-        let mut next = NamedTempFile::new_in(file.parent().unwrap_or(&self.folder))?;
+        let mut next = NamedTempFile::new_in(&self.folder)?;
         let contents = Contents {
             version: VERSION,
             secrets,

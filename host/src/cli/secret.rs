@@ -63,7 +63,7 @@ pub fn run(command: Secret) -> Result<ExitCode> {
 fn set(store: &SecretStore, name: &str) -> Result<()> {
     check_name(name)?;
     let value = read_value(name)?;
-    if value.trim().len() < SHORTEST_SECRET {
+    if value.len() < SHORTEST_SECRET {
         terminal::print_to_stderr(&format!(
             "warning: a value of fewer than {SHORTEST_SECRET} characters cannot be hidden in results or in the log"
         ));
@@ -100,8 +100,8 @@ fn read_value(name: &str) -> Result<String> {
     let Some(value) = text::decode_lines(&bytes) else {
         bail!("cannot store the value: {}", text::NOT_TEXT);
     };
-    // `echo` and editors add line breaks, which no key begins or ends with.
-    let value = value.trim_matches('\n');
-    ensure!(!value.trim().is_empty(), "the value is empty");
+    // `echo`, editors and copying add white space, which no key begins or ends with.
+    let value = value.trim();
+    ensure!(!value.is_empty(), "the value is empty");
     Ok(value.to_owned())
 }

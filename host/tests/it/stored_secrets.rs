@@ -43,12 +43,18 @@ fn set_list_and_remove_keep_a_private_file_in_format_1_and_never_print_a_value()
     let file = home.secret_store();
     assert_eq!(
         fs::read_to_string(&file).unwrap(),
-        "{\n  \"version\": 1,\n  \"secrets\": {\n    \"A\": \" café \",\n    \"B\": \"line one\\nline \\\"two\\\"\"\n  }\n}\n"
+        "{\n  \"version\": 1,\n  \"secrets\": {\n    \"A\": \"café\",\n    \"B\": \"line one\\nline \\\"two\\\"\"\n  }\n}\n"
     );
     let folder = file.parent().unwrap();
     let modes = [&file, folder].map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(modes, [0o600, 0o700]);
-    assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+    let mut entries: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    entries.sort();
+    assert_eq!(entries, [".lock", "secrets.json"]);
 
     for path in [&file, folder] {
         fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();

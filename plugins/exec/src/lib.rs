@@ -57,7 +57,11 @@ fn run_code(
     context: &Context,
 ) -> Result<RunResult> {
     let timeout = Duration::from_secs(context.settings::<Config>()?.timeout_seconds);
-    let folder = tempfile::tempdir()?;
+    // The host removes the worker's `TMPDIR` after the reply. Removing a large tree here could take
+    // so long that the output is lost. The test kit has no host.
+    let folder = tempfile::Builder::new()
+        .disable_cleanup(!cfg!(test))
+        .tempdir()?;
     let (script, working_dir) = (
         folder.path().join(language.file_name()),
         folder.path().join("work"),

@@ -79,7 +79,7 @@ fn share_of_memory(process: &Process) -> u64 {
 }
 
 /// Unlike the size of the call's folder, this includes granted folders, and deleted files that are
-/// still open. Linux adds the figures of a process that has exited to those of its parent.
+/// still open. When a parent waits for its child, Linux adds the child's figures to the parent's.
 fn bytes_written(descendants: &[Process]) -> u64 {
     let total = |name| {
         let all = [process::getpid()]

@@ -45,9 +45,11 @@ const ALWAYS_DENIED: &[c_long] = &[
     libc::SYS_mq_unlink,
 ];
 
-/// These change a file or a directory that is open only for reading, as `chattr` does. Landlock does
-/// not cover them.
+/// The first two type into a terminal. The others change a file or a directory that is open only for
+/// reading, as `chattr` does. Landlock does not cover them.
 const DENIED_IOCTLS: &[u32] = &[
+    libc::TIOCSTI as u32,
+    libc::TIOCLINUX as u32,
     libc::FS_IOC_SETFLAGS as u32,
     libc::FS_IOC_SETVERSION as u32,
     0x401c_5820, // FS_IOC_FSSETXATTR
@@ -67,6 +69,7 @@ const DENIED_IOCTLS: &[u32] = &[
 /// The number of `setxattrat`, the first call that is newer than those that the rules here know.
 const FIRST_UNKNOWN_CALL: u32 = 463;
 
+const ACCESS_MODE_3: i32 = libc::O_WRONLY | libc::O_RDWR;
 const F_SETOWN_EX: i32 = 15;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
@@ -81,6 +84,10 @@ pub fn restrict(confinement: &Confinement, has_broker: bool, gaps: &[Gap]) -> Re
         refused.add_if(&[libc::SYS_ioctl], &[(1, Eq, request as i32)]);
     }
     refused.add_if(&[libc::SYS_clone], &[has_bits(0, libc::CLONE_NEWUSER)]);
+    // Access mode 3 opens a file for `ioctl` and attributes only, and Landlock lets that through.
+    refused.add_if(&[libc::SYS_openat], &[has_bits(2, ACCESS_MODE_3)]);
+    #[cfg(target_arch = "x86_64")]
+    refused.add_if(&[libc::SYS_open], &[has_bits(1, ACCESS_MODE_3)]);
     // If the host died, a listener of the worker's own could answer in the broker's place.
     let new_listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32;
     refused.add_if(&[libc::SYS_seccomp], &[has_bits(1, new_listener)]);
@@ -192,7 +199,7 @@ fn refuse_signals_to_others(refused: &mut Calls) {
 /// Builds a filter that answers as an older kernel would, so that programs fall back to calls that
 /// the other rules cover.
 ///
-/// A filter cannot inspect the flags of `clone3`. Newer calls, and x86-64's x32 numbers above them,
+/// A filter cannot inspect the flags of `clone3` or `openat2`. Newer calls, and x86-64's x32 numbers above them,
 /// include other ways to change a file's attributes. And `fallocate` can fill a disk faster than a
 /// keeper notices.
 fn unsupported_calls(confinement: &Confinement) -> BpfProgram {
@@ -212,6 +219,7 @@ fn unsupported_calls(confinement: &Confinement) -> BpfProgram {
     let mut program = vec![instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
     program.extend(fail_if(BPF_JGE, FIRST_UNKNOWN_CALL, libc::ENOSYS));
     program.extend(fail_if(BPF_JEQ, libc::SYS_clone3 as u32, libc::ENOSYS));
+    program.extend(fail_if(BPF_JEQ, libc::SYS_openat2 as u32, libc::ENOSYS));
     if confinement.runs_untrusted_code {
         program.extend(fail_if(
             BPF_JEQ,

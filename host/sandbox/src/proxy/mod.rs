@@ -3,7 +3,7 @@
 
 mod outbound;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
@@ -18,34 +18,51 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::copy_bidirectional_with_sizes,
+    io::{self, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     net::TcpStream,
     runtime::Handle,
     sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 use zmcp_common::hosts::HostList;
 
-use self::outbound::{Destination, Failure};
+use self::outbound::{Destination, Failure, Outbound};
 use crate::{ConnectionHandler, Denial, DenialHandler, OuterProxies};
 
 /// Each connection takes two of the host's descriptors.
 const MAX_CONNECTIONS: usize = 256;
 const TUNNEL_BUFFER_SIZE: usize = 32 << 10;
+/// How long a tunnel stays open after one end has closed it. A silent server must not hold it forever.
+const LINGER_TIME: Duration = Duration::from_secs(30);
 
 pub struct Proxy {
-    pub hosts: HostList,
-    /// The config key that holds the list, such as `plugins.tickets.network`, for refusals to name.
-    pub key: String,
-    pub outer: OuterProxies,
-    pub on_denial: DenialHandler,
-    /// Cancelling this closes every connection.
-    pub stop: CancellationToken,
+    outbound: Outbound,
+    key: String,
+    on_denial: DenialHandler,
+    stop: CancellationToken,
 }
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
 impl Proxy {
+    /// `key` is where the config holds the list, such as `plugins.tickets.network`, for refusals to
+    /// name. Cancelling `stop` closes every connection.
+    pub fn new(
+        hosts: HostList,
+        key: String,
+        outer: OuterProxies,
+        on_denial: DenialHandler,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            outbound: Outbound::new(hosts, outer),
+            key,
+            on_denial,
+            stop,
+        }
+    }
+
     /// Returns what serves each of the worker's connections, on the current runtime.
     pub fn into_handler(self) -> ConnectionHandler {
         let (proxy, runtime) = (Arc::new(self), Handle::current());
@@ -76,10 +93,7 @@ impl Proxy {
             }
         });
         let mut server = server::conn::http1::Builder::new();
-        server
-            .preserve_header_case(true)
-            .auto_date_header(false)
-            .half_close(true);
+        server.preserve_header_case(true).auto_date_header(false);
         // An error here is the worker's to notice.
         let _ = server
             .serve_connection(TokioIo::new(stream), answer)
@@ -94,17 +108,18 @@ impl Proxy {
     ) -> Result<Reply, Failure> {
         let is_tunnel = request.method() == Method::CONNECT;
         let destination = Destination::of(request.uri(), is_tunnel).ok_or(Failure::BadRequest)?;
-        if !is_tunnel {
-            return self.forward(request, &destination).await;
+        // An outer proxy would send a TRACE request back, with its own password in it.
+        if request.method() == Method::TRACE {
+            return Err(Failure::BadRequest);
+        } else if !is_tunnel {
+            return self.forward(request, &destination, permit).await;
         }
-        let mut far = destination.connect(&self.hosts, &self.outer).await?.stream;
+        let far = destination.connect(&self.outbound).await?.stream;
         self.spawn(async move {
             let _permit = permit;
-            let mut near = TokioIo::new(hyper::upgrade::on(request).await.ok()?);
-            let size = TUNNEL_BUFFER_SIZE;
-            copy_bidirectional_with_sizes(&mut near, &mut far, size, size)
-                .await
-                .ok()
+            if let Ok(near) = hyper::upgrade::on(request).await {
+                relay(TokioIo::new(near), far).await;
+            }
         });
         Ok(Response::new(Either::Right(Full::default())))
     }
@@ -115,8 +130,9 @@ impl Proxy {
         &self,
         mut request: Request<Incoming>,
         to: &Destination,
+        permit: Arc<OwnedSemaphorePermit>,
     ) -> Result<Reply, Failure> {
-        let connection = to.connect(&self.hosts, &self.outer).await?;
+        let connection = to.connect(&self.outbound).await?;
         remove_hop_by_hop_headers(request.headers_mut());
         // One server may answer for many names, and only this one is listed.
         let host = HeaderValue::try_from(to.authority()).map_err(|_| Failure::BadRequest)?;
@@ -142,7 +158,7 @@ impl Proxy {
             let mut client = client::conn::http1::Builder::new();
             client.preserve_header_case(true);
             let (mut sender, driver) = client.handshake(TokioIo::new(connection.stream)).await?;
-            self.spawn(driver);
+            self.spawn(async move { (driver.await, permit) });
             sender.send_request(request).await
         };
         let mut response = exchange.await.map_err(|error| to.unreachable(&error))?;
@@ -155,7 +171,8 @@ impl Proxy {
         let (status, message) = match failure {
             Failure::BadRequest => (
                 StatusCode::BAD_REQUEST,
-                "zmcp's proxy takes CONNECT, or a request with a whole http:// URL".to_owned(),
+                "zmcp's proxy takes CONNECT, or any request but TRACE with a whole http:// URL"
+                    .to_owned(),
             ),
             Failure::Unreachable(message) => (StatusCode::BAD_GATEWAY, message),
             Failure::NotListed { host, port } => {
@@ -180,6 +197,24 @@ impl Proxy {
         }
         reply
     }
+}
+
+async fn relay(near: impl AsyncRead + AsyncWrite, mut far: TcpStream) {
+    async fn pump(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
+        let _ = io::copy_buf(
+            &mut BufReader::with_capacity(TUNNEL_BUFFER_SIZE, from),
+            &mut to,
+        )
+        .await;
+        let _ = to.shutdown().await;
+    }
+    let ((from_near, to_near), (from_far, to_far)) = (io::split(near), far.split());
+    let (outward, inward) = (pump(from_near, to_far), pump(from_far, to_near));
+    tokio::pin!(outward, inward);
+    let _ = tokio::select! {
+        () = &mut outward => timeout(LINGER_TIME, inward).await,
+        () = &mut inward => timeout(LINGER_TIME, outward).await,
+    };
 }
 
 /// hyper frames each body anew, so it needs `Transfer-Encoding` to stay.

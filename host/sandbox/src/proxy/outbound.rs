@@ -1,7 +1,14 @@
 //! Checks a destination against the list of hosts, and connects to it: directly, or through the
 //! operator's own proxy.
 
-use std::{error::Error, fmt::Display, io, iter, net::SocketAddr, time::Duration};
+use std::{
+    error::Error,
+    fmt::Display,
+    io, iter,
+    net::{SocketAddr, ToSocketAddrs},
+    sync::Arc,
+    time::Duration,
+};
 
 use hyper::Uri;
 use hyper_util::client::{
@@ -12,10 +19,13 @@ use hyper_util::client::{
     },
     proxy::matcher::{Intercept, Matcher},
 };
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
 use tower::ServiceExt;
 use url::Host;
-use zmcp_common::hosts::{HostList, parse_host};
+use zmcp_common::{
+    hosts::{HostList, parse_host},
+    os,
+};
 
 use crate::OuterProxies;
 
@@ -23,7 +33,28 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Behind a company's proxy, a lookup of an outside name often gets no answer at all.
 const LOOKUP_TIMEOUT_BEHIND_PROXY: Duration = Duration::from_secs(2);
 
+/// A lookup holds one of the server's blocking threads, even after it has timed out.
+const MAX_LOOKUPS: usize = 16;
+
 type AnyError = Box<dyn Error + Send + Sync>;
+
+/// What all of one worker's connections share.
+pub struct Outbound {
+    hosts: HostList,
+    outer: OuterProxies,
+    lookups: Arc<Semaphore>,
+}
+
+impl Outbound {
+    pub fn new(hosts: HostList, outer: OuterProxies) -> Self {
+        let lookups = Arc::new(Semaphore::new(MAX_LOOKUPS));
+        Self {
+            hosts,
+            outer,
+            lookups,
+        }
+    }
+}
 
 pub struct Destination {
     host: Host,
@@ -67,8 +98,11 @@ impl Destination {
 
     pub async fn connect(
         &self,
-        hosts: &HostList,
-        outer: &OuterProxies,
+        Outbound {
+            hosts,
+            outer,
+            lookups,
+        }: &Outbound,
     ) -> Result<Connection, Failure> {
         // Check before any lookup, since a name can itself carry data to whoever serves it.
         if !hosts.contains(&self.host, self.port) {
@@ -89,7 +123,7 @@ impl Destination {
         {
             None => {
                 let resolved = self
-                    .resolve()
+                    .resolve(lookups)
                     .await
                     .map_err(|error| self.unreachable(&error))?;
                 timeout(
@@ -98,11 +132,15 @@ impl Destination {
                 )
                 .await
             }
-            // That proxy resolves the name again, and may be the only one that can.
+            // That proxy resolves the name again, and may be the only one that can. It could pick any
+            // of the addresses, so each must be allowed.
             Some(proxy) => {
-                if let Ok(Ok(resolved)) = timeout(LOOKUP_TIMEOUT_BEHIND_PROXY, self.resolve()).await
+                if let Ok(Ok(resolved)) =
+                    timeout(LOOKUP_TIMEOUT_BEHIND_PROXY, self.resolve(lookups)).await
                 {
-                    self.allowed(resolved, hosts)?;
+                    for address in resolved {
+                        self.allowed(vec![address], hosts)?;
+                    }
                 }
                 timeout(CONNECT_TIMEOUT, self.connect_through(proxy, uri)).await
             }
@@ -120,9 +158,17 @@ impl Destination {
         ))
     }
 
-    async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
-        let addresses = tokio::net::lookup_host(format!("{}:{}", self.host, self.port)).await?;
-        Ok(addresses.collect())
+    async fn resolve(&self, lookups: &Arc<Semaphore>) -> io::Result<Vec<SocketAddr>> {
+        let authority = format!("{}:{}", self.host, self.port);
+        if let Ok(address) = authority.parse() {
+            return Ok(vec![address]);
+        }
+        let permit = lookups.clone().acquire_owned().await;
+        os::blocking(move || {
+            let _permit = permit;
+            authority.to_socket_addrs().map(Iterator::collect)
+        })
+        .await
     }
 
     fn allowed(

@@ -210,7 +210,7 @@ fn the_operators_proxy_is_used_and_its_password_never_reaches_the_plugin() {
     let (secure, authority) = Server::secure();
     let (proxy, port) = (Server::proxy_to(secure.port), secure.port);
     let url = format!("http://me:hunter22@127.0.0.1:{}", proxy.port);
-    let [home, _] = both_kinds_of_plugin("network = ['localhost', '127.0.0.1']");
+    let [home, _] = both_kinds_of_plugin("network = ['localhost', '127.0.0.1', '::1']");
     let variables = [
         ("HTTPS_PROXY", &*url),
         ("http_proxy", &url),
@@ -227,7 +227,12 @@ fn the_operators_proxy_is_used_and_its_password_never_reaches_the_plugin() {
             Ok("served")
         );
     }
-    assert!(shell(&mut client, "curl -fsS https://other.test").is_err());
+    for refused in [
+        "https://other.test",
+        &format!("-X TRACE http://localhost:{port}"),
+    ] {
+        assert!(shell(&mut client, &format!("curl -fsS {refused}")).is_err());
+    }
     let requests = proxy.requests();
     let starts: Vec<_> = requests
         .iter()

@@ -118,7 +118,7 @@ for folder in top, os.environ['HOME'], os.environ['TMPDIR']: os.chmod(folder, 0)
         let mut client = home.serve();
         shell(&mut client, &python(&code)).unwrap();
         client.finish();
-        assert_eq!(home.cached("tmp"), [Path::new(""); 0]);
+        assert_eq!(home.cached("tmp").first(), None);
         assert!(kept.join("a").exists());
     }
 }

@@ -113,6 +113,7 @@ fn programs_change_no_metadata_outside_and_read_no_attribute_there() {
         assert_eq!(allowed(&mut client, own, &changes), changes);
         let others = [
             "os.getxattr(outside, 'user.note')",
+            "os.getxattr(os.open(outside, 3), 'user.note')",
             "os.listxattr(outside, follow_symlinks=False)",
             "os.chmod('id_rsa', 0o666, dir_fd=os.open(os.path.dirname(outside), os.O_PATH))",
             "os.utime(outside, (1, 2), follow_symlinks=False)",
@@ -121,6 +122,10 @@ fn programs_change_no_metadata_outside_and_read_no_attribute_there() {
         ];
         let setup = format!("outside, readable = {outside:?}, {readable:?}");
         assert_eq!(allowed(&mut client, &setup, &others), [""; 0]);
+        let listed = format!("ls -la {:?} 2>&1 >/dev/null", home.path("resources"));
+        assert_eq!(shell(&mut client, &listed).as_deref(), Ok(""));
+        let setuid = "touch program; chmod 6755 program; stat -c %a program";
+        assert_eq!(shell(&mut client, setuid).as_deref(), Ok("755\n"));
         let read = format!(
             "import os; print(os.listxattr({readable:?}), os.getxattr({readable:?}, 'user.note'))"
         );

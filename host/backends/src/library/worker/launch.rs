@@ -162,13 +162,13 @@ impl Launch {
             return None;
         };
         let has_proxy = start.confinement.as_ref()?.network == zmcp_sandbox::Network::Proxy;
-        let proxy = has_proxy.then(|| zmcp_sandbox::Proxy {
-            hosts: hosts.clone(),
-            key: format!("plugins.{}.network", self.name),
-            outer: self.grants.outer_proxies.clone(),
-            on_denial,
-            stop: shared.calls.over.clone(),
-        });
+        let (key, outer) = (
+            format!("plugins.{}.network", self.name),
+            self.grants.outer_proxies.clone(),
+        );
+        let stop = shared.calls.over.clone();
+        let proxy =
+            has_proxy.then(|| zmcp_sandbox::Proxy::new(hosts.clone(), key, outer, on_denial, stop));
         proxy.map(zmcp_sandbox::Proxy::into_handler)
     }
 

@@ -55,6 +55,8 @@ pub async fn watch(
         let _ = timeout(KEEPER_TIMEOUT, child.wait()).await;
     }
     pid.inspect(|&pid| zmcp_sandbox::kill_group(pid));
+    // It may have left its group.
+    let _ = child.start_kill();
     // Read the replies and output that the worker sent before it died.
     let _ = timeout(DRAIN_TIMEOUT, async {
         tokio::join!(&mut reading, &mut logger)

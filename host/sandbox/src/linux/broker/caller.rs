@@ -78,7 +78,7 @@ impl<'a> Caller<'a> {
             });
         // SAFETY: the kernel writes at most `length` bytes, into `bytes`.
         match unsafe { libc::process_vm_readv(self.thread, &local, 1, &remote, 1, 0) } {
-            read if read == length as isize => Ok(bytes),
+            read if read == length as isize => self.confirm_waiting().map(|()| bytes),
             -1 if errno(std::io::Error::last_os_error()) != Errno::FAULT => Err(REFUSED),
             _ => Err(Errno::FAULT),
         }
@@ -101,7 +101,7 @@ impl<'a> Caller<'a> {
     pub fn write_bytes(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         // The open file stays bound to one process, so checking after opening leaves no race.
         let memory = File::options().write(true).open(self.in_proc("mem"));
-        self.listener.confirm_waiting(self.call_id)?;
+        self.confirm_waiting()?;
         (memory.map_err(errno)?.write_all_at(bytes, address)).map_err(|_| Errno::FAULT)
     }
 
@@ -120,12 +120,16 @@ impl<'a> Caller<'a> {
     /// Finds the file that `path` names for the caller. An empty path names `start` itself.
     pub fn pin_path(&self, start: i32, path: &Path, follows_link: bool) -> Result<Pinned, Errno> {
         let (start, path) = through_descriptor(path).unwrap_or((start, path));
-        let mut flags = OFlags::PATH | OFlags::CLOEXEC;
-        let open_start = move || match start {
-            libc::AT_FDCWD => open(self.in_proc("cwd"), flags, Mode::empty()),
-            _ => open(self.descriptor(start), flags, Mode::empty()).map_err(|_| Errno::BADF),
+        let pinning = OFlags::PATH | OFlags::CLOEXEC;
+        let open_start = || match start {
+            libc::AT_FDCWD => open(self.in_proc("cwd"), pinning, Mode::empty()),
+            _ => open(self.descriptor(start), pinning, Mode::empty()).map_err(|_| Errno::BADF),
         };
-        flags.set(OFlags::NOFOLLOW, !follows_link);
+        let flags = if follows_link {
+            pinning
+        } else {
+            pinning | OFlags::NOFOLLOW
+        };
         // Any other link in `/proc` would lead to the broker's files and not to the caller's.
         let resolve = ResolveFlags::NO_MAGICLINKS;
         let file = if path.as_os_str().is_empty() {
@@ -136,6 +140,7 @@ impl<'a> Caller<'a> {
             openat2(open_start()?, path, flags, Mode::empty(), resolve)?
         };
         let location = fs::read_link(handle_of(&file)).map_err(errno)?;
+        self.confirm_waiting()?;
         Ok(Pinned { file, location })
     }
 
@@ -177,6 +182,11 @@ impl<'a> Caller<'a> {
             || ancestors
                 .take(MAX_ANCESTORS)
                 .any(|ancestor| ancestor == root)
+    }
+
+    /// If the caller has been killed, what was just read may have come from another process.
+    fn confirm_waiting(&self) -> Result<(), Errno> {
+        self.listener.confirm_waiting(self.call_id)
     }
 
     fn in_proc(&self, name: &str) -> PathBuf {

@@ -48,7 +48,6 @@ const TUNING: &[c_long] = &[
 
 const PATHS: &[c_long] = &[
     libc::SYS_openat,
-    libc::SYS_openat2,
     libc::SYS_linkat,
     libc::SYS_unlinkat,
     libc::SYS_mkdirat,
@@ -99,24 +98,9 @@ pub enum Call {
 }
 
 pub enum PathUse {
-    Open {
-        file: Target,
-        flags: i32,
-        mode: u32,
-    },
-    /// `openat2`, whose flags are in memory.
-    OpenHow {
-        file: Target,
-        how: u64,
-    },
-    Link {
-        from: Target,
-        to: Target,
-    },
-    Rename {
-        from: Target,
-        to: Target,
-    },
+    Open { file: Target, flags: i32, mode: u32 },
+    Link { from: Target, to: Target },
+    Rename { from: Target, to: Target },
     Create(Target),
     Remove(Target),
 }
@@ -197,7 +181,7 @@ pub fn brokered_calls(confinement: &Confinement) -> Calls {
 impl Call {
     pub fn decode(call: &libc::seccomp_data, confinement: &Confinement) -> Self {
         use Change::{Mode, RemoveAttribute, Times};
-        use PathUse::{Create, Link, Open, OpenHow, Remove, Rename};
+        use PathUse::{Create, Link, Open, Remove, Rename};
 
         let [a, b, c, d, e, _] = call.args;
         let at = |start: u64, path, flags: u64| Target {
@@ -259,10 +243,6 @@ impl Call {
             libc::SYS_execve => open(path(a), libc::O_RDONLY as u64, 0),
             libc::SYS_truncate => open(path(a), libc::O_WRONLY as u64, 0),
             libc::SYS_openat => open(at(a, b, 0), c, d),
-            libc::SYS_openat2 => Self::Path(OpenHow {
-                file: at(a, b, 0),
-                how: c,
-            }),
             libc::SYS_linkat => Self::Path(Link {
                 from: at(a, b, 0),
                 to: at(c, d, 0),

@@ -36,14 +36,6 @@ impl Session {
         let remove = |target| self.entry_denial(&named(target).filter(Named::exists)?);
         let predict = || match usage {
             PathUse::Open { file, flags, .. } => self.open_denial(&named(file)?, *flags as u32),
-            PathUse::OpenHow { file, how } => {
-                let flags = caller
-                    .read_bytes(*how, size_of::<u64>())
-                    .ok()?
-                    .try_into()
-                    .ok()?;
-                self.open_denial(&named(file)?, u64::from_ne_bytes(flags) as u32)
-            }
             PathUse::Create(target) => create(target),
             PathUse::Remove(target) => remove(target),
             PathUse::Link { from, to } => create(to).or_else(|| remove(from)),

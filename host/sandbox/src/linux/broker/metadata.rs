@@ -1,6 +1,8 @@
 //! Modes, owners, times and extended attributes. A worker may change them where it may write, and
 //! read extended attributes where it may read.
 
+use std::path::Path;
+
 use rustix::{
     fs::{self, AtFlags, CWD, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags},
     io::Errno,
@@ -37,7 +39,14 @@ impl Session {
         }
         let handle = file.handle();
         match change {
-            Change::Mode(mode) => fs::chmod(handle, Mode::from_bits_truncate(mode)),
+            Change::Mode(mode) => {
+                let mut mode = Mode::from_bits_truncate(mode);
+                // Such a program would give this user's rights to whoever runs it.
+                if !Path::new(&handle).is_dir() {
+                    mode -= Mode::SUID | Mode::SGID;
+                }
+                fs::chmod(handle, mode)
+            }
             Change::Owner { user, group } => {
                 let given = |id: u32| (id != u32::MAX).then_some(id);
                 fs::chown(
@@ -74,12 +83,20 @@ impl Session {
         query: AttributeQuery,
     ) -> Result<Answer, Errno> {
         let file = caller.pin(target)?;
+        let name = query.name.map(|name| caller.read_path(name)).transpose()?;
         if !self.confinement.may_read(&file.location) && file.location != *"/dev/null" {
-            return Err(REFUSED);
+            // `ls -la` asks for the access list and the label of `..`, and reports any other error.
+            let is_the_systems =
+                name.is_some_and(|name| !name.to_string_lossy().starts_with("user."));
+            return Err(if is_the_systems {
+                Errno::NOTSUP
+            } else {
+                REFUSED
+            });
         }
         let mut buffer = vec![0u8; query.size.min(MAX_ATTRIBUTE_SIZE)];
-        let length = match query.name {
-            Some(name) => fs::getxattr(file.handle(), caller.read_path(name)?, &mut buffer[..]),
+        let length = match name {
+            Some(name) => fs::getxattr(file.handle(), name, &mut buffer[..]),
             None => fs::listxattr(file.handle(), &mut buffer[..]),
         }?;
         // With no buffer, the call asks only for the length.

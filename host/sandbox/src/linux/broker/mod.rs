@@ -100,7 +100,16 @@ impl Broker {
         };
         // If the thread fails, the listener closes, and the kernel fails every brokered call.
         let thread = thread::Builder::new().name("broker".to_owned());
-        thread.spawn(move || session.run(self.channel)).map(drop)
+        let run = move || match session.run(self.channel) {
+            // The channel just closes if the worker ends early, or cannot have a listener.
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                tracing::warn!(
+                    "a worker's broker has failed, so its use of files will too: {error}"
+                );
+            }
+            _ => {}
+        };
+        thread.spawn(run).map(drop)
     }
 }
 
@@ -129,8 +138,8 @@ pub fn is_answering() -> bool {
 
 impl Session {
     fn run(self, channel: UnixStream) -> io::Result<()> {
-        // As root, `tar` and `cp -p` insist on restoring owners. The broker changes only what the
-        // worker could delete and write anew.
+        // As root, `tar` and `cp -p` insist on restoring owners. The broker uses these only on what
+        // the worker may write.
         let on_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::CHOWN | CapabilitySet::FOWNER;
         super::keep_only(on_files)?;
         let listener = Listener::receive_from(channel)?;
