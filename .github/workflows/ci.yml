@@ -27,7 +27,7 @@ jobs:
       - run: cargo clippy --workspace --all-targets -- -D warnings
       - name: Install the programs that the sandbox's tests run
         if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y nodejs python3-httpx python3-requests
+        run: sudo apt-get update && sudo apt-get install -y nodejs python3-httpx python3-requests python3-venv
       - run: cargo test --workspace
       - name: Build the release archive, and use it
         run: .ci/smoke

@@ -387,9 +387,9 @@ mod tests {
 
         #[test]
         fn a_quoted_list_reads_back_as_it_was(name in "(\\$|\\$\\{A(:-b)?\\}|[a\"\\\\{}é\\n\\x7f]){1,8}") {
-            let line = format!("plugins.a.env = {}", crate::quote_list([&name]));
+            let line = format!("plugins.a.read = {}", crate::quote_list([&name]));
             let file = parse(&line, &Default::default(), &[]).unwrap().file;
-            prop_assert_eq!(&file.plugins["a"].env, &Some(vec![name]));
+            prop_assert_eq!(&file.plugins["a"].read, &Some(vec![name.into()]));
         }
 
         #[test]

@@ -28,6 +28,7 @@ pub struct PluginConfig {
     #[serde(deserialize_with = "values::paths")]
     pub write: Option<Vec<PathBuf>>,
     pub network: Option<NetworkGrant>,
+    #[serde(deserialize_with = "values::variable_names")]
     pub env: Option<Vec<String>>,
     pub programs: Option<bool>,
     #[serde(deserialize_with = "values::prefix")]

@@ -47,6 +47,22 @@ pub fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Pa
     Ok(Some(paths))
 }
 
+/// The error does not quote the entry, which may be `NAME=value`.
+pub fn variable_names<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    let names = Vec::<String>::deserialize(deserializer)?;
+    if names
+        .iter()
+        .any(|name| name.is_empty() || name.contains(['=', '$', ' ', '\0']))
+    {
+        return Err(D::Error::custom(ONLY_NAMES));
+    }
+    Ok(Some(names))
+}
+
+const ONLY_NAMES: &str = "list only the names of variables, as in [\"API_KEY\"], and give each its value with `zmcp secret set`";
+
 /// Rejects a scope with spaces, quotes or backslashes, because scopes are sent in an HTTP header as
 /// one quoted, space-separated list.
 pub fn scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

@@ -70,6 +70,9 @@ impl Expansion<'_> {
         let offset = value.span().start;
         self.keys.push(key);
         match value.get_mut() {
+            // `env = ["${API_KEY}"]` would turn a key into a name, and names are shown.
+            _ if matches!(&self.keys[..], [section, _, key] if section == "plugins" && key == "env") =>
+                {}
             DeValue::String(text) if text.contains("${") => {
                 let replace = |found: &Captures| self.value_of(found, offset);
                 *text = REFERENCE.replace_all(text, replace).into_owned().into();

@@ -13,6 +13,9 @@ pub enum Denial {
     Read(PathBuf),
     /// Changing `path`, which needs write access to `needs`: the path itself or its folder.
     Write { path: PathBuf, needs: PathBuf },
+    /// Finding nothing at this path, which is relative to the worker's own folder. That is no refusal
+    /// in itself, but the worker may have wanted a file from the real `HOME`.
+    Missing(PathBuf),
     /// Starting a process.
     Programs,
     /// Opening a socket of a kind that only `network = true` allows, such as a UDP socket.

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use zmcp_client::terminal;
-use zmcp_common::{secrets::SHORTEST_SECRET, text};
+use zmcp_common::{os, secrets::SHORTEST_SECRET, text};
 use zmcp_config::{Places, SecretStore};
 
 use super::say;
@@ -91,6 +91,11 @@ fn check_name(name: &str) -> Result<()> {
 fn read_value(name: &str) -> Result<String> {
     let bytes = if io::stdin().is_terminal() {
         let typed = rpassword::prompt_password(format!("The value of {name} (hidden): "))?;
+        // This also keeps the shell from running the other lines.
+        ensure!(
+            os::take_pending_input()?.trim_ascii().is_empty(),
+            "the prompt takes one line; for a value with more, use `secret set {name} < FILE`"
+        );
         text::read_at_most(typed.as_bytes(), MAX_VALUE)?
     } else {
         text::read_at_most(io::stdin(), MAX_VALUE)?

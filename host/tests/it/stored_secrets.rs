@@ -2,14 +2,24 @@
 
 use std::{
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    io::{Read, Write},
+    os::unix::{
+        fs::{PermissionsExt, symlink},
+        process::CommandExt,
+    },
+    process::Stdio,
     thread,
 };
 
+use rustix::{
+    process, stdio,
+    termios::{LocalModes, tcgetattr},
+};
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, LATEST, Ran, as_people_save, assert_hides, assert_mentions, eventually, names,
+    Client, Home, LATEST, Ran, Terminal, as_people_save, assert_hides, assert_mentions, eventually,
+    names,
 };
 
 /// Stored under names that do not suggest a secret, and not random enough to look like keys.
@@ -195,4 +205,74 @@ fn the_store_is_never_served() {
         assert_eq!(names(&client.list(kind)), [""; 0]);
     }
     assert!(client.read(&format!("file://{}", store.display())).is_err());
+}
+
+#[test]
+fn the_prompt_shows_nothing_and_refuses_a_paste_of_several_lines() {
+    let home = Home::new();
+    for (keys, is_accepted) in [
+        ("typed value\r", true),
+        ("first line\rsecond line\r", false),
+    ] {
+        let (terminal, mut command) = (Terminal::new(), home.command());
+        command.args(["secret", "set", "A"]).stdin(terminal.open());
+        // SAFETY: these are two system calls.
+        unsafe {
+            command.pre_exec(|| {
+                Ok(process::setsid().and_then(|_| process::ioctl_tiocsctty(stdio::stdin()))?)
+            })
+        };
+        let mut child = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        drop(command);
+        eventually("echo is off", || {
+            !tcgetattr(terminal.user())
+                .unwrap()
+                .local_modes
+                .contains(LocalModes::ECHO)
+        });
+        terminal.user().write_all(keys.as_bytes()).unwrap();
+        let mut shown = Vec::new();
+        // The read ends with an error once the program has closed the terminal.
+        let _ = terminal.user().read_to_end(&mut shown);
+        assert_eq!(
+            String::from_utf8(shown).unwrap().trim(),
+            "The value of A (hidden):"
+        );
+        assert_eq!(child.wait().unwrap().success(), is_accepted);
+        assert_mentions(
+            &fs::read_to_string(home.secret_store()).unwrap(),
+            &["\"typed value\""],
+        );
+    }
+}
+
+#[test]
+fn a_value_in_the_wrong_key_of_a_plugins_table_is_never_shown() {
+    let home = Home::with(&["faulty"]);
+    home.store_secret("KEY", "ghp_myvalue");
+    for (key, expected) in [
+        ("env = ['${KEY}']", "list only the names"),
+        ("env = ['KEY=ghp_myvalue']", "list only the names"),
+        ("read = ['${KEY}']", "[hidden]"),
+        (
+            "env = ['KYE']",
+            "KYE is not set in the environment or with `zmcp secret set KYE`",
+        ),
+    ] {
+        home.configure(&["[plugins.faulty]", key]);
+        let served = Ran::of(
+            home.command()
+                .env("ZMCP_LOG", "info")
+                .args(["call", "status"]),
+            "",
+        );
+        for shown in [home.run(&["check"]).stdout, served.stderr] {
+            assert_mentions(&shown, &[expected]);
+            assert_hides(&shown, &["ghp_myvalue"]);
+        }
+    }
 }

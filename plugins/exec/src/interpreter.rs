@@ -45,8 +45,9 @@ impl Language {
             Self::Shell => &["bash", "sh"],
         };
         // The host has left out the folders that the sandbox blocks, such as pyenv's and nvm's.
-        let path: Vec<PathBuf> =
-            env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        let path = env::var_os("PATH")
+            .context("This plugin may not start programs. Remove `programs = false` from its table in zmcp.toml.")?;
+        let path: Vec<PathBuf> = env::split_paths(&path).collect();
         let mut candidates = names.iter().flat_map(|name| {
             path.iter()
                 .map(move |folder| folder.join(format!("{name}{EXE_SUFFIX}")))

@@ -7,7 +7,10 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, sleep},
+};
 use zmcp_common::{limits::Pool, os, secrets::rule, text::Printable};
 use zmcp_config::{Config, PluginConfig};
 use zmcp_pipeline::{Backend, Deadline, Observer, Offer, Profile, Request, Response, metrics};
@@ -58,6 +61,8 @@ pub struct Plugin {
     worker: Mutex<Option<Arc<Worker>>>,
     /// Held while a worker is started, so that calls that arrive together share one.
     starting: tokio::sync::Mutex<()>,
+    /// Missing folders are created only once. One that vanishes later may be about to be moved back.
+    folders_created: OnceCell<()>,
     /// `None` until the first crash.
     backoff: Mutex<Option<Backoff>>,
 }
@@ -148,6 +153,7 @@ impl Plugin {
             workers: workers.clone(),
             worker: Mutex::default(),
             starting: tokio::sync::Mutex::default(),
+            folders_created: OnceCell::new(),
             backoff: Mutex::default(),
             build,
         })
@@ -172,7 +178,10 @@ impl Plugin {
         {
             remarks.push("`disk` has no effect, because it limits only untrusted code".to_owned());
         }
-        remarks
+        (remarks
+            .iter()
+            .map(|remark| self.launch.secrets.hide(remark).into_owned()))
+        .collect()
     }
 
     /// Ends its worker once the calls in flight have finished.
@@ -189,7 +198,10 @@ impl Plugin {
 
     /// Blocks. Says what it may touch, in the words of the config's keys, on a system that has these `gaps`.
     pub fn describe_grants(&self, gaps: &[Gap]) -> String {
-        self.launch.grants.describe(gaps)
+        self.launch
+            .secrets
+            .hide(&self.launch.grants.describe(gaps))
+            .into_owned()
     }
 
     pub async fn probe_sandbox(&self, config: &Config) -> Result<(), String> {
@@ -250,10 +262,7 @@ impl Plugin {
         let mut launch = Launch::clone(&self.launch);
         launch.deadline =
             (request.deadline).map(|end| end - REPORT_TIME.min((end - Instant::now()) / 4));
-        let worker = self
-            .build
-            .start_worker(&self.workers, &Arc::new(launch))
-            .await?;
+        let worker = self.start_worker(&Arc::new(launch)).await?;
         let (json, observer) = (plugin_api::encode(request), request.observer.take());
         let running = worker
             .send_first(Kind::Call, json.as_bytes(), observer)
@@ -311,7 +320,7 @@ impl Plugin {
             tracing::info!("{}", Printable(&self.explain_grants().await));
         }
         metrics::count_worker_start(&self.profile.name, current.is_some());
-        let worker = self.build.start_worker(&self.workers, &self.launch).await?;
+        let worker = self.start_worker(&self.launch).await?;
         *self.worker.lock() = Some(worker.clone());
         tokio::spawn(follow_spec(
             Arc::downgrade(&worker),
@@ -324,9 +333,17 @@ impl Plugin {
             .await
     }
 
+    async fn start_worker(&self, launch: &Arc<Launch>) -> Result<Arc<Worker>, CallError> {
+        let own = launch.clone();
+        let create = || os::blocking(move || own.grants.create_missing_folders());
+        self.folders_created.get_or_init(create).await;
+        self.build.start_worker(&self.workers, launch).await
+    }
+
     async fn explain_grants(&self) -> String {
         let (launch, gaps) = (self.launch.clone(), self.workers.gaps());
-        os::blocking(move || launch.grants.explain_grants(&gaps)).await
+        let explanation = os::blocking(move || launch.grants.explain_grants(&gaps)).await;
+        self.launch.secrets.hide(&explanation).into_owned()
     }
 }
 

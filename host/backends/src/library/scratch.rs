@@ -82,6 +82,8 @@ impl Drop for Scratch {
 pub struct WorkerFolder(Scratch);
 
 impl WorkerFolder {
+    pub const HOME: &str = "home";
+
     pub fn new(cache: &Path) -> io::Result<Self> {
         let folder = Self(Scratch::new(cache)?);
         os::create_private_dir(&folder.home())?;
@@ -94,7 +96,7 @@ impl WorkerFolder {
     }
 
     pub fn home(&self) -> PathBuf {
-        self.root().join("home")
+        self.root().join(Self::HOME)
     }
 
     pub fn temporary(&self) -> PathBuf {

@@ -26,7 +26,8 @@ const PROGRAMS: &str = "/bin /sbin /usr/bin /usr/sbin /usr/libexec /usr/share /u
     /usr/local/bin /usr/local/sbin /usr/local/libexec /usr/local/include /usr/local/share \
     /home/linuxbrew/.linuxbrew/bin /home/linuxbrew/.linuxbrew/sbin /home/linuxbrew/.linuxbrew/include \
     /home/linuxbrew/.linuxbrew/share /home/linuxbrew/.linuxbrew/etc/gitconfig \
-    /etc/gitconfig /etc/mime.types /etc/os-release /proc/stat /proc/loadavg /proc/uptime /proc/version";
+    /etc/gitconfig /etc/mime.types /etc/os-release /etc/lsb-release /etc/debian_version \
+    /proc/stat /proc/loadavg /proc/uptime /proc/version";
 
 /// Returns the system paths that every worker with these grants may read.
 pub fn system_paths(network: Network, programs: bool) -> Vec<&'static str> {

@@ -16,9 +16,6 @@ use crate::CallLimits;
 #[cfg(target_os = "linux")]
 use crate::linux::{descendants, monitor};
 
-/// The largest file that untrusted code may write.
-const MAX_FILE_SIZE: u64 = 256 << 20;
-
 /// Forks. The parent becomes the keeper, and only the child returns. Call this before any thread
 /// has started. Untrusted code has `limits`.
 pub fn start_keeper(limits: Option<CallLimits>) -> io::Result<()> {
@@ -32,15 +29,17 @@ pub fn start_keeper(limits: Option<CallLimits>) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         process::setpgid(None, None)?;
-        if limits.is_some() {
+        if let Some(limits) = &limits {
             // Lower the priority, so that the keeper and the server are not starved. Each of these
             // calls fails only if its setting is already stricter.
             let _ = process::nice(10);
+            // The monitor names the limit, so leave it room to notice first.
+            let size = Some(limits.disk.saturating_mul(2));
             let _ = process::setrlimit(
                 Resource::Fsize,
                 Rlimit {
-                    current: Some(MAX_FILE_SIZE),
-                    maximum: Some(MAX_FILE_SIZE),
+                    current: size,
+                    maximum: size,
                 },
             );
         }

@@ -126,6 +126,36 @@ fn a_swallowed_request_names_its_host_even_for_a_plugin_with_no_network() {
 }
 
 #[test]
+fn a_file_that_is_missing_only_from_the_private_home_is_explained() {
+    require_the_sandbox!();
+    if !machine_runs("git --version") {
+        return;
+    }
+    let [_, home] = both_kinds_of_plugin("");
+    let mut client = debug(home.write("../.gitconfig", "[user]\nname = Me"));
+    let error = shell(&mut client, "git config user.name").unwrap_err();
+    assert_mentions(
+        &error,
+        &["/.gitconfig, because its HOME is a private folder"],
+    );
+    assert_hides(&error, &[".config/git", "/dev/tty"]);
+    let table = [
+        "[plugins.faulty]\nprograms = true",
+        &line_for(&client, "/.gitconfig"),
+    ]
+    .join("\n");
+    let mut client = debug(home.configure(&[&table]));
+    assert!(shell(&mut client, "git config user.name").is_err());
+    let mut client = home
+        .configure(&[&table, &line_for(&client, "/.gitconfig")])
+        .serve();
+    assert_eq!(
+        shell(&mut client, "git config user.name").as_deref(),
+        Ok("Me\n")
+    );
+}
+
+#[test]
 fn outside_debug_mode_an_error_gives_the_whole_of_each_grant() {
     require_the_sandbox!();
     let home = Home::with(&["faulty"]);

@@ -78,6 +78,7 @@ fn ordinary_programs_work_in_exec_and_in_a_plugin_with_programs() {
         ),
         ("python3 -V", &python(PYTHON_FILES), &python_files),
         ("python3 -V", &python(PYTHON_PROCESSES), "3\n3\n3\n4 5\n6\n"),
+        ("python3 -c 'import ensurepip'", "python3 -m venv v; v/bin/pip --version | cut -c1-3", "pip\n"),
         ("node -v", NODE, "copied true true\n"),
         (
             "taskset -V",
@@ -133,6 +134,14 @@ fn a_folder_of_the_search_path_counts_only_if_it_is_granted() {
                 Ok(expected)
             );
         }
+    }
+}
+
+#[test]
+fn programs_are_found_when_the_server_has_no_search_path() {
+    for home in both_kinds_of_plugin("") {
+        let mut client = Client::start(home.command().env_remove("PATH"), LATEST);
+        assert_eq!(shell(&mut client, "basename /a").as_deref(), Ok("a\n"));
     }
 }
 

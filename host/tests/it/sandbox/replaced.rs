@@ -49,6 +49,21 @@ fn a_folder_that_is_restored_from_a_backup_is_granted_and_the_old_one_is_not() {
 }
 
 #[test]
+fn a_folder_that_is_moved_away_for_a_moment_is_not_created_anew() {
+    require_the_sandbox!();
+    let home = Home::with(&["faulty"]);
+    let mut client = home.configure(&["plugins.faulty.write = ['work']"]).serve();
+    let (work, away) = (home.path("work"), home.path("away"));
+    client.status();
+    fs::rename(&work, &away).unwrap();
+    client.status();
+    // `mv` would put the folder inside a new one.
+    assert!(!work.exists());
+    fs::rename(&away, &work).unwrap();
+    assert_eq!(access(&mut client, &work), (true, true));
+}
+
+#[test]
 fn calls_that_arrive_together_after_a_replacement_each_run_once() {
     require_the_sandbox!();
     let home = Home::with(&["faulty"]);

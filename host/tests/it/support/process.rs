@@ -65,7 +65,7 @@ pub fn signal(pid: u32, name: &str) {
     );
 }
 
-/// A terminal at which Ctrl-D has been typed.
+/// A pseudo-terminal.
 pub struct Terminal(File);
 
 impl Terminal {
@@ -76,14 +76,24 @@ impl Terminal {
         Self(keyboard.into())
     }
 
+    /// An input at which Ctrl-D has been typed.
     pub fn stdin(&mut self) -> Stdio {
+        let stdin = self.open();
+        self.0.write_all(b"\x04").unwrap();
+        stdin.into()
+    }
+
+    /// The other side of the terminal, which takes keys and gives what is shown.
+    pub fn user(&self) -> &File {
+        &self.0
+    }
+
+    pub fn open(&self) -> File {
         let path = ptsname(&self.0, Vec::new()).unwrap().into_string().unwrap();
-        let stdin = OpenOptions::new()
+        OpenOptions::new()
             .read(true)
             .custom_flags(libc::O_NOCTTY)
             .open(path)
-            .unwrap();
-        self.0.write_all(b"\x04").unwrap();
-        stdin.into()
+            .unwrap()
     }
 }

@@ -10,12 +10,13 @@ use zmcp_plugin_api::wire::Access;
 use zmcp_sandbox::{Denial, Gap};
 
 use super::{Grant, Grants, Origin, verdict::Verdict};
+use crate::library::scratch::WorkerFolder;
 
 const WHOLE_NETWORK: &str = "network = true";
 
 impl Grants {
-    /// Blocks.
-    pub fn explain_denial(&self, denial: &Denial) -> String {
+    /// Returns `None` if no grant would have changed anything. Blocks.
+    pub fn explain_denial(&self, denial: &Denial) -> Option<String> {
         let (action, fix) = match denial {
             Denial::Read(path) => (
                 format!("read {}", path.display()),
@@ -25,6 +26,16 @@ impl Grants {
                 format!("change {}", path.display()),
                 self.fix_for_path(Access::Write, needs),
             ),
+            Denial::Missing(path) => {
+                let real = std::env::home_dir()?.join(path.strip_prefix(WorkerFolder::HOME).ok()?);
+                let variables = quote_list(self.variable_names().into_iter().chain(["HOME"]));
+                let action = format!(
+                    "see {}, because its HOME is a private folder",
+                    real.display()
+                );
+                real.exists()
+                    .then(|| (action, self.fix(&format!("env = {variables}"))))?
+            }
             Denial::Programs => ("start a program".to_owned(), self.fix("programs = true")),
             Denial::Socket => (
                 "open a socket other than TCP to its proxy, as for UDP or its own DNS lookup"
@@ -56,7 +67,10 @@ impl Grants {
                 self.fix_for_hosts(&[address.to_string()]),
             ),
         };
-        format!("the plugin `{}` may not {action}. {fix}", self.name)
+        Some(format!(
+            "the plugin `{}` may not {action}. {fix}",
+            self.name
+        ))
     }
 
     /// For a failure that looks like a denial, where nothing says what was refused. Blocks.

@@ -1,8 +1,9 @@
 //! Describes a plugin's grants for the operator, and for the model that calls its tools.
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
-use zmcp_config::{NetworkGrant, quote_list};
+use indexmap::IndexSet;
+use zmcp_config::{NetworkGrant, describe_unset, quote_list};
 use zmcp_plugin_api::wire::Access;
 use zmcp_protocol::ToolSpec;
 use zmcp_sandbox::Gap;
@@ -13,13 +14,25 @@ impl Grants {
     /// Describes the grants using the config's key names. If `gaps` means that a key is not
     /// enforced, the description gives the plugin's actual access instead.
     pub fn describe(&self, gaps: &[Gap]) -> String {
-        let mut seen = BTreeSet::new();
-        let variables = self
-            .env
-            .iter()
-            .map(|(name, _)| name)
-            .chain(&self.other_variables);
-        let env = quote_list(variables.filter(|name| seen.insert(*name)));
+        let unset = self.unset_variables.iter();
+        let unset: String = unset
+            .map(|name| format!("; {}", describe_unset(name)))
+            .collect();
+        self.describe_keys(gaps) + &unset
+    }
+
+    /// The names that `env` would have to list for the plugin to keep all that it has.
+    pub(super) fn variable_names(&self) -> IndexSet<&str> {
+        let names = self.env.iter().map(|(name, _)| name);
+        (names
+            .chain(&self.unset_variables)
+            .chain(&self.setting_variables))
+        .map(String::as_str)
+        .collect()
+    }
+
+    fn describe_keys(&self, gaps: &[Gap]) -> String {
+        let env = quote_list(self.variable_names());
         if !self.is_sandboxed {
             return format!("sandbox = false, env = {env}");
         }

@@ -21,6 +21,9 @@ use super::settings::Resolved;
 
 pub use environment::declared_variable;
 
+/// For a server that was started with no `PATH`.
+const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
 #[derive(Clone, PartialEq)]
 pub struct Grants {
     name: String,
@@ -35,8 +38,10 @@ pub struct Grants {
     declares_network: bool,
     declares_writing: bool,
     pub env: Vec<(String, OsString)>,
-    /// Variables that are granted but are not set, or that only settings are read from.
-    other_variables: Vec<String>,
+    /// Variables that are granted but have no value.
+    unset_variables: Vec<String>,
+    /// Variables that only its settings are read from.
+    setting_variables: Vec<String>,
     /// The operator's proxies, if the plugin has any network.
     pub outer_proxies: OuterProxies,
     /// The operator's variables that name certificates, if the plugin has any network.
@@ -92,7 +97,8 @@ impl Grants {
             declares_network: false,
             declares_writing: false,
             env: Vec::new(),
-            other_variables: Vec::new(),
+            unset_variables: Vec::new(),
+            setting_variables: Vec::new(),
             outer_proxies: OuterProxies::default(),
             certificates: Vec::new(),
             data_dir: None,
@@ -132,17 +138,18 @@ impl Grants {
             match declared_variable(variable, name, config) {
                 Some(value) => grants.env.push((variable.clone(), value)),
                 None if config.environment.get(variable).is_none() => {
-                    grants.other_variables.push(variable.clone());
+                    grants.unset_variables.push(variable.clone());
                 }
                 None => {}
             }
         }
         if own.env.is_none() {
             grants
-                .other_variables
+                .setting_variables
                 .extend(settings.declared_variables.iter().cloned());
         }
-        let path = env::var_os("PATH").filter(|_| grants.programs || !own.sandbox);
+        let path = env::var_os("PATH").or_else(|| cfg!(unix).then(|| USUAL_PATH.into()));
+        let path = path.filter(|_| grants.programs || !own.sandbox);
         grants
             .env
             .extend(path.map(|path| ("PATH".to_owned(), path)));

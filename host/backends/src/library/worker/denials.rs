@@ -36,8 +36,7 @@ impl Denials {
     /// be another caller's, and goes only to the log. Blocks for a denial of a path.
     pub fn record(&self, denial: Denial, call_id: Option<u64>) {
         let known = self.explained.lock().get(&denial).cloned();
-        let explanation = known.unwrap_or_else(|| self.explain(denial));
-        if let Some(entry) = call_id.map(|call_id| (call_id, explanation)) {
+        if let Some(entry) = call_id.zip(known.or_else(|| self.explain(denial))) {
             let mut recent = self.recent.lock();
             recent.retain(|earlier| *earlier != entry);
             recent.truncate(MAX_REMEMBERED - 1);
@@ -52,8 +51,8 @@ impl Denials {
         own.map(|(_, explanation)| explanation.clone()).collect()
     }
 
-    fn explain(&self, denial: Denial) -> Arc<str> {
-        let explanation: Arc<str> = self.launch.grants.explain_denial(&denial).into();
+    fn explain(&self, denial: Denial) -> Option<Arc<str>> {
+        let explanation: Arc<str> = self.launch.grants.explain_denial(&denial)?.into();
         let mut explained = self.explained.lock();
         if explained.len() < MAX_LOGGED {
             explained.insert(denial, explanation.clone());
@@ -65,6 +64,6 @@ impl Denials {
                 );
             }
         }
-        explanation
+        Some(explanation)
     }
 }

@@ -99,7 +99,6 @@ impl Launch {
             .then(|| WorkerFolder::new(&shared.workers.cache).ok())
             .flatten();
         let root = folder.as_ref().map(WorkerFolder::root);
-        grants.create_missing_folders();
         let bindings = if self.is_shared {
             grants.bindings()
         } else {

@@ -122,3 +122,18 @@ pub fn widen_pipe(pipe: &impl AsFd) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
 }
+
+/// Takes what has been typed or pasted into the terminal and not read yet.
+pub fn take_pending_input() -> io::Result<Vec<u8>> {
+    let pause = rustix::event::Timespec {
+        tv_sec: 0,
+        tv_nsec: 50_000_000,
+    };
+    let (stdin, mut pending, mut block) = (stdio::stdin(), Vec::new(), [0; 4096]);
+    while poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&pause))? > 0
+        && let length @ 1.. = rustix::io::read(stdin, &mut block)?
+    {
+        pending.extend(&block[..length]);
+    }
+    Ok(pending)
+}

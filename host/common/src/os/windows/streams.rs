@@ -59,3 +59,8 @@ impl ServerStreams {
 
 /// On Windows, a pipe's size is fixed when it is created.
 pub fn widen_pipe<T>(_pipe: &T) {}
+
+/// Returns nothing, since a console cannot be polled for a line.
+pub fn take_pending_input() -> io::Result<Vec<u8>> {
+    Ok(Vec::new())
+}

@@ -56,6 +56,8 @@ const PATHS: &[c_long] = &[
     libc::SYS_renameat,
     libc::SYS_renameat2,
     libc::SYS_truncate,
+    libc::SYS_faccessat,
+    libc::SYS_faccessat2,
     libc::SYS_execve,
 ];
 
@@ -73,7 +75,14 @@ mod older {
         SYS_futimesat,
     ];
     pub const PRIVATE_FILES: &[c_long] = &[SYS_open, SYS_link, SYS_unlink];
-    pub const PATHS: &[c_long] = &[SYS_creat, SYS_mkdir, SYS_rmdir, SYS_symlink, SYS_rename];
+    pub const PATHS: &[c_long] = &[
+        SYS_access,
+        SYS_creat,
+        SYS_mkdir,
+        SYS_rmdir,
+        SYS_symlink,
+        SYS_rename,
+    ];
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -98,9 +107,21 @@ pub enum Call {
 }
 
 pub enum PathUse {
-    Open { file: Target, flags: i32, mode: u32 },
-    Link { from: Target, to: Target },
-    Rename { from: Target, to: Target },
+    Open {
+        file: Target,
+        flags: i32,
+        mode: u32,
+    },
+    Link {
+        from: Target,
+        to: Target,
+    },
+    Rename {
+        from: Target,
+        to: Target,
+    },
+    /// A test of whether the file exists.
+    Look(Target),
     Create(Target),
     Remove(Target),
 }
@@ -181,7 +202,7 @@ pub fn brokered_calls(confinement: &Confinement) -> Calls {
 impl Call {
     pub fn decode(call: &libc::seccomp_data, confinement: &Confinement) -> Self {
         use Change::{Mode, RemoveAttribute, Times};
-        use PathUse::{Create, Link, Open, Remove, Rename};
+        use PathUse::{Create, Link, Look, Open, Remove, Rename};
 
         let [a, b, c, d, e, _] = call.args;
         let at = |start: u64, path, flags: u64| Target {
@@ -252,6 +273,7 @@ impl Call {
                 to: at(c, d, 0),
             }),
             libc::SYS_mkdirat | libc::SYS_mknodat => Self::Path(Create(at(a, b, 0))),
+            libc::SYS_faccessat | libc::SYS_faccessat2 => Self::Path(Look(at(a, b, 0))),
             libc::SYS_symlinkat => Self::Path(Create(at(b, c, 0))),
             libc::SYS_unlinkat => Self::Path(Remove(at(a, b, 0))),
 
@@ -298,6 +320,7 @@ impl Call {
                     from: path(a),
                     to: path(b),
                 }),
+                libc::SYS_access => Self::Path(Look(path(a))),
                 libc::SYS_mkdir => Self::Path(Create(path(a))),
                 libc::SYS_symlink => Self::Path(Create(path(b))),
                 libc::SYS_unlink | libc::SYS_rmdir => Self::Path(Remove(path(a))),

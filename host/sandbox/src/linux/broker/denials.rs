@@ -12,6 +12,19 @@ use super::{
 };
 use crate::Denial;
 
+/// `/dev/null` is always allowed. Shells and the C library try the others whether or not they are
+/// needed, and a lookup that does matter is reported as a socket or a host.
+const UNREPORTED: [&str; 8] = [
+    "/dev/null",
+    "/dev/tty",
+    "/proc/filesystems",
+    "/etc/gai.conf",
+    "/etc/host.conf",
+    "/etc/hosts",
+    "/etc/nsswitch.conf",
+    "/etc/resolv.conf",
+];
+
 /// A path that the caller has given, with the descriptor that it starts from.
 struct Named<'a> {
     caller: &'a Caller<'a>,
@@ -36,6 +49,9 @@ impl Session {
         let remove = |target| self.entry_denial(&named(target).filter(Named::exists)?);
         let predict = || match usage {
             PathUse::Open { file, flags, .. } => self.open_denial(&named(file)?, *flags as u32),
+            PathUse::Look(file) => {
+                self.missing_own_file(&named(file).filter(|file| !file.exists())?)
+            }
             PathUse::Create(target) => create(target),
             PathUse::Remove(target) => remove(target),
             PathUse::Link { from, to } => create(to).or_else(|| remove(from)),
@@ -51,11 +67,15 @@ impl Session {
         let path = match named.caller.pin_path(named.start, &named.path, true) {
             _ if flags.contains(OFlags::PATH) => return None,
             Err(Errno::NOENT) if flags.contains(OFlags::CREATE) => return self.entry_denial(named),
+            Err(Errno::NOENT) => return self.missing_own_file(named),
             // `/proc/self` has led to the broker's own folder.
             Ok(_) if named.path.starts_with("/proc/self") => named.path.clone(),
             pinned => pinned.ok()?.location,
         };
-        if path == *"/dev/null" {
+        if UNREPORTED
+            .iter()
+            .any(|file| named.path == **file || path == **file)
+        {
             None
         } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) {
             let needs = path.clone();
@@ -63,6 +83,14 @@ impl Session {
         } else {
             (!self.confinement.may_read(&path)).then_some(Denial::Read(path))
         }
+    }
+
+    fn missing_own_file(&self, named: &Named) -> Option<Denial> {
+        let inside = named
+            .path
+            .strip_prefix(self.confinement.own_folder.as_ref()?)
+            .ok()?;
+        Some(Denial::Missing(inside.to_owned()))
     }
 
     /// Adding or removing an entry needs write access to its folder.
