@@ -81,8 +81,12 @@ pub fn check_size(folder: &Path, max_bytes: u64) -> Result<(), crate::Exceeded> 
                 continue;
             };
             let is_folder = FileType::from_raw_mode(entry.st_mode).is_dir();
-            let links = if is_folder { 1 } else { entry.st_nlink.max(1) };
-            let size = entry.st_blocks as u64 * 512 / u64::from(u32::try_from(links).unwrap_or(1));
+            #[allow(
+                clippy::useless_conversion,
+                reason = "its width depends on the architecture"
+            )]
+            let links = u64::from(if is_folder { 1 } else { entry.st_nlink.max(1) });
+            let size = entry.st_blocks as u64 * 512 / links;
             *bytes = bytes.checked_sub(size).ok_or(Exceeded::Disk)?;
             *files = (files.checked_sub(1).filter(|_| depth <= MAX_FOLDER_DEPTH))
                 .ok_or(Exceeded::Files)?;

@@ -53,7 +53,9 @@ impl Grants {
                 env::join_paths(paths).map_err(io::Error::other)?,
             );
         }
-        let network = confinement.map_or(Network::Any, |confinement| confinement.network);
+        // A system with no sandbox has no broker, and so no proxy.
+        let brokered = confinement.filter(|confinement| confinement.broker_channel.is_some());
+        let network = brokered.map_or(Network::Any, |confinement| confinement.network);
         if network == Network::Any {
             variables.extend(self.outer_proxies.variables());
         }

@@ -14,6 +14,12 @@ use crate::{
 
 /// The libc crate lacks this number on some architectures. It is the same on all of them.
 const FCHMODAT2: c_long = 452;
+/// The libc crate lacks this one on Arm.
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") {
+    264
+} else {
+    38
+};
 
 /// Landlock does not cover these.
 const METADATA: &[c_long] = &[
@@ -53,7 +59,7 @@ const PATHS: &[c_long] = &[
     libc::SYS_mkdirat,
     libc::SYS_mknodat,
     libc::SYS_symlinkat,
-    libc::SYS_renameat,
+    RENAMEAT,
     libc::SYS_renameat2,
     libc::SYS_truncate,
     libc::SYS_faccessat,
@@ -268,7 +274,7 @@ impl Call {
                 from: at(a, b, 0),
                 to: at(c, d, 0),
             }),
-            libc::SYS_renameat | libc::SYS_renameat2 => Self::Path(Rename {
+            RENAMEAT | libc::SYS_renameat2 => Self::Path(Rename {
                 from: at(a, b, 0),
                 to: at(c, d, 0),
             }),
