@@ -69,3 +69,17 @@ impl Calls {
         Ok(program)
     }
 }
+
+/// Returns a filter in which `second` judges the calls that `first` allows. Installing one filter
+/// takes the kernel much less time than installing two.
+pub fn chain(mut first: BpfProgram, second: BpfProgram) -> BpfProgram {
+    for (remaining, instruction) in first.iter_mut().rev().enumerate() {
+        if u32::from(instruction.code) == libc::BPF_RET && instruction.k == libc::SECCOMP_RET_ALLOW
+        {
+            instruction.code = (libc::BPF_JMP | libc::BPF_JA) as u16;
+            instruction.k = remaining as u32;
+        }
+    }
+    first.extend(second);
+    first
+}

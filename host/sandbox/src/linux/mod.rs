@@ -31,10 +31,11 @@ pub fn confine(confinement: &Confinement, library: &Path) -> io::Result<Vec<Gap>
     if !gaps.contains(&Gap::Files) && can_list_ungranted_root(confinement) {
         gaps.extend([Gap::Files, Gap::Signals]);
     }
-    let has_broker = broker::connect(confinement)?;
-    if system_calls::restrict(confinement, has_broker, &gaps).is_err()
-        || can_open_ungranted_socket(confinement)
-    {
+    let filter =
+        |has_broker| system_calls::filter(confinement, has_broker, &gaps).map_err(io::Error::other);
+    let has_broker = broker::connect(confinement, &filter(true)?)?;
+    let is_filtered = has_broker || seccompiler::apply_filter(&filter(false)?).is_ok();
+    if !is_filtered || can_open_ungranted_socket(confinement) {
         gaps.push(Gap::SystemCalls);
     } else if !has_broker || !broker::is_answering() {
         gaps.push(Gap::Broker);

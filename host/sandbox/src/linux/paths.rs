@@ -49,7 +49,6 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
     ] {
         for path in paths {
             grant(&mut ruleset, path, access, left_out)?;
-            hold_if_transient(path);
         }
     }
     Ok(match ruleset.restrict_self()?.landlock {
@@ -90,7 +89,9 @@ fn grant(
     };
     if left_out.iter().any(|hidden| path.starts_with(hidden)) {
         return Ok(());
-    } else if !file.metadata().is_ok_and(|metadata| metadata.is_dir()) {
+    }
+    hold_if_transient(&file);
+    if !file.metadata().is_ok_and(|metadata| metadata.is_dir()) {
         access &= AccessFs::from_file(LANDLOCK_ABI);
     } else if left_out.iter().any(|hidden| hidden.starts_with(path)) {
         for entry in fs::read_dir(path).into_iter().flatten().flatten() {
@@ -103,9 +104,8 @@ fn grant(
 
 /// On some file systems a path gets a new inode once nothing has it open, and the rule for the old
 /// inode then grants nothing. Other paths are not held, so that their disks can be unmounted.
-fn hold_if_transient(path: &Path) {
-    if let Ok(file) = open_without_links(path)
-        && fstatfs(&file).is_ok_and(|on| [V9FS_MAGIC, PROC_SUPER_MAGIC].contains(&on.f_type))
+fn hold_if_transient(file: &File) {
+    if fstatfs(file).is_ok_and(|on| [V9FS_MAGIC, PROC_SUPER_MAGIC].contains(&on.f_type))
         && let Ok(held) = rustix::io::fcntl_dupfd_cloexec(file, FIRST_HELD_DESCRIPTOR)
     {
         let _open_until_exit = held.into_raw_fd();

@@ -4,12 +4,12 @@ use libc::c_long;
 use seccompiler::{
     BpfProgram, Error,
     SeccompCmpOp::{Eq, MaskedEq, Ne},
-    apply_filter, sock_filter,
+    sock_filter,
 };
 
 use super::{
     broker,
-    filter::{Calls, has_bits, lacks_bits},
+    filter::{Calls, chain, has_bits, lacks_bits},
 };
 use crate::{Confinement, Gap, Network};
 
@@ -76,8 +76,12 @@ const SIOCSPGRP: i32 = 0x8902;
 const IOPRIO_WHO_PROCESS: i32 = 1;
 const SOCKET_TYPE_MASK: u64 = 0xf;
 
-/// Installs the seccomp filters. `gaps` lists what Landlock could not enforce.
-pub fn restrict(confinement: &Confinement, has_broker: bool, gaps: &[Gap]) -> Result<(), Error> {
+/// Builds the seccomp filter. `gaps` lists what Landlock could not enforce.
+pub fn filter(
+    confinement: &Confinement,
+    has_broker: bool,
+    gaps: &[Gap],
+) -> Result<BpfProgram, Error> {
     let mut refused = Calls::default();
     refused.add(ALWAYS_DENIED);
     for &request in DENIED_IOCTLS {
@@ -117,8 +121,13 @@ pub fn restrict(confinement: &Confinement, has_broker: bool, gaps: &[Gap]) -> Re
     if !(has_broker && confinement.reports_denials) {
         refused.extend(ungranted_calls(confinement));
     }
-    apply_filter(&refused.compile(libc::SECCOMP_RET_ERRNO | libc::EACCES as u32)?)?;
-    apply_filter(&unsupported_calls(confinement))
+    let refusal = libc::SECCOMP_RET_ERRNO | libc::EACCES as u32;
+    let filter = chain(unsupported_calls(confinement), refused.compile(refusal)?);
+    if !has_broker {
+        return Ok(filter);
+    }
+    let brokered = broker::brokered_calls(confinement).compile(libc::SECCOMP_RET_USER_NOTIF)?;
+    Ok(chain(filter, brokered))
 }
 
 /// Returns the calls that `programs` or `network` would allow.

@@ -36,7 +36,7 @@ use self::{
 };
 use crate::{Confinement, ConnectionHandler, Denial, DenialHandler};
 
-pub use calls::guarded_calls;
+pub use calls::{brokered_calls, guarded_calls};
 
 /// A broker whose worker has not started yet.
 pub struct Broker {
@@ -113,16 +113,15 @@ impl Broker {
     }
 }
 
-/// Sends this thread's guarded calls to the broker from now on. Returns false if the system cannot,
-/// for example because an outer sandbox already has the one listener that Linux allows.
-pub fn connect(confinement: &Confinement) -> io::Result<bool> {
+/// Installs the filter on this thread, and hands its listener to the broker. Returns false if the system
+/// cannot, for example because an outer sandbox already has the one listener that Linux allows.
+pub fn connect(confinement: &Confinement, filter: &seccompiler::BpfProgram) -> io::Result<bool> {
     let Some(channel) = confinement.broker_channel else {
         return Ok(false);
     };
     // SAFETY: the host passed this descriptor for this purpose, and nothing else here owns it.
     let channel = unsafe { UnixStream::from_raw_fd(channel) };
-    let filter = calls::brokered_calls(confinement).compile(libc::SECCOMP_RET_USER_NOTIF);
-    match Listener::install(&filter.map_err(io::Error::other)?) {
+    match Listener::install(filter) {
         // This closes the worker's copy, with which a plugin could answer its own calls.
         Ok(listener) => listener.send_to(&channel).map(|()| true),
         Err(_) => Ok(false),
