@@ -14,7 +14,9 @@ impl Grants {
     /// Describes the grants using the config's key names. If `gaps` means that a key is not
     /// enforced, the description gives the plugin's actual access instead.
     pub fn describe(&self, gaps: &[Gap]) -> String {
-        let unset = self.unset_variables.iter();
+        // A variable such as `TZ` is usually unset, and is no secret.
+        let unset = (self.unset_variables.iter())
+            .filter(|name| !zmcp_sandbox::PLAIN_VARIABLES.contains(&name.as_str()));
         let unset: String = unset
             .map(|name| format!("; {}", describe_unset(name)))
             .collect();
