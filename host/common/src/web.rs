@@ -50,9 +50,7 @@ pub async fn http_client(
 
 /// Describes the innermost cause of an error. The outer ones name the URL, which may hold a secret.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let innermost = std::iter::successors(Some(error), |&error| error.source())
-        .last()
-        .unwrap_or(error);
+    let innermost = crate::net::innermost_cause(error);
     match innermost
         .downcast_ref::<reqwest::Error>()
         .and_then(reqwest::Error::status)

@@ -14,7 +14,7 @@ use rustix::process::{self, Pid, Signal};
 
 use super::{
     descendants::{Process, descendants, end_programs},
-    procfs::field,
+    procfs::{field, fields},
 };
 use crate::{CallLimits, Exceeded, MAX_PROCESSES, unix::folders};
 
@@ -81,14 +81,17 @@ fn share_of_memory(process: &Process) -> u64 {
 /// Unlike the size of the call's folder, this includes granted folders, and deleted files that are
 /// still open. When a parent waits for its child, Linux adds the child's figures to the parent's.
 fn bytes_written(descendants: &[Process]) -> u64 {
-    let total = |name| {
-        let all = [process::getpid()]
-            .into_iter()
-            .chain(descendants.iter().map(|each| each.pid));
-        all.filter_map(|pid| field(format!("/proc/{pid}/io").as_ref(), name, 10))
-            .sum::<u64>()
-    };
-    total("write_bytes:").saturating_sub(total("cancelled_write_bytes:"))
+    let (mut written, mut cancelled) = (0u64, 0);
+    for pid in [process::getpid()]
+        .into_iter()
+        .chain(descendants.iter().map(|each| each.pid))
+    {
+        let names = ["write_bytes:", "cancelled_write_bytes:"];
+        let own = fields(format!("/proc/{pid}/io").as_ref(), names, 10).unwrap_or_default();
+        written += own[0];
+        cancelled += own[1];
+    }
+    written.saturating_sub(cancelled)
 }
 
 fn wait_until_full(folder: &Path, max_bytes: u64) -> Exceeded {

@@ -3,8 +3,7 @@
 
 use std::{
     error::Error,
-    fmt::Display,
-    io, iter,
+    io,
     net::{SocketAddr, ToSocketAddrs},
     sync::Arc,
     time::Duration,
@@ -24,7 +23,7 @@ use tower::ServiceExt;
 use url::Host;
 use zmcp_common::{
     hosts::{HostList, parse_host},
-    os,
+    net, os,
 };
 
 use crate::OuterProxies;
@@ -41,17 +40,28 @@ type AnyError = Box<dyn Error + Send + Sync>;
 /// What all of one worker's connections share.
 pub struct Outbound {
     hosts: HostList,
-    outer: OuterProxies,
+    /// An error fails every connection, since ignoring it would bypass the operator's proxy.
+    outer: Result<Matcher, AnyError>,
     lookups: Arc<Semaphore>,
 }
 
 impl Outbound {
     pub fn new(hosts: HostList, outer: OuterProxies) -> Self {
-        let lookups = Arc::new(Semaphore::new(MAX_LOOKUPS));
+        let OuterProxies {
+            all,
+            http,
+            https,
+            exempt,
+        } = outer;
+        let matcher = Matcher::builder()
+            .all(all)
+            .http(http)
+            .https(https)
+            .no(exempt);
         Self {
             hosts,
-            outer,
-            lookups,
+            outer: matcher.build_strict().map_err(Into::into),
+            lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
         }
     }
 }
@@ -117,10 +127,8 @@ impl Destination {
         };
         let uri = Uri::try_from(format!("{scheme}://{}:{}/", self.host, self.port));
         let uri = uri.map_err(|_| Failure::BadRequest)?;
-        let connected = match matcher(outer)
-            .map_err(|error| self.unreachable(&*error))?
-            .intercept(&uri)
-        {
+        let outer = outer.as_ref().map_err(|error| self.unreachable(&**error))?;
+        let connected = match outer.intercept(&uri) {
             None => {
                 let resolved = self
                     .resolve(lookups)
@@ -150,8 +158,7 @@ impl Destination {
     }
 
     pub fn unreachable(&self, error: &(dyn Error + 'static)) -> Failure {
-        let causes = iter::successors(Some(error), |&error| error.source());
-        let cause: &dyn Display = causes.last().unwrap_or(error);
+        let cause = net::innermost_cause(error);
         Failure::Unreachable(format!(
             "zmcp cannot reach {}:{}: {cause}",
             self.host, self.port
@@ -229,20 +236,4 @@ async fn connect_directly(addresses: Vec<SocketAddr>, to: Uri) -> Result<Connect
         stream: connector.oneshot(to).await?.into_inner(),
         outer_proxy: None,
     })
-}
-
-/// Fails for a proxy's URL that cannot be read, since ignoring it would bypass that proxy.
-fn matcher(outer: &OuterProxies) -> Result<Matcher, AnyError> {
-    let OuterProxies {
-        all,
-        http,
-        https,
-        exempt,
-    } = outer.clone();
-    let builder = Matcher::builder()
-        .all(all)
-        .http(http)
-        .https(https)
-        .no(exempt);
-    Ok(builder.build_strict()?)
 }

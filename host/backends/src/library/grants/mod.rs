@@ -52,7 +52,8 @@ pub struct Grants {
     protected: Vec<(PathBuf, &'static str)>,
     /// The folder and the file of the stored secrets, which nobody can grant.
     secret_store: [PathBuf; 2],
-    /// Whether a writable folder holds stored secrets, and so cannot be granted as a whole.
+    /// Whether a writable folder holds stored secrets, and so cannot be granted as a whole. It is kept
+    /// here so that storing the first secret changes these grants, which ends an idle worker.
     is_writing_around_secrets: bool,
     plugin_folders: Vec<PathBuf>,
     /// Whether every refusal is logged, which slows the plugin's use of files.

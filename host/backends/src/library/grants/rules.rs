@@ -119,28 +119,22 @@ impl Grants {
     /// Returns the folders that are granted entry by entry, in order to leave out the stored secrets.
     /// For a folder that is still granted whole, it returns the store, whose arrival ends that.
     fn around_secrets(&self) -> Vec<PathBuf> {
-        let mut folders = Vec::new();
-        for access in [Access::Read, Access::Write] {
-            for granted in self.granted(access).map(os::real_path) {
-                for store in self
-                    .secret_store
-                    .iter()
-                    .filter(|store| store.starts_with(&granted))
-                {
-                    if access == Access::Write && !self.writes_around_secrets() {
-                        folders.push(store.clone());
-                        continue;
-                    }
-                    let above = store
-                        .ancestors()
-                        .filter(|folder| !folder.starts_with(&self.secret_store[0]));
-                    folders.extend(
-                        above
-                            .take_while(|folder| folder.starts_with(&granted))
-                            .map(Path::to_owned),
-                    );
-                }
+        let (mut folders, is_write_split) = (Vec::new(), self.writes_around_secrets());
+        for grant in self.paths.iter().filter(|grant| self.allows(grant)) {
+            let granted = os::real_path(&grant.path);
+            let inside = self
+                .secret_store
+                .iter()
+                .filter(|store| store.starts_with(&granted));
+            if grant.access == Access::Write && !is_write_split {
+                folders.extend(inside.cloned());
+                continue;
             }
+            let is_between = |folder: &&Path| {
+                folder.starts_with(&granted) && !folder.starts_with(&self.secret_store[0])
+            };
+            let above = inside.flat_map(|store| store.ancestors());
+            folders.extend(above.filter(is_between).map(Path::to_owned));
         }
         folders.sort();
         folders

@@ -16,27 +16,19 @@ const MAX_LOGGED: usize = 200;
 /// What fails a call is usually among the last things that it tried.
 const MAX_REMEMBERED: usize = 5;
 
+#[derive(Default)]
 pub struct Denials {
-    launch: Arc<Launch>,
     explained: Mutex<HashMap<Denial, Arc<str>>>,
     /// The latest explanations, each with the id of its call.
     recent: Mutex<VecDeque<(u64, Arc<str>)>>,
 }
 
 impl Denials {
-    pub fn new(launch: Arc<Launch>) -> Self {
-        Self {
-            launch,
-            explained: Mutex::default(),
-            recent: Mutex::default(),
-        }
-    }
-
     /// `call_id` is the only call that is running, if there is just one. Otherwise the denial could
     /// be another caller's, and goes only to the log. Blocks for a denial of a path.
-    pub fn record(&self, denial: Denial, call_id: Option<u64>) {
+    pub fn record(&self, launch: &Launch, denial: Denial, call_id: Option<u64>) {
         let known = self.explained.lock().get(&denial).cloned();
-        if let Some(entry) = call_id.zip(known.or_else(|| self.explain(denial))) {
+        if let Some(entry) = call_id.zip(known.or_else(|| self.explain(launch, denial))) {
             let mut recent = self.recent.lock();
             recent.retain(|earlier| *earlier != entry);
             recent.truncate(MAX_REMEMBERED - 1);
@@ -51,14 +43,14 @@ impl Denials {
         own.map(|(_, explanation)| explanation.clone()).collect()
     }
 
-    fn explain(&self, denial: Denial) -> Option<Arc<str>> {
-        let explanation: Arc<str> = self.launch.grants.explain_denial(&denial)?.into();
+    fn explain(&self, launch: &Launch, denial: Denial) -> Option<Arc<str>> {
+        let explanation: Arc<str> = launch.grants.explain_denial(&denial)?.into();
         let mut explained = self.explained.lock();
         if explained.len() < MAX_LOGGED {
             explained.insert(denial, explanation.clone());
-            tracing::warn!("{}", Printable(&self.launch.secrets.hide(&explanation)));
+            tracing::warn!("{}", Printable(&launch.secrets.hide(&explanation)));
             if explained.len() == MAX_LOGGED {
-                let name = Printable(&self.launch.name);
+                let name = Printable(&launch.name);
                 tracing::warn!(
                     "further denials for this worker of the plugin `{name}` are not logged"
                 );

@@ -180,7 +180,9 @@ impl Launch {
 fn denial_handler(shared: Weak<Shared>) -> DenialHandler {
     Arc::new(move |denial| {
         if let Some(shared) = shared.upgrade() {
-            shared.denials.record(denial, shared.calls.only_call());
+            shared
+                .denials
+                .record(&shared.launch, denial, shared.calls.only_call());
         }
     })
 }

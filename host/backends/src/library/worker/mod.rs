@@ -25,7 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use zmcp_common::{os, secrets::Secrets, text::Printable};
+use zmcp_common::{os, text::Printable};
 use zmcp_pipeline::Observer;
 use zmcp_plugin_api::wire::{Description, Job, Spec};
 use zmcp_protocol::{CallError, ErrorKind};
@@ -57,7 +57,7 @@ pub struct Worker {
 
 /// The state shared with the tasks that serve a worker's pipes.
 struct Shared {
-    name: String,
+    launch: Arc<Launch>,
     calls: Calls,
     lists_changed: Notify,
     jobs: mpsc::Sender<(u64, Job)>,
@@ -73,7 +73,6 @@ struct Shared {
     is_outdated: AtomicBool,
     denials: Denials,
     symptoms: Mutex<Symptoms>,
-    secrets: Arc<Secrets>,
     workers: Workers,
 }
 
@@ -110,7 +109,7 @@ impl Worker {
         let shared = Arc::new(Shared {
             jobs,
             ended: CancellationToken::new(),
-            name: launch.name.clone(),
+            launch: launch.clone(),
             calls: Calls::new(workers.stopping.child_token()),
             lists_changed: Notify::new(),
             pauses: AtomicU64::new(0),
@@ -118,9 +117,8 @@ impl Worker {
             load_failure: OnceLock::new(),
             exceeded_limit: OnceLock::new(),
             is_outdated: AtomicBool::new(false),
-            denials: Denials::new(launch.clone()),
+            denials: Denials::default(),
             symptoms: Mutex::default(),
-            secrets: launch.secrets.clone(),
             workers: workers.clone(),
         });
         let launched = launch.spawn(library, &shared)?;
@@ -143,9 +141,7 @@ impl Worker {
             frames,
             shared: shared.clone(),
         };
-        workers
-            .tasks
-            .spawn(watch::watch(launched, launch.clone(), shared, queued));
+        workers.tasks.spawn(watch::watch(launched, shared, queued));
         Ok(Arc::new(worker))
     }
 
@@ -322,7 +318,7 @@ impl Drop for Running {
             if shared.calls.give_up_on(call_id) {
                 tracing::warn!(
                     "the plugin `{}` did not stop a call when asked to, so its worker is replaced",
-                    Printable(&shared.name)
+                    Printable(&shared.launch.name)
                 );
             }
         });

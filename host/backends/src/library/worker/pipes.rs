@@ -106,7 +106,7 @@ async fn deliver(
                     .workers
                     .announcements
                     .send(Announcement::ResourceUpdated {
-                        plugin: shared.name.clone(),
+                        plugin: shared.launch.name.clone(),
                         uri,
                     })
                     .await;

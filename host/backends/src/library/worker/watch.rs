@@ -23,7 +23,6 @@ pub async fn watch(
         start,
         folder,
     }: Launched,
-    launch: Arc<Launch>,
     shared: Arc<Shared>,
     queued: mpsc::UnboundedReceiver<Vec<u8>>,
 ) {
@@ -35,7 +34,8 @@ pub async fn watch(
     let writer = tokio::spawn(pipes::write_frames(queued, stdin));
     let for_log = shared.clone();
     let mut logger = tokio::spawn(async move {
-        output::log_lines(&for_log.name, stderr, &for_log.secrets, &for_log.symptoms).await
+        let Launch { name, secrets, .. } = &*for_log.launch;
+        output::log_lines(name, stderr, secrets, &for_log.symptoms).await
     });
     let mut reading = pin!(maybe_done(pipes::read_frames(
         stdout,
@@ -72,18 +72,20 @@ pub async fn watch(
             .copied()
             .and_then(Exceeded::from_status)
     {
-        let _ = shared.exceeded_limit.set(explain_limit(limit, &launch));
+        let _ = shared
+            .exceeded_limit
+            .set(explain_limit(limit, &shared.launch));
     }
     let failure = match reading.take_output().flatten() {
         Some(reported) => reported,
         None if was_asked_to_end => stopped(),
         None => ErrorKind::BackendFailed.failed(status.map_or_else(
             |error| format!("was lost: {error}"),
-            |status| explain_exit(status, &launch, &shared),
+            |status| explain_exit(status, &shared),
         )),
     };
     if failure.kind == ErrorKind::BackendFailed {
-        tracing::warn!("the plugin `{}` {failure}", Printable(&shared.name));
+        tracing::warn!("the plugin `{}` {failure}", Printable(&shared.launch.name));
     }
     shared
         .calls
@@ -92,14 +94,14 @@ pub async fn watch(
     shared.ended.cancel();
 }
 
-fn explain_exit(status: ExitStatus, launch: &Launch, shared: &Shared) -> String {
+fn explain_exit(status: ExitStatus, shared: &Shared) -> String {
     let symptoms = *shared.symptoms.lock();
     if symptoms.overflowed_stack {
         "crashed with a stack overflow".to_owned()
     } else if let Some(limit) = shared.exceeded_limit.get() {
         limit.clone()
     } else if symptoms.ran_out_of_memory {
-        explain_limit(Exceeded::Memory, launch)
+        explain_limit(Exceeded::Memory, &shared.launch)
     } else {
         zmcp_sandbox::describe_exit(status)
     }

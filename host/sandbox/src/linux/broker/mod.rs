@@ -164,8 +164,8 @@ impl Session {
             Call::Bind(socket) => self.bind(caller, socket),
             Call::Listen(descriptor) => sockets::listen(caller, descriptor),
             Call::Tune(process) if caller.is_in_sandbox(process, self.root) => Ok(Answer::Continue),
-            Call::Ungranted(denial) if self.confinement.reports_denials => Err(self.deny(denial)),
-            Call::Tune(_) | Call::Ungranted(_) | Call::Unknown => Err(REFUSED),
+            Call::Ungranted(denial) => Err(self.deny(denial)),
+            Call::Tune(_) | Call::Unknown => Err(REFUSED),
         }
     }
 
