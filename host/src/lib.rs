@@ -13,6 +13,8 @@ mod authoring;
 mod cli;
 #[cfg(feature = "cli")]
 mod install;
+#[cfg(feature = "cli")]
+mod setup;
 
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

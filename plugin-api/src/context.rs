@@ -97,6 +97,7 @@ impl Context {
     pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
         self.send_event(Event::Log {
             level,
+            logger: None,
             data: data.into(),
         });
     }

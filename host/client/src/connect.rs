@@ -1,207 +1,247 @@
 //! Connects to a server, detecting its transport and whether it needs the `initialize` handshake.
 
-use anyhow::{Result, anyhow};
-use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
-use rmcp::{
-    ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RoleClient,
-    model::ProtocolVersion,
-    service::{ClientInitializeError, RunningService},
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::timeout};
+use zmcp_plugin_api::wire;
+use zmcp_protocol::{Revision, WebTransport};
+
+use crate::{
+    Client, Handler, Options, RequestError, RpcError, ServerInfo, Target,
+    message::Outcome,
+    peer::Peer,
     transport::{
-        IntoTransport, StreamableHttpClientTransport,
-        streamable_http_client::StreamableHttpClientTransportConfig,
+        Transport, pacing::Pacer, process::ServerProcess, sse, streamable::Streamable, web::Web,
     },
 };
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
-use zmcp_common::web::http_client;
-use zmcp_protocol::WebTransport;
 
-use super::{
-    Client, Options, Target,
-    handler::Handler,
-    pacing::Pacer,
-    process::{self, ServerProcess},
-    relay::ProgressInterceptor,
-    sse,
-    streamable::{self, PacedClient},
-};
-
-type Service = RunningService<RoleClient, Handler>;
+/// Some older servers never answer a method that they do not know. After this long, `initialize` is
+/// sent as well.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
-enum ConnectMethod {
-    /// Send `server/discover`, and fall back to `initialize` if the server answers with an error.
+enum Attempt {
+    /// Sends `server/discover`, and then `initialize` unless the server has 2026-07-28.
     Probe,
-    /// Send `initialize` first, for an older server that exits or disconnects on an unknown method.
+    /// Sends only `initialize`, for a server that exits or disconnects on an unknown method.
     Handshake,
     Sse,
 }
 
 impl Client {
-    pub fn connect(target: &Target, options: Options) -> BoxFuture<'_, Result<Self>> {
-        Box::pin(async move {
-            let methods: &[ConnectMethod] = match target {
-                Target::ThisProgram(_) => &[ConnectMethod::Probe],
-                Target::Url {
-                    transport: Some(WebTransport::Sse),
-                    ..
-                } => &[ConnectMethod::Sse],
-                Target::Url {
-                    url,
-                    transport: None,
-                    ..
-                } if url.path().trim_end_matches('/').ends_with("/sse") => {
-                    &[ConnectMethod::Sse, ConnectMethod::Probe]
-                }
-                Target::Url {
-                    transport: None, ..
-                } => &[
-                    ConnectMethod::Probe,
-                    ConnectMethod::Handshake,
-                    ConnectMethod::Sse,
-                ],
-                _ => &[ConnectMethod::Probe, ConnectMethod::Handshake],
-            };
-            let ((handler, events), time_limit) = (Handler::new(&options), options.timeout);
-            let (started, mut first_error) = (tokio::time::Instant::now(), None);
-            for &method in methods {
-                if options.skips_probe && method == ConnectMethod::Probe {
-                    continue;
-                }
-                let (mut process, closed) = (None, CancellationToken::new());
-                let opening = open(
-                    target,
-                    Attempt {
-                        method,
-                        handler: handler.clone(),
-                        closed: closed.clone(),
-                    },
-                    Pacer::new(options.buffers.clone()),
-                    &mut process,
-                );
-                let (reason, is_final) =
-                    match timeout(time_limit.time.saturating_sub(started.elapsed()), opening).await
-                    {
-                        Ok(Ok(service)) => {
-                            // No cache is needed: a list is requested only when it may have changed.
-                            service
-                                .set_response_cache_config(ClientCacheConfig::disabled())
-                                .await;
-                            return Ok(Self {
-                                service,
-                                process,
-                                events: events.into(),
-                                timeout: time_limit,
-                                closed,
-                            });
+    pub async fn connect(
+        target: &Target,
+        options: Options,
+        handler: Arc<dyn Handler>,
+    ) -> Result<Self> {
+        let (started, mut first_error) = (tokio::time::Instant::now(), None);
+        let remaining = || options.timeout.time.saturating_sub(started.elapsed());
+        let late = || RequestError::Lost(options.timeout.error_message());
+        for attempt in attempts(target, &options) {
+            let opening = Self::open(target, attempt, &options, handler.clone());
+            let opened = timeout(remaining(), opening).await;
+            let error = match opened.unwrap_or_else(|_| Err(late().into())) {
+                Ok(mut client) => {
+                    let agreeing = timeout(remaining(), client.negotiate(attempt)).await;
+                    match agreeing.unwrap_or_else(|_| Err(late())) {
+                        Ok(server) => {
+                            client.server = server;
+                            return Ok(client);
                         }
-                        Ok(Err(error)) => (format!("{error:#}"), false),
-                        Err(_) => (time_limit.error_message(), true),
-                    };
-                first_error
-                    .get_or_insert(process::with_diagnostics(process.as_ref(), reason).await);
-                if let Some(process) = process {
-                    process.end().await;
+                        Err(error) => {
+                            let error = client.explain(error).await;
+                            client.close().await;
+                            error
+                        }
+                    }
                 }
-                if is_final {
-                    break;
-                }
+                Err(error) => error,
+            };
+            if let Some(RequestError::SignInNeeded(_)) = error.downcast_ref() {
+                first_error = Some(error);
+                break;
             }
-            let error = first_error.unwrap_or_else(|| anyhow!("there is no way to connect"));
-            Err(match target {
-                // The query and the user part may hold secrets.
-                Target::Url { url, .. } => error.context(format!(
-                    "cannot use {}{}",
-                    url.origin().ascii_serialization(),
-                    url.path()
-                )),
-                _ => error,
-            })
+            first_error.get_or_insert(error);
+            if remaining().is_zero() {
+                break;
+            }
+        }
+        let error = first_error.expect("there is at least one attempt");
+        Err(match target {
+            // The query and the user part may hold secrets.
+            Target::Url { url, .. } => error.context(format!(
+                "cannot use {}{}",
+                url.origin().ascii_serialization(),
+                url.path()
+            )),
+            _ => error,
         })
+    }
+
+    /// Opens the transport. Nothing has been agreed with the server yet.
+    async fn open(
+        target: &Target,
+        attempt: Attempt,
+        options: &Options,
+        handler: Arc<dyn Handler>,
+    ) -> Result<Self> {
+        let pacer = Pacer::new(options.buffers.clone());
+        let (peer, process) = match Web::for_target(target).await? {
+            Some(web) if attempt == Attempt::Sse => (sse::open(web, pacer, handler).await?, None),
+            Some(web) => {
+                let transport = Transport::Streamable(Streamable::new(web));
+                (Peer::new(transport, pacer, handler), None)
+            }
+            None => {
+                let (peer, process) = ServerProcess::start(target, pacer, handler).await?;
+                (peer, Some(process))
+            }
+        };
+        Ok(Self {
+            peer,
+            process,
+            options: options.clone(),
+            server: ServerInfo::default(),
+            session: watch::Sender::new(0),
+            reopening: tokio::sync::Mutex::default(),
+            mirrors: Default::default(),
+        })
+    }
+
+    async fn negotiate(&self, attempt: Attempt) -> Result<ServerInfo, RequestError> {
+        if attempt != Attempt::Probe {
+            return Ok(ServerInfo {
+                fails_probe: true,
+                ..self.initialize().await?
+            });
+        }
+        let mut probe = pin!(self.discover());
+        // Over HTTP, every request gets some answer.
+        let wait = self
+            .process
+            .as_ref()
+            .map_or(Duration::MAX, |_| PROBE_TIMEOUT);
+        match timeout(wait, &mut probe).await {
+            Ok(Ok(Some(server))) => Ok(server),
+            Ok(Ok(None)) => self.initialize().await,
+            Ok(Err(error)) => Err(error),
+            // It may also be just slow to start. If it accepts the handshake, that is what counts.
+            Err(_) => match (self.initialize().await, probe.now_or_never()) {
+                (Ok(server), probed) => Ok(ServerInfo {
+                    fails_probe: probed.is_none(),
+                    ..server
+                }),
+                (Err(_), Some(Ok(Some(server)))) => Ok(server),
+                (Err(error), _) => Err(error),
+            },
+        }
+    }
+
+    /// Returns `None` if the server does not have 2026-07-28.
+    async fn discover(&self) -> Result<Option<ServerInfo>, RequestError> {
+        let has_latest = |revisions: &Value| {
+            (revisions.as_array()).is_some_and(|all| all.contains(&json!(Revision::LATEST)))
+        };
+        let ask = async || self.send(&self.outgoing("server/discover"), false).await;
+        self.peer.transport.set_revision(None);
+        let outcome = match ask().await {
+            // MCP has a client try again with a revision that the error lists.
+            Err(RequestError::Rpc(error))
+                if error.code == RpcError::UNSUPPORTED_REVISION
+                    && has_latest(&error.data["supported"]) =>
+            {
+                ask().await
+            }
+            outcome => outcome,
+        };
+        match read(outcome) {
+            Ok(result) => {
+                Ok(has_latest(&result["supportedVersions"]).then(|| describe(result, None)))
+            }
+            Err(RequestError::Rpc(_) | RequestError::Status(_) | RequestError::Malformed) => {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn initialize(&self) -> Result<ServerInfo, RequestError> {
+        let (transport, offered) = (&self.peer.transport, Revision::LATEST_WITH_HANDSHAKE);
+        let request = (self.outgoing("initialize"))
+            .with("protocolVersion", &offered)
+            .with("capabilities", &self.options.capabilities)
+            .with("clientInfo", &self.options.client_info());
+        let result = read(self.send(&request, true).await).map_err(|error| match error {
+            RequestError::Rpc(error) => RequestError::NotSent(format!(
+                "the server refused to start a session: {}",
+                error.message
+            )),
+            other => other,
+        })?;
+        let revision = result["protocolVersion"].as_str().map(str::to_owned);
+        let revision = revision.ok_or(RequestError::Malformed)?;
+        transport.set_revision(Some(&revision));
+        match self
+            .peer
+            .notify("notifications/initialized", json!({}))
+            .await
+        {
+            // Some stateless servers refuse every notification, and work all the same.
+            Ok(()) | Err(RequestError::Rpc(_) | RequestError::Status(_)) => {}
+            Err(error) => return Err(error),
+        }
+        transport.listen(&self.peer).await;
+        Ok(describe(result, Some(revision)))
+    }
+
+    /// Opens a session in place of the expired one with this number, unless that is done already.
+    pub(crate) async fn reopen(&self, expired: u64) -> Result<(), RequestError> {
+        let _reopening = self.reopening.lock().await;
+        if *self.session.borrow() == expired {
+            self.initialize().await?;
+            self.session.send_replace(expired + 1);
+            // The server may have restarted with different lists.
+            self.peer.report(wire::Event::ListsChanged);
+        }
+        Ok(())
     }
 }
 
-/// One attempt to start a session.
-struct Attempt {
-    method: ConnectMethod,
-    handler: Handler,
-    closed: CancellationToken,
-}
-
-async fn open(
-    target: &Target,
-    attempt: Attempt,
-    pacer: Pacer,
-    process: &mut Option<ServerProcess>,
-) -> Result<Service> {
-    let (started, transport) = match target {
-        Target::ThisProgram(arguments) => {
-            ServerProcess::start_this_program(arguments, pacer).await?
-        }
-        Target::Command(command) => ServerProcess::start(command, None, pacer).await?,
-        Target::Bare {
-            command,
-            env,
-            folder,
-        } => ServerProcess::start(command, Some((env, folder)), pacer).await?,
-        Target::Url {
-            url,
-            headers,
-            cookies,
-            ..
-        } => {
-            let http = http_client(url, headers.clone(), cookies.clone()).await?;
-            if attempt.method == ConnectMethod::Sse {
-                return start(sse::open(http, url, pacer).await?, attempt).await;
-            }
-            let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-            // The server enforces its own limits. A lower limit here would queue quick calls behind
-            // slow ones.
-            config.max_concurrent_requests = 1 << 16;
-            return start(
-                StreamableHttpClientTransport::with_client(PacedClient { http, pacer }, config),
-                attempt,
-            )
-            .await;
-        }
-    };
-    *process = Some(started);
-    start(transport, attempt).await
-}
-
-/// Boxed, since the compiler cannot otherwise see that the future is `Send`.
-fn start<E: std::error::Error + Send + Sync + 'static, A>(
-    transport: impl IntoTransport<RoleClient, E, A>,
-    Attempt {
-        method,
-        handler,
-        closed,
-    }: Attempt,
-) -> BoxFuture<'static, Result<Service>> {
-    let lifecycle = match method {
-        ConnectMethod::Probe => ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-            legacy_version: None,
+fn attempts(target: &Target, options: &Options) -> Vec<Attempt> {
+    use Attempt::{Handshake, Probe, Sse};
+    match target {
+        Target::ThisProgram(_) => vec![Probe],
+        Target::Url { url, transport, .. } => match transport {
+            Some(WebTransport::Sse) => vec![Sse],
+            Some(WebTransport::StreamableHttp) => vec![Probe, Handshake],
+            None if url.path().trim_end_matches('/').ends_with("/sse") => vec![Sse, Probe],
+            None => vec![Probe, Handshake, Sse],
         },
-        ConnectMethod::Handshake | ConnectMethod::Sse => ClientLifecycleMode::Initialize,
-    };
-    handler
-        .serve_with_lifecycle(
-            ProgressInterceptor::new(transport.into_transport(), closed),
-            lifecycle,
-        )
-        .map_err(|error| anyhow!(describe(error)))
-        .boxed()
+        _ if options.skips_probe => vec![Handshake, Probe],
+        _ => vec![Probe, Handshake],
+    }
 }
 
-fn describe(error: ClientInitializeError) -> String {
-    match error {
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => describe(*fallback),
-        ClientInitializeError::ConnectionClosed(_) => "the server closed the connection".to_owned(),
-        ClientInitializeError::TransportError { error, .. } => streamable::describe(&error),
-        ClientInitializeError::JsonRpcError(error) => {
-            format!("the server refused to start a session: {}", error.message)
-        }
-        other => other.to_string(),
+fn read(outcome: Outcome) -> Result<Value, RequestError> {
+    serde_json::from_str(outcome?.get()).map_err(|_| RequestError::Malformed)
+}
+
+/// `handshake` is the revision that `initialize` agreed on.
+fn describe(result: Value, handshake: Option<String>) -> ServerInfo {
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let info = (result.get("serverInfo"))
+        .unwrap_or(&result["_meta"]["io.modelcontextprotocol/serverInfo"]);
+    ServerInfo {
+        name: text(&info["name"]).unwrap_or_else(|| "an unnamed server".to_owned()),
+        version: text(&info["version"]).unwrap_or_default(),
+        has_handshake: handshake.is_some(),
+        revision: handshake
+            .unwrap_or_else(|| zmcp_protocol::schema::plain(&json!(Revision::LATEST))),
+        instructions: text(&result["instructions"]),
+        capabilities: result["capabilities"].clone(),
+        fails_probe: false,
     }
 }

@@ -12,6 +12,14 @@ pub mod units;
 #[cfg(feature = "web")]
 pub mod web;
 
+/// Returns a hash that can serve as a file's name.
+pub fn digest(bytes: &[u8]) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
+    (hash.as_ref()[..16].iter())
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
 /// Makes a property test try the same inputs on every run.
 #[cfg(any(test, feature = "proptest"))]
 pub fn seeded() -> proptest::test_runner::Config {

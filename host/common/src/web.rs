@@ -14,9 +14,7 @@ pub async fn http_client(
     headers: HeaderMap,
     cookies: Option<Arc<Jar>>,
 ) -> reqwest::Result<reqwest::Client> {
-    // This fails only if a provider is already installed.
-    #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    use_ring();
     let origin = url.origin();
     let redirects = Policy::custom(move |next| {
         if next.url().origin() == origin && next.previous().len() < 5 {
@@ -46,6 +44,13 @@ pub async fn http_client(
     }
     // Building the client reads the system's certificates from the disk.
     os::blocking(|| builder.build()).await
+}
+
+/// Chooses the cryptography for TLS. No HTTP client can be built before that.
+pub fn use_ring() {
+    // This fails only if a provider is already installed.
+    #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// Describes the innermost cause of an error. The outer ones name the URL, which may hold a secret.

@@ -170,6 +170,9 @@ pub fn parse(
     for tool in file.tools.values_mut() {
         tool.read_variables(environment);
     }
+    for (name, upstream) in &mut file.upstreams {
+        upstream.read_supplied(name, environment);
+    }
     offsets.insert(("auth", "tokens".to_owned()), tokens_offset);
     for (section, key, reason) in file.contradictions(resolvers) {
         let offset = offsets[&(section, key.clone())];
@@ -320,14 +323,19 @@ impl File {
         let upstreams = (self.upstreams.iter())
             .filter(|(_, upstream)| upstream.enabled)
             .filter_map(|(name, upstream)| {
-                Some(("upstreams", name.clone(), upstream.endpoint().err()?))
+                let supplied = || upstream.supplied.as_ref()?.check(resolvers).err();
+                Some((
+                    "upstreams",
+                    name.clone(),
+                    upstream.endpoint().err().or_else(supplied)?,
+                ))
             });
         let tools = self.tools.iter().filter_map(|(name, tool)| {
             let RawName { source, tool: raw } = &tool.from;
             let upstream = self.upstreams.get(source);
             let reason = if name.is_empty() {
                 "its name is empty".to_owned()
-            } else if upstream.is_some_and(|upstream| upstream.expose.contains(raw)) {
+            } else if upstream.is_some_and(|upstream| upstream.expose.names(raw)) {
                 format!("`upstreams.{source}.expose` also has `{raw}`, which would let callers go around it; remove it there")
             } else {
                 tool.check(resolvers).err()?

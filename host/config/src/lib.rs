@@ -8,7 +8,9 @@ mod folders;
 mod limits;
 mod network;
 mod paths;
+mod patterns;
 mod plugin;
+mod script_header;
 mod secret_store;
 mod secrets;
 mod server;
@@ -40,12 +42,15 @@ pub use folders::Folders;
 pub use limits::Limits;
 pub use network::NetworkGrant;
 pub use paths::{Places, absolute, expand_tilde};
+pub use patterns::Patterns;
 pub use plugin::PluginConfig;
+pub use script_header::ScriptHeader;
 pub use secret_store::{SecretStore, StoredSecrets};
 pub use secrets::SecretValues;
 pub use server::{Address, Authority, Origin, ServerConfig, SigningKey};
-pub use upstream::{Endpoint, UpstreamConfig};
-pub use values::{quote_key, quote_list, web_url};
+pub use upstream::{Endpoint, UpstreamConfig, WAIT_AT_START};
+pub use values::{own_command, quote_key, quote_list, quote_word, web_url};
+pub use variables::escape as escape_variables;
 pub use virtual_tool::{Injection, RawName, VirtualTool};
 
 /// What the command line sets.
@@ -159,6 +164,21 @@ impl Config {
             .chain(loaded.unusable_folders)
             .collect();
         Ok((loaded.config, mistakes))
+    }
+
+    /// Returns the config that this one's file would give if it held `text`.
+    pub fn with_text(&self, overrides: &Overrides, text: &str) -> anyhow::Result<Self> {
+        let mut edited = self.clone();
+        (edited.source.text, edited.has_file) = (text.into(), true);
+        let loaded = Self::read(overrides, Some(&edited))?;
+        let mistake = loaded.mistakes.into_iter().next();
+        match loaded
+            .unreadable
+            .or(mistake.map(|mistake| mistake.flaw.in_file(&self.file)))
+        {
+            Some(problem) => Err(problem.into()),
+            None => Ok(loaded.config),
+        }
     }
 
     /// If `text_of` is given, its text is read again in place of the file.
@@ -321,10 +341,9 @@ impl Config {
 
     /// Returns the names of the environment variables that this config reads.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        let injected = self
-            .tools
-            .values()
-            .flat_map(VirtualTool::injected_variables);
+        let upstreams = self.upstreams.values().flat_map(|table| &table.supplied);
+        let injected =
+            (self.tools.values().chain(upstreams)).flat_map(VirtualTool::injected_variables);
         self.variables.iter().chain(injected)
     }
 

@@ -16,6 +16,9 @@ pub struct Places {
     pub home: PathBuf,
     /// Holds a folder for each plugin's data.
     pub data: PathBuf,
+    /// Holds the packages of script plugins and upstreams. It is not in the cache, because they must
+    /// start without a network, and some keep data among their own files.
+    pub environments: PathBuf,
     /// Holds only files that can be regenerated.
     pub cache: PathBuf,
     /// Holds the command history of `repl` and `chat`.
@@ -32,6 +35,7 @@ impl Places {
         Ok(Self {
             home: absolute(&home)?,
             data: platform.data_dir().join("data"),
+            environments: platform.data_dir().join(".environments"),
             history: platform.data_dir().join(".history"),
             secrets: SecretStore::in_folder(platform.data_dir().join(".secrets")),
             cache: platform.cache_dir().to_owned(),

@@ -31,6 +31,8 @@ pub struct PluginConfig {
     #[serde(deserialize_with = "values::variable_names")]
     pub env: Option<Vec<String>>,
     pub programs: Option<bool>,
+    /// Whether the packages of a script plugin may run code while they are installed.
+    pub allow_scripts: bool,
     #[serde(deserialize_with = "values::prefix")]
     pub prefix: Option<String>,
     #[serde(deserialize_with = "values::scopes")]
@@ -52,6 +54,7 @@ impl Default for PluginConfig {
             network: None,
             env: None,
             programs: None,
+            allow_scripts: false,
             prefix: None,
             scopes: Vec::new(),
             settings: Map::new(),

@@ -55,6 +55,11 @@ impl SecretStore {
         self.folder.join("secrets.json")
     }
 
+    /// The folder that holds OAuth tokens, in a file for each server.
+    pub fn tokens(&self) -> PathBuf {
+        self.folder.join("oauth")
+    }
+
     /// A store that does not exist is empty.
     pub fn read(&self) -> Result<StoredSecrets, Problem> {
         let file = self.file();

@@ -21,7 +21,7 @@ impl SecretValues {
             all.add(name, rule::in_members(&plugin.settings));
         }
         for (name, upstream) in &file.upstreams {
-            all.add(name, upstream.secrets());
+            all.add(name, upstream.secrets(environment));
         }
         for tool in file.tools.values() {
             all.add(&tool.from.source, tool.secrets(environment));

@@ -1,6 +1,6 @@
 //! Reads and writes the kinds of value that several tables share.
 
-use std::{fmt::Display, path::PathBuf};
+use std::{borrow::Cow, fmt::Display, path::PathBuf};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
@@ -23,6 +23,18 @@ pub fn quote_key(key: &str) -> String {
     } else {
         quote(key)
     }
+}
+
+/// Quotes a word for a shell, in a command that is shown to the user.
+pub fn quote_word(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or(word.into())
+}
+
+/// Returns the command by which the user starts zmcp, for use in hints. Starting it another way may
+/// use a different home.
+pub fn own_command() -> String {
+    std::env::var("ZMCP_LAUNCHER")
+        .map_or("zmcp".to_owned(), |script| quote_word(&script).into_owned())
 }
 
 /// A JSON string is also a TOML string, and unlike the toml crate's, it is always on one line.

@@ -60,7 +60,7 @@ pub enum Injection {
 
 impl VirtualTool {
     /// Returns a virtual tool that wraps `from` and sets nothing else.
-    pub(super) fn wrapping(from: RawName) -> Self {
+    pub fn wrapping(from: RawName) -> Self {
         Self {
             from,
             title: None,
@@ -76,6 +76,42 @@ impl VirtualTool {
             scopes: Vec::new(),
             variables: BTreeMap::new(),
         }
+    }
+
+    /// Adds what an upstream's table supplies, for those of the raw tool's `arguments` that it names.
+    /// What this tool supplies itself stays.
+    pub fn also_supplying<'a>(
+        mut self,
+        upstream: &Self,
+        arguments: impl Iterator<Item = &'a String>,
+    ) -> Self {
+        for argument in arguments {
+            let mut alike = upstream.protected().filter(|name| is_alike(name, argument));
+            let exact = upstream.protected().find(|name| *name == argument);
+            let is_own = self.protected().any(|own| own == argument);
+            let Some(name) = exact.or_else(|| alike.next()).filter(|_| !is_own) else {
+                continue;
+            };
+            (self.fixed).extend(
+                upstream
+                    .fixed
+                    .get(name)
+                    .map(|value| (argument.clone(), value.clone())),
+            );
+            (self.inject).extend(
+                upstream
+                    .inject
+                    .get(name)
+                    .map(|value| (argument.clone(), value.clone())),
+            );
+        }
+        self.variables.extend(upstream.variables.clone());
+        self
+    }
+
+    /// Returns a protected name that stands for none of these arguments.
+    pub fn unused_name(&self, arguments: &[String]) -> Option<&String> {
+        (self.protected()).find(|name| !arguments.iter().any(|argument| is_alike(name, argument)))
     }
 
     /// The names of the variables that `inject` uses.
@@ -102,13 +138,7 @@ impl VirtualTool {
     /// Whether `name` is a protected argument, ignoring case and punctuation, since many backends
     /// accept `user_id` or `USERID` for `userId`.
     pub fn protects(&self, name: &str) -> bool {
-        let letters = |name: &str| {
-            name.to_uppercase()
-                .to_lowercase()
-                .replace(|c: char| !c.is_alphanumeric(), "")
-        };
-        self.protected()
-            .any(|protected| letters(protected) == letters(name))
+        self.protected().any(|protected| is_alike(protected, name))
     }
 
     /// Returns the secrets among the fixed values and the injected environment variables.
@@ -183,6 +213,15 @@ impl VirtualTool {
         }
         Ok(())
     }
+}
+
+fn is_alike(one: &str, other: &str) -> bool {
+    let letters = |name: &str| {
+        name.to_uppercase()
+            .to_lowercase()
+            .replace(|c: char| !c.is_alphanumeric(), "")
+    };
+    letters(one) == letters(other)
 }
 
 impl TryFrom<String> for RawName {

@@ -8,19 +8,20 @@ use futures_util::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
+use tokio_util::sync::DropGuard;
 use zmcp_common::{
     limits::{Lease, Pool},
     problem::Problem,
     secrets::{Mask, Secrets},
 };
-use zmcp_config::Limits;
+use zmcp_config::{Limits, Patterns, VirtualTool};
 use zmcp_plugin_api::{
     Capabilities,
     wire::{CompletionRequest, Event, Input, InputRequest},
 };
 use zmcp_protocol::{CallError, Output, PromptSpec, ResourceSpec, TemplateSpec, ToolSpec};
 
-use crate::{Call, Identity};
+use crate::{Call, Caller, Identity};
 
 /// Something that offers tools, prompts or resources, and answers requests for them.
 ///
@@ -47,6 +48,14 @@ pub trait Backend: Send + Sync {
         ready(Vec::new()).boxed()
     }
 
+    /// Whether a result has given this caller a link to a resource that the offer does not have.
+    fn has_linked(&self, _uri: &str, _caller: &Caller) -> bool {
+        false
+    }
+
+    /// Says whether any client has subscribed to one of its resources. It must not block.
+    fn set_subscribed(&self, _uri: &str, _has_subscribers: bool) {}
+
     /// Returns a mask if the backend may quote its credentials in errors, even truncated or in a
     /// different letter case. With a mask, only the text blocks of a tool's error are forwarded.
     fn error_mask(&self) -> Option<Mask> {
@@ -71,14 +80,23 @@ pub struct Profile {
     /// A caller needs all of these to see or use anything that it offers.
     pub scopes: Vec<String>,
     /// If set, only these tools are served. Virtual tools can still wrap the others.
-    pub expose: Option<Vec<String>>,
+    pub expose: Option<Exposed>,
     pub deadline: Deadline,
     /// If set, this limits how many calls run at once. Callers share it fairly.
     pub turns: Option<Arc<Pool>>,
     /// The secrets given to this backend, other than those in the config file.
     pub secrets: Arc<Secrets>,
-    /// Whether the backend checks `pattern`s itself, possibly in a different regex dialect.
-    pub checks_own_patterns: bool,
+    /// Whether the backend is another MCP server. That checks `pattern`s and reads URI templates
+    /// itself, possibly in a different dialect.
+    pub is_mcp_server: bool,
+}
+
+/// Which of a backend's tools are served, and with which arguments supplied.
+pub struct Exposed {
+    pub expose: Patterns,
+    pub hide: Patterns,
+    /// `fixed` and `inject`, for each tool that has such an argument.
+    pub supplied: Option<VirtualTool>,
 }
 
 /// How long one round of a call may take.
@@ -103,8 +121,13 @@ pub struct Offer {
     /// A URI scheme, such as `file`, for which this backend is asked before any other. It is for
     /// resources that are too many, or too slow to find, to be in `resources`.
     pub scheme: Option<&'static str>,
-    /// True until the backend first connects. Until then, a missing tool is not an error.
+    /// What the model should know about using the backend.
+    pub instructions: Option<String>,
+    /// True until the backend first says what it offers. Until then, a missing tool is not an error.
     pub is_pending: bool,
+    /// Set during its first attempt to do so. Lists wait for it until this time, and a request for an
+    /// unknown name waits until the attempt ends.
+    pub starting: Option<tokio::time::Instant>,
     pub problems: Vec<Problem>,
 }
 
@@ -201,6 +224,16 @@ impl Request<'_> {
     /// Adds secrets to hide in everything sent for this request, such as newly received cookies.
     pub fn hide(&self, secrets: impl IntoIterator<Item = String>) {
         self.call.hide(secrets);
+    }
+
+    /// Unlike [`Request::caller`], this tells the local user from an anonymous caller.
+    pub fn sender(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    /// For a round that returns questions: `guard` is dropped if they are known never to be answered.
+    pub fn guard_questions(&self, guard: DropGuard) {
+        *self.call.open_questions.lock() = Some(guard);
     }
 
     /// Waits until there is memory for making a reply. A backend that knows how much it needs calls

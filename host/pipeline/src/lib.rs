@@ -16,12 +16,15 @@ pub mod metrics {
 
     pub fn count_worker_start(_plugin: &str, _is_restart: bool) {}
 }
+mod subscriptions;
 mod virtual_tool;
 
 pub use backend::{
-    Backend, Deadline, Observer, Offer, Operation, Profile, Rejected, Request, Response, Values,
+    Backend, Deadline, Exposed, Observer, Offer, Operation, Profile, Rejected, Request, Response,
+    Values,
 };
 pub use call::{Asked, Call, Client, Pipeline, Reference, Reply};
 pub use caller::{Caller, Identity};
 pub use catalog::Catalog;
 pub use hooks::{Hooks, RawCall};
+pub use subscriptions::Subscription;

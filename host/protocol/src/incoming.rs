@@ -125,6 +125,7 @@ impl Incoming {
             Ok(text) => text.trim_start_matches('\u{feff}').trim_ascii_start(),
             Err(error) => return Self::Single(unparsable(error)),
         };
+        let text = &*crate::well_formed(text);
         if !text.starts_with('[') {
             return Self::Single(Message::parse(text, max_memory));
         }

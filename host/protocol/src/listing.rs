@@ -59,6 +59,8 @@ pub struct PromptSpec {
     pub description: Option<String>,
     #[serde(default)]
     pub arguments: Vec<PromptArgument>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +73,8 @@ pub struct PromptArgument {
     /// Suggestions for completion, which MCP does not list.
     #[serde(default, skip_serializing)]
     pub values: Vec<String>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,4 +106,6 @@ pub struct About {
     pub description: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mime_type: Option<String>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
 }

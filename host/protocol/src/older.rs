@@ -1,9 +1,9 @@
 //! Adapts tools and results to the older revisions. The rest of zmcp uses the shapes of 2026-07-28.
 
-use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 use zmcp_plugin_api::wire::Block;
 
-use crate::{Content, Output, Revision, ToolResult, ToolSpec, schema::portable};
+use crate::{Content, Members, Output, Revision, ToolResult, ToolSpec, schema::portable};
 
 pub fn tool_spec(spec: &ToolSpec, revision: Revision) -> ToolSpec {
     let mut spec = spec.clone();
@@ -22,7 +22,8 @@ pub fn output(output: &mut Output, revision: Revision) {
         Output::Prompt { messages, .. } => {
             (messages.iter_mut()).for_each(|message| block(&mut message.content, revision));
         }
-        Output::Resource { .. } | Output::Completion { .. } => {}
+        Output::Foreign(members) if !revision.has_links() => foreign_messages(members, revision),
+        Output::Foreign(_) | Output::Resource { .. } | Output::Completion { .. } => {}
     }
 }
 
@@ -32,15 +33,35 @@ fn tool_result(result: &mut ToolResult, revision: Revision) {
             || revision.has_handshake() && !json.get().starts_with('{')
     });
     for content in &mut result.content {
-        if let Content::Foreign(json) = content
-            && (json["type"] == "audio" && !revision.has_audio()
-                || json["type"] == "resource_link" && !revision.has_links())
-            && let Ok(typed) = Block::deserialize(&*json)
-        {
-            *content = Content::Block(typed);
+        if let Content::Foreign(json) = content {
+            foreign_block(json, revision);
         }
         if let Content::Block(typed) = content {
             block(typed, revision);
+        }
+    }
+}
+
+fn foreign_messages(result: &mut Members, revision: Revision) {
+    if let Some(json) = result.get_mut("messages")
+        && let Ok(mut messages) = serde_json::from_str::<Vec<Members>>(json.get())
+    {
+        let contents = messages
+            .iter_mut()
+            .filter_map(|each| each.get_mut("content"));
+        contents.for_each(|content| foreign_block(content, revision));
+        *json = to_raw_value(&messages).expect("messages are plain JSON");
+    }
+}
+
+fn foreign_block(json: &mut Box<RawValue>, revision: Revision) {
+    if !revision.has_links()
+        && let Ok(mut typed @ (Block::Audio { .. } | Block::ResourceLink { .. })) =
+            serde_json::from_str(json.get())
+    {
+        block(&mut typed, revision);
+        if let Block::Text { .. } = typed {
+            *json = to_raw_value(&typed).expect("a block is plain JSON");
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What the server sends. Each function here returns one line of JSON.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Value, json, value::RawValue};
 use zmcp_plugin_api::wire::{Block, InputRequest, PromptMessage, ResourceContents};
@@ -8,6 +9,9 @@ use super::{RequestId, Revision};
 
 /// MCP's limit on the suggestions in one answer.
 const MAX_SUGGESTIONS: usize = 100;
+
+/// The members of a JSON object. Each stays as it was written, so that no number loses a digit.
+pub type Members = IndexMap<String, Box<RawValue>>;
 
 /// The result of a request that a backend answers, in the shape that MCP gives it.
 #[derive(Debug, Serialize)]
@@ -25,9 +29,19 @@ pub enum Output {
     Completion {
         completion: Value,
     },
+    /// Another server's prompt, resource contents or completion.
+    Foreign(Members),
 }
 
 impl Output {
+    /// Takes out the members of another server's `_meta`.
+    pub fn take_meta(&mut self) -> Option<Members> {
+        let (Self::Foreign(members) | Self::Tool(ToolResult { other: members, .. })) = self else {
+            return None;
+        };
+        serde_json::from_str(members.shift_remove("_meta")?.get()).ok()
+    }
+
     pub fn suggestions(values: &[String]) -> Self {
         let shown = &values[..values.len().min(MAX_SUGGESTIONS)];
         Self::Completion {
@@ -43,6 +57,9 @@ pub struct ToolResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub structured_content: Option<Box<RawValue>>,
     pub is_error: bool,
+    /// The other members of another server's result.
+    #[serde(flatten)]
+    pub other: Members,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,8 +71,8 @@ pub enum Content {
         r#type: &'static str,
         text: JsonText,
     },
-    /// A block from an upstream server, which may have keys that a plugin's block cannot.
-    Foreign(Value),
+    /// Another server's block, as it was sent.
+    Foreign(Box<RawValue>),
 }
 
 impl ToolResult {
@@ -64,6 +81,7 @@ impl ToolResult {
             content: content.into_iter().map(Content::Block).collect(),
             structured_content: None,
             is_error: false,
+            other: Members::new(),
         }
     }
 
@@ -77,14 +95,13 @@ impl ToolResult {
                 r#type: "text",
                 text,
             }],
-            structured_content: None,
-            is_error: false,
+            ..Self::blocks(Vec::new())
         }
     }
 
     /// The text blocks of a failed result, joined. Only text can be masked, so the others are left out.
     pub fn error_text(&self) -> String {
-        let blocks: Vec<Value> = self.content.iter().map(|block| json!(block)).collect();
+        let blocks: Vec<Value> = self.content.iter().flat_map(serde_json::to_value).collect();
         let texts: Vec<&str> = blocks
             .iter()
             .filter_map(|block| block["text"].as_str())
@@ -94,6 +111,14 @@ impl ToolResult {
         } else {
             texts.join("\n")
         }
+    }
+
+    /// For a result whose data does not fit the tool's output schema. Clients discard such a result,
+    /// unless it is an error. So it becomes one, which keeps its content and starts with `note`.
+    pub fn mark_as_unfit(&mut self, note: String) {
+        (self.is_error, self.structured_content) = (true, None);
+        self.content
+            .insert(0, Content::Block(Block::Text { text: note }));
     }
 
     pub fn failure(message: String) -> Self {
@@ -164,10 +189,17 @@ pub struct Stamped<'a, T> {
 struct ResultMeta<'a> {
     #[serde(rename = "io.modelcontextprotocol/serverInfo")]
     server_info: Implementation<'a>,
+    #[serde(flatten)]
+    foreign: Option<&'a Members>,
 }
 
 impl<'a, T> Stamped<'a, T> {
-    pub fn new(result: &'a T, kind: ResultKind, server_info: Implementation<'a>) -> Self {
+    pub fn new(
+        result: &'a T,
+        kind: ResultKind,
+        server_info: Implementation<'a>,
+        foreign_meta: Option<&'a Members>,
+    ) -> Self {
         let (result_type, cache_scope) = match kind {
             ResultKind::Complete => ("complete", None),
             ResultKind::CacheableByAll => ("complete", Some("public")),
@@ -180,7 +212,10 @@ impl<'a, T> Stamped<'a, T> {
             // The TTL is zero, because a new file may change any result at any moment.
             ttl_ms: cache_scope.map(|_| 0),
             cache_scope,
-            meta: ResultMeta { server_info },
+            meta: ResultMeta {
+                server_info,
+                foreign: foreign_meta,
+            },
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Matches URIs against the `{name}` and `{+name}` expressions of RFC 6570.
+//! Matches URIs against the templates of RFC 6570.
 
 use std::collections::BTreeMap;
 
@@ -14,13 +14,9 @@ pub struct UriTemplate {
 }
 
 impl UriTemplate {
+    /// Parses a template whose values zmcp must find, which it can for `{name}` and `{+name}`.
     pub fn parse(template: &str) -> Result<Self, String> {
-        let mut parts = template.split('{');
-        let start = parts.next().unwrap_or_default();
-        let (mut pattern, mut variables, mut fixed_length) =
-            (regex::escape(start), Vec::new(), start.len());
-        for part in parts {
-            let (expression, fixed) = part.split_once('}').ok_or("a `{` is never closed")?;
+        Self::parse_with(template, |expression| {
             let (name, matches) = expression
                 .strip_prefix('+')
                 .map_or((expression, "([^/?#]+)"), |name| (name, "(.+)"));
@@ -29,8 +25,30 @@ impl UriTemplate {
                     "`{{{expression}}}` is neither `{{name}}` nor `{{+name}}`"
                 ));
             }
+            Ok((matches, Some(name)))
+        })
+    }
+
+    /// Parses another server's template. That server finds the values, and SDKs differ on what an
+    /// expression may hold, so here each one matches any text.
+    pub fn parse_foreign(template: &str) -> Result<Self, String> {
+        Self::parse_with(template, |_| Ok((".*", None)))
+    }
+
+    /// `translate` gives an expression's regex, and the variable that it captures.
+    fn parse_with(
+        template: &str,
+        translate: impl Fn(&str) -> Result<(&'static str, Option<&str>), String>,
+    ) -> Result<Self, String> {
+        let mut parts = template.split('{');
+        let start = parts.next().unwrap_or_default();
+        let (mut pattern, mut variables, mut fixed_length) =
+            (regex::escape(start), Vec::new(), start.len());
+        for part in parts {
+            let (expression, fixed) = part.split_once('}').ok_or("a `{` is never closed")?;
+            let (matches, name) = translate(expression)?;
             pattern = pattern + matches + &regex::escape(fixed);
-            variables.push(name.to_owned());
+            variables.extend(name.map(str::to_owned));
             fixed_length += fixed.len();
         }
         let pattern = Regex::new(&format!("^{pattern}$")).map_err(|error| error.to_string())?;

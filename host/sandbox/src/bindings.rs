@@ -43,6 +43,10 @@ impl Binding {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Whether a new worker would get something at this path that this one lacks. Blocks.
     pub fn is_outdated(&mut self, confinement: &Confinement) -> bool {
         let now = state(&self.path, self.purpose);

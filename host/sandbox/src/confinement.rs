@@ -24,6 +24,9 @@ pub struct Confinement {
     pub own_folder: Option<PathBuf>,
     pub network: Network,
     pub programs: bool,
+    /// With `programs`: the worker may turn into another program, such as an interpreter, but neither
+    /// may start a second process.
+    pub is_single_process: bool,
     pub runs_untrusted_code: bool,
     /// Whether the broker looks at each use of a path, in order to report what Landlock refuses.
     pub reports_denials: bool,

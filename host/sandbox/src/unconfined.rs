@@ -14,7 +14,7 @@ pub fn replaceable_system_files(_network: Network) -> &'static [&'static str] {
     &[]
 }
 
-pub fn confine(_confinement: &Confinement, _library: &Path) -> io::Result<Vec<Gap>> {
+pub fn confine(_confinement: &Confinement, _library: Option<&Path>) -> io::Result<Vec<Gap>> {
     Ok(vec![Gap::Files, Gap::SystemCalls])
 }
 

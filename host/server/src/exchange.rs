@@ -150,7 +150,7 @@ impl Client for Exchange {
         requests: BTreeMap<String, InputRequest>,
         state: Value,
     ) -> Result<Asked, CallError> {
-        rounds::require_capabilities(&requests, &self.client.capabilities)?;
+        zmcp_protocol::require_capabilities(requests.values(), &self.client.capabilities)?;
         let (server, revision) = (&self.server, self.client.revision);
         let timeout = self.call.catalog.config.limits.input_timeout.0;
         if !revision.has_handshake() {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use zmcp_config::Config;
-use zmcp_pipeline::{Caller, Reply};
+use zmcp_pipeline::{Call, Caller, Reply};
 use zmcp_plugin_api::{Capabilities, LogLevel};
 use zmcp_protocol::{CallError, Revision, outgoing::ResultKind};
 
@@ -17,7 +16,7 @@ use crate::{exchange::Exchange, session::Handshake};
 const MAX_CAPABILITIES: usize = 1500;
 
 pub fn discover(exchange: &Exchange) -> Result<Reply, CallError> {
-    let mut result = introduction(&exchange.call.catalog.config);
+    let mut result = introduction(&exchange.call);
     result["supportedVersions"] = json!(Revision::ALL);
     exchange.call.reply(&result, ResultKind::CacheableByAll)
 }
@@ -49,7 +48,7 @@ pub fn initialize(exchange: &Exchange) -> Result<Reply, CallError> {
         .agree_on(handshake, &exchange.server.listeners);
 
     let config = &exchange.call.catalog.config;
-    let mut result = introduction(config);
+    let mut result = introduction(&exchange.call);
     result["protocolVersion"] = json!(revision);
     result["serverInfo"] = json!({ "name": config.server.name, "version": config.server.version });
     exchange.call.reply(&result, ResultKind::Complete)
@@ -64,7 +63,7 @@ pub fn set_log_level(exchange: &Exchange) -> Result<Reply, CallError> {
     exchange.acknowledge()
 }
 
-fn introduction(config: &Config) -> Value {
+fn introduction(call: &Call) -> Value {
     let mut result = json!({ "capabilities": {
         "tools": { "listChanged": true },
         "prompts": { "listChanged": true },
@@ -72,7 +71,7 @@ fn introduction(config: &Config) -> Value {
         "completions": {},
         "logging": {},
     } });
-    if let Some(instructions) = &config.server.instructions {
+    if let Some(instructions) = call.catalog.instructions(&call.caller) {
         result["instructions"] = json!(instructions);
     }
     result

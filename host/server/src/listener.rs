@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use zmcp_pipeline::catalog::Lists;
+use zmcp_pipeline::{Pipeline, Subscription, catalog::Lists};
 use zmcp_protocol::{CallError, file_uri, outgoing};
 
 use crate::outbox::Outbox;
@@ -32,7 +32,7 @@ pub struct Listener {
 struct State {
     followed: Lists,
     /// Maps each normalized URI to the client's spelling of it.
-    subscribed: HashMap<String, String>,
+    subscribed: HashMap<String, (String, Subscription)>,
     uri_bytes: usize,
     changed: Lists,
     updated: BTreeSet<String>,
@@ -64,7 +64,7 @@ impl Listeners {
                 .filter(|(listed, _)| updated.contains(listed));
             state
                 .updated
-                .extend(wanted.map(|(_, as_written)| as_written.clone()));
+                .extend(wanted.map(|(_, (as_written, _))| as_written.clone()));
             if state.changed != Lists::default() || !state.updated.is_empty() {
                 listener.has_changes.notify_one();
             }
@@ -86,7 +86,8 @@ impl Listener {
     }
 
     /// The resource need not exist yet.
-    pub fn subscribe(&self, uri: &str) -> Result<(), CallError> {
+    pub fn subscribe(&self, uri: &str, pipeline: &Arc<Pipeline>) -> Result<(), CallError> {
+        let subscription = pipeline.subscribe(uri);
         self.unsubscribe(uri);
         let mut state = self.state.lock();
         if state.uri_bytes + uri.len() > MAX_URI_BYTES {
@@ -98,13 +99,13 @@ impl Listener {
         state.uri_bytes += uri.len();
         state
             .subscribed
-            .insert(file_uri::as_listed(uri), uri.to_owned());
+            .insert(file_uri::as_listed(uri), (uri.to_owned(), subscription));
         Ok(())
     }
 
     pub fn unsubscribe(&self, uri: &str) {
         let mut state = self.state.lock();
-        if let Some(as_written) = state.subscribed.remove(&file_uri::as_listed(uri)) {
+        if let Some((as_written, _)) = state.subscribed.remove(&file_uri::as_listed(uri)) {
             state.uri_bytes -= as_written.len();
             state.updated.remove(&as_written);
         }

@@ -96,7 +96,7 @@ enum Answered {
 
 /// A method that changes the session is answered before this returns, since the next request may
 /// depend on it and may already be waiting.
-fn answer(exchange: Exchange) -> Answered {
+fn answer(mut exchange: Exchange) -> Answered {
     let checked = || exchange.call.check_rate().map(|()| &exchange);
     let reply = match exchange.method {
         Method::Initialize => checked().and_then(lifecycle::initialize),
@@ -111,6 +111,9 @@ fn answer(exchange: Exchange) -> Answered {
         // A future is as large as its largest branch, so a tool call does not share one with the rest.
         Method::CallTool => {
             return Answered::Later(Box::pin(async move {
+                if exchange.call.catalog.is_starting() {
+                    Box::pin(wait_for_backends(&mut exchange)).await;
+                }
                 let (name, arguments) = (exchange.params.text("name"), exchange.arguments());
                 let call = &exchange.call;
                 Some(call.call_tool(name.as_deref(), arguments, &exchange).await)
@@ -118,12 +121,35 @@ fn answer(exchange: Exchange) -> Answered {
         }
         _ => {
             return Answered::Later(Box::pin(async move {
+                wait_for_backends(&mut exchange).await;
                 let reply = run(&exchange).await;
                 Some(reply.unwrap_or_else(|error| exchange.call.fail(error)))
             }));
         }
     };
     Answered::Now(reply.unwrap_or_else(|error| exchange.call.fail(error)))
+}
+
+/// Holds a request back while a backend that is still starting may have what it asks for.
+async fn wait_for_backends(exchange: &mut Exchange) {
+    let (call, params) = (&mut exchange.call, &exchange.params);
+    let (name, uri) = (params.text("name").unwrap_or_default(), params.text("uri"));
+    match exchange.method {
+        Method::CallTool => {
+            call.wait_for_entry(|all| all.tools.contains_key(&name))
+                .await
+        }
+        Method::GetPrompt => {
+            call.wait_for_entry(|all| all.prompts.contains_key(&name))
+                .await
+        }
+        Method::ReadResource => {
+            let uri = uri.unwrap_or_default();
+            call.wait_for_entry(|all| all.has_provider(&uri)).await;
+        }
+        Method::Complete => {}
+        _ => call.wait_for_lists().await,
+    }
 }
 
 /// The other methods that may have to wait.

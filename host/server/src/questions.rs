@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 use zmcp_plugin_api::wire::InputRequest;
-use zmcp_protocol::{CallError, ErrorKind, RequestId, Response, Revision, outgoing};
+use zmcp_protocol::{
+    CallError, ErrorKind, RequestId, Response, Revision, is_url_elicitation, outgoing,
+};
 
 use crate::{outbox::Outbox, seal::random_token};
 
@@ -78,11 +80,6 @@ impl Questions {
             Err(error) => Err(error.to_string()),
         }
     }
-}
-
-/// Whether an elicitation asks the user to visit a URL, and not to fill in a form.
-pub fn is_url_elicitation(params: &Map<String, Value>) -> bool {
-    params.get("mode").is_some_and(|mode| mode == "url")
 }
 
 /// Withdraws a question that is dropped unanswered, so that the client can close its dialog.

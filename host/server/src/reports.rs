@@ -65,10 +65,15 @@ impl Reporter {
                     .retain(|_, value: &mut Value| !value.is_null());
                 ("notifications/progress", params)
             }
-            Event::Log { level, data } if level >= self.log_level? => (
-                "notifications/message",
-                json!({ "level": level, "data": data }),
-            ),
+            Event::Log {
+                level,
+                logger,
+                data,
+            } if level >= self.log_level? => {
+                let mut params = json!({ "level": level, "data": data });
+                logger.inspect(|logger| params["logger"] = json!(logger));
+                ("notifications/message", params)
+            }
             _ => return None,
         };
         self.sent += 1.0;

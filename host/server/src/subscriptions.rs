@@ -43,7 +43,7 @@ pub fn listen(
     filter
         .resource_subscriptions
         .iter()
-        .try_for_each(|uri| listener.subscribe(uri))?;
+        .try_for_each(|uri| listener.subscribe(uri, &exchange.server.pipeline))?;
 
     let meta = json!({ "io.modelcontextprotocol/subscriptionId": exchange.call.id });
     let acknowledgement = json!({ "_meta": meta, "notifications": filter });
@@ -92,7 +92,7 @@ pub fn change(exchange: &Exchange) -> Result<Reply, CallError> {
     );
     if exchange.method == Method::Subscribe {
         check_may_subscribe(exchange, &uri)?;
-        listener.subscribe(&uri)?;
+        listener.subscribe(&uri, &exchange.server.pipeline)?;
     } else {
         listener.unsubscribe(&uri);
     }

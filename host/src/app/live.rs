@@ -6,6 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use zmcp_backends::plugins::Plugin;
 use zmcp_common::{limits::Buffers, problem::Problem};
 use zmcp_config::Config;
 use zmcp_pipeline::{
@@ -75,6 +76,13 @@ impl Parts {
         self.backends.insert(
             source,
             backends.into_iter().map(|backend| backend as _).collect(),
+        );
+    }
+
+    pub fn set_plugins(&mut self, source: Source, plugins: Vec<Arc<dyn Plugin>>) {
+        self.backends.insert(
+            source,
+            plugins.into_iter().map(|plugin| plugin as _).collect(),
         );
     }
 

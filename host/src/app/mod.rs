@@ -31,15 +31,30 @@ pub use survey::Survey;
 /// been failed.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// The time allowed for killing a library's workers, which is what fails their calls.
+const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// As much as a main thread has, since compiling a deeply nested schema is recursive.
 const RELOAD_STACK_SIZE: usize = 8 << 20;
 
-/// The tools, hooks and audit sinks that an embedding program supplies.
+/// What an embedding program or a command supplies, besides the config.
 #[derive(Default)]
 pub struct Additions {
     pub tools: Vec<Tool>,
     pub hooks: Hooks,
     pub sinks: Vec<Sink>,
+    pub wait: Wait,
+}
+
+/// Whether serving waits for the MCP servers that have no listing in the cache. Only zmcp's own commands
+/// ask for that, since they list once and show the progress.
+#[derive(Clone, Default, PartialEq)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub enum Wait {
+    #[default]
+    No,
+    ForAll,
+    /// Only if this tool is not known yet.
+    ForTool(String),
 }
 
 /// A server whose folders and config are watched until this is dropped.
@@ -59,7 +74,7 @@ impl Running {
         overrides: Overrides,
         additions: Additions,
     ) -> io::Result<Self> {
-        let (shared, announcements) = Shared::new(&config);
+        let (shared, announcements) = Shared::new(&config, additions.wait != Wait::No);
         let (stop, (loaded, server)) = (CancellationToken::new(), oneshot::channel());
         let _following = stop.clone().drop_guard();
         let runtime = runtime::Builder::new_current_thread()
@@ -75,11 +90,21 @@ impl Running {
                         tools,
                         hooks,
                         sinks,
+                        wait,
                     } = additions;
                     let audit = Audit::new(&config, sinks);
-                    let sources =
+                    let mut sources =
                         Sources::load(Arc::new(config), tools, &for_thread, announcements, &audit)
                             .await;
+                    let must_wait = match &wait {
+                        Wait::ForTool(name) => {
+                            !sources.parts.catalog(None).tools.contains_key(name)
+                        }
+                        wait => *wait == Wait::ForAll,
+                    };
+                    if must_wait {
+                        sources.wait_for_servers(false).await;
+                    }
                     let (server, _tasks) =
                         sources.follow(overrides, audit, for_thread.buffers, hooks);
                     let _ = loaded.send(server);
@@ -154,12 +179,12 @@ pub async fn serve(
         };
     }
     let flushing = async {
-        shared.workers.stop().await;
         if served.is_none() {
-            served = timeout(FLUSH_TIMEOUT, serving).await.ok();
+            // A server that is slow to exit must not keep the failed calls' replies from being sent.
+            served = timeout(STOP_TIMEOUT + FLUSH_TIMEOUT, serving).await.ok();
         }
     };
-    tokio::join!(shared.upstreams.stop(), flushing);
+    tokio::join!(shared.workers.stop(), flushing);
     let _ = timeout(FLUSH_TIMEOUT, server.pipeline.audit.flush()).await;
     Ok(served.unwrap_or(Ok(()))?)
 }

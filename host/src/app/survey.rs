@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use zmcp_backends::library::Plugin;
+use futures_util::future::join_all;
+use zmcp_backends::plugins::Plugin;
 use zmcp_common::problem::Problem;
 use zmcp_config::Config;
-use zmcp_pipeline::{Backend, Catalog};
+use zmcp_pipeline::Catalog;
 use zmcp_sandbox::Gap;
 
 use super::sources::{Shared, Sources};
 
 pub struct Survey {
-    pub plugins: Vec<Arc<Plugin>>,
+    pub plugins: Vec<Arc<dyn Plugin>>,
+    pub upstreams: Vec<Arc<dyn Plugin>>,
     pub catalog: Catalog,
     /// The URIs of the files, and of the resources that plugins offer.
     pub resources: Vec<String>,
@@ -21,11 +23,17 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub async fn of(config: Config) -> Self {
-        let (config, (shared, announcements)) = (Arc::new(config.clone()), Shared::new(&config));
-        let Shared {
-            workers, upstreams, ..
-        } = &shared;
+    pub fn upstream(&self, name: &str) -> Option<&dyn Plugin> {
+        (self.upstreams.iter().map(Arc::as_ref)).find(|upstream| upstream.profile().name == name)
+    }
+
+    /// It starts every MCP server, and shows its progress on stderr. With `only`, it starts just the
+    /// upstreams of these names, and takes the other servers' lists from the cache.
+    pub async fn of(config: Config, only: Option<&[String]>) -> Self {
+        let (config, (mut shared, announcements)) =
+            (Arc::new(config.clone()), Shared::new(&config, true));
+        shared.workers.works_in_background = false;
+        let workers = &shared.workers;
         // A survey must not write to the audit log, so pass one that discards everything.
         let mut sources = Sources::load(
             config.clone(),
@@ -36,34 +44,48 @@ impl Survey {
         )
         .await;
         sources.resources.finish_first_scan().await;
-        let plugins = sources.plugins.current();
+        match only {
+            None => sources.wait_for_servers(true).await,
+            Some(names) => {
+                let chosen = sources
+                    .upstreams
+                    .current
+                    .iter()
+                    .filter(|each| names.contains(&each.profile().name));
+                join_all(chosen.map(|upstream| upstream.refresh(true))).await;
+            }
+        }
+        let (plugins, upstreams) = (sources.plugins.current(), sources.upstreams.current);
         let logs = [
             &sources.plugins.log,
+            &sources.upstreams.log,
             &sources.prompts.log,
             &sources.resources.log,
         ];
         let mut problems = config.problems.clone();
         problems.extend(logs.into_iter().flat_map(|log| log.current.clone()));
-        if let Some(sandboxed) = plugins.iter().find(|plugin| plugin.config.sandbox) {
-            problems.extend(sandboxed.probe_sandbox(&config).await.err().map(|reason| {
-                Problem::new(
-                    &sandboxed.profile().file,
-                    format!("cannot test its sandbox: {reason}"),
-                )
-            }));
-            let broken = workers.gaps().into_iter().filter(|gap| gap.breaks_grants());
-            problems.extend(broken.map(|gap| {
-                Problem::new(
-                    &config.file,
-                    format!("this system cannot {gap}; to accept that for a plugin that you trust, set `sandbox = false` in its table"),
-                )
-            }));
+        for plugin in &plugins {
+            if let Some(probing) = plugin.probe_sandbox(&config) {
+                let untested = |reason| {
+                    Problem::new(
+                        &plugin.profile().file,
+                        format!("cannot test its sandbox: {reason}"),
+                    )
+                };
+                problems.extend(probing.await.err().map(untested));
+                break;
+            }
         }
+        let broken = workers.gaps().into_iter().filter(|gap| gap.breaks_grants());
+        problems.extend(broken.map(|gap| {
+            Problem::new(
+                &config.file,
+                format!("this system cannot {gap}; to accept that for a plugin that you trust, set `sandbox = false` in its table"),
+            )
+        }));
+        let catalog = sources.parts.catalog(None);
         drop(sources.plugins);
         workers.stop().await;
-        upstreams.wait_for_first_tries(true).await;
-        let catalog = sources.parts.catalog(None);
-        upstreams.stop().await;
         let files = sources.resources.backend;
         problems.extend(files.index().unreadable(config.limits.resource_size));
         problems.extend(catalog.problems.clone());
@@ -81,6 +103,7 @@ impl Survey {
             .collect();
         Self {
             plugins,
+            upstreams,
             catalog,
             resources,
             gaps: workers.gaps(),

@@ -1,4 +1,4 @@
-//! Turns the argument of `zmcp add` (a library, a crate or a git URL) into a compiled library.
+//! Turns the argument of `zmcp add` (a file, a crate or a git URL) into a plugin's file.
 
 use std::{
     env,
@@ -18,7 +18,7 @@ pub struct Source {
 }
 
 pub enum SourceKind {
-    Library(PathBuf),
+    File(PathBuf),
     Crate(PathBuf),
     Clone(TempDir),
 }
@@ -37,7 +37,7 @@ impl Source {
                 package.is_none(),
                 "--package picks from a workspace, and {text} is a file"
             );
-            SourceKind::Library(path)
+            SourceKind::File(path)
         } else if text.contains("://") || text.starts_with("git@") || path.join("HEAD").is_file() {
             let clone = TempDir::with_prefix("zmcp-add-")?;
             run(
@@ -50,18 +50,20 @@ impl Source {
             SourceKind::Clone(clone)
         } else if path.is_dir() {
             bail!(
-                "{text} has no Cargo.toml; give a crate's folder, a compiled library or a git URL"
+                "{text} has no Cargo.toml; give a script, a compiled library, a crate's folder, a git URL, npm:PACKAGE or pypi:PACKAGE"
             );
         } else {
-            bail!("{text} does not exist; give a crate's folder, a compiled library or a git URL");
+            bail!(
+                "{text} does not exist; give a script, a compiled library, a crate's folder, a git URL, npm:PACKAGE or pypi:PACKAGE"
+            );
         };
         Ok(Self { kind, package })
     }
 
     /// Blocks while it builds. cargo's progress and errors go to stderr.
-    pub fn library(&self) -> Result<PathBuf> {
+    pub fn file(&self) -> Result<PathBuf> {
         let folder = match &self.kind {
-            SourceKind::Library(file) => return Ok(file.clone()),
+            SourceKind::File(file) => return Ok(file.clone()),
             SourceKind::Crate(folder) => folder,
             SourceKind::Clone(clone) => clone.path(),
         };

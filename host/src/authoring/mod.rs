@@ -1,9 +1,9 @@
-//! Makes a plugin's crate, builds it, and puts its library in place.
+//! Makes a plugin's crate, builds it, and puts its library or a script in place.
 
 mod cargo;
 mod place;
 mod scaffold;
 
 pub use cargo::{Source, SourceKind};
-pub use place::{add, remove};
+pub use place::{Staged, remove};
 pub use scaffold::create;

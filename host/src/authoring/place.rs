@@ -1,54 +1,105 @@
-//! Puts a library into the plugin folder, or takes one out.
+//! Puts a library or a script into the plugin folder, or takes one out.
 
 use std::{
+    env::consts::{DLL_PREFIX, DLL_SUFFIX},
     fs,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
-use zmcp_backends::library;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tempfile::NamedTempFile;
+use zmcp_backends::{
+    plugins::{self, Kind},
+    process::Workers,
+};
+use zmcp_common::limits::Buffers;
 use zmcp_config::Config;
 
-/// Installs a library and returns its new path. A library that fails to load replaces nothing.
-pub async fn add(library: &Path, config: &Config) -> Result<PathBuf> {
-    let name = library::name_of(library).with_context(|| {
-        format!(
-            "{} is not a library: its name must end in {}",
-            library.display(),
-            std::env::consts::DLL_SUFFIX
-        )
-    })?;
-    let usual_folder = config
-        .folders
-        .plugins
-        .first()
-        .context("the config lists no plugin folder")?;
-    let destination = installed(config)
-        .into_iter()
-        .find(|(other, _)| *other == name)
-        .map(|(_, path)| path);
-    let destination =
-        destination.unwrap_or_else(|| usual_folder.join(library.file_name().unwrap_or_default()));
-    let folder = destination.parent().unwrap_or(usual_folder);
-    // Stage the copy as a hidden file, so that a running server ignores it, and in the destination
-    // folder, so that the rename is atomic.
-    let staged = fs::create_dir_all(folder).and_then(|()| {
-        tempfile::Builder::new()
-            .prefix(".adding-")
-            .tempfile_in(folder)
-    });
-    let staged = staged.with_context(|| format!("cannot write to {}", folder.display()))?;
-    fs::copy(library, staged.path())
-        .with_context(|| format!("cannot copy {}", library.display()))?;
-    library::verify(&name, staged.path(), config)
-        .await
-        .map_err(|reason| anyhow!("{} was not added: {reason}", library.display()))?;
-    // Replacing the file with identical bytes would only make a running plugin lose its state.
-    if fs::read(&destination).ok() != Some(fs::read(staged.path())?) {
-        staged.as_file().sync_all()?;
-        staged.persist(&destination)?;
+/// A copy of a plugin's file, which replaces nothing until it is placed.
+pub struct Staged {
+    pub name: String,
+    kind: Kind,
+    source: PathBuf,
+    copy: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Staged {
+    pub fn new(source: &Path, chosen_name: Option<&str>, config: &Config) -> Result<Self> {
+        let (own_name, kind) = plugins::name_of(source).with_context(|| {
+            format!(
+                "{} is not a plugin: its name must end in {DLL_SUFFIX}, .py, .js, .mjs or .ts",
+                source.display()
+            )
+        })?;
+        let name = chosen_name.map_or(own_name, str::to_owned);
+        ensure!(
+            !config.upstreams.contains_key(&name),
+            "there is already an upstream named `{name}`; choose another --name"
+        );
+        let usual_folder =
+            (config.folders.plugins.first()).context("the config lists no plugin folder")?;
+        let file_name = match (chosen_name, kind) {
+            (None, _) => source.file_name().unwrap_or_default().into(),
+            (Some(name), Kind::Library) => PathBuf::from(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")),
+            (Some(name), Kind::Script(_)) => {
+                Path::new(name).with_extension(source.extension().unwrap_or_default())
+            }
+        };
+        let existing = installed(config)
+            .into_iter()
+            .find(|(other, _)| *other == name);
+        let destination = existing.map_or_else(|| usual_folder.join(file_name), |(_, path)| path);
+        ensure!(
+            plugins::name_of(&destination).is_some_and(|(_, other)| other == kind),
+            "{} is already the plugin `{name}`; remove it, or choose another --name",
+            destination.display()
+        );
+        let folder = destination.parent().unwrap_or(usual_folder);
+
+        // Stage the copy as a hidden file, so that a running server ignores it, and in the destination
+        // folder, so that the rename is atomic.
+        let copy = fs::create_dir_all(folder).and_then(|()| {
+            tempfile::Builder::new()
+                .prefix(".adding-")
+                .tempfile_in(folder)
+        });
+        let copy = copy.with_context(|| format!("cannot write to {}", folder.display()))?;
+        fs::copy(source, copy.path())
+            .with_context(|| format!("cannot copy {}", source.display()))?;
+        Ok(Self {
+            name,
+            kind,
+            source: source.to_owned(),
+            copy,
+            destination,
+        })
     }
-    Ok(destination)
+
+    /// Checks that it loads. For a script, that installs its packages.
+    pub async fn verify(&self, config: &Config) -> Result<()> {
+        let (mut workers, _announcements) =
+            Workers::new(config, Buffers::new(config.limits.buffered_size));
+        workers.shows_progress = true;
+        let verified =
+            plugins::verify(&self.name, self.kind, self.copy.path(), config, &workers).await;
+        workers.stop().await;
+        let source = self.source.to_string_lossy();
+        verified.map_err(|reason| {
+            let reason = reason.replace(&*self.copy.path().to_string_lossy(), &source);
+            anyhow!("{source} was not added: {reason}")
+        })
+    }
+
+    /// Returns the file's new path.
+    pub fn place(self) -> Result<PathBuf> {
+        // Replacing the file with identical bytes would only make a running plugin lose its state.
+        if fs::read(&self.destination).ok() != Some(fs::read(self.copy.path())?) {
+            self.copy.as_file().sync_all()?;
+            self.copy.persist(&self.destination)?;
+        }
+        Ok(self.destination)
+    }
 }
 
 /// Returns the plugin's name and the files that were removed.
@@ -58,7 +109,7 @@ pub fn remove(wanted: &str, config: &Config) -> Result<(String, Vec<PathBuf>)> {
     let spellings = [
         Some(wanted.to_owned()),
         Some(wanted.replace('-', "_")),
-        library::name_of(wanted.as_ref()),
+        plugins::name_of(wanted.as_ref()).map(|(name, _)| name),
     ];
     let Some(name) = spellings
         .into_iter()
@@ -67,7 +118,10 @@ pub fn remove(wanted: &str, config: &Config) -> Result<(String, Vec<PathBuf>)> {
     else {
         bail!(
             "there is no plugin `{wanted}`; there are {:?}",
-            all.iter().map(|(name, _)| name).collect::<Vec<_>>()
+            all.iter()
+                .map(|(name, _)| name)
+                .chain(config.upstreams.keys())
+                .collect::<Vec<_>>()
         );
     };
     let files: Vec<PathBuf> = all
@@ -81,7 +135,7 @@ pub fn remove(wanted: &str, config: &Config) -> Result<(String, Vec<PathBuf>)> {
     Ok((name, files))
 }
 
-/// Returns the name and path of every plugin library, including disabled and broken ones.
+/// Returns the name and path of every plugin, including disabled and broken ones.
 fn installed(config: &Config) -> Vec<(String, PathBuf)> {
     let paths = config
         .folders
@@ -93,6 +147,6 @@ fn installed(config: &Config) -> Vec<(String, PathBuf)> {
         .map(|entry| entry.path());
     paths
         .filter(|path| !path.is_dir() && !zmcp_plugin_api::files::is_hidden(path))
-        .filter_map(|path| Some((library::name_of(&path)?, path)))
+        .filter_map(|path| Some((plugins::name_of(&path)?.0, path)))
         .collect()
 }

@@ -5,12 +5,16 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{Args, Parser, Subcommand};
 use zmcp_config::{Address, Folders, Overrides, Transport};
 
-use super::{connect::Server, install, logging, manage, secret, talk};
+use super::{add, connect::Server, import, install, logging, login, secret, talk};
+use crate::app::Wait;
 
 const AFTER_HELP: &str = "\
 Examples:
   zmcp new word-count              Create a plugin
   zmcp add word-count              Build it and drop it in
+  zmcp add weather.py              Drop in a script that is an MCP server
+  zmcp add npm:SOME_SERVER         Install a package, and serve it in a sandbox
+  zmcp import claude-desktop       Copy the servers that Claude Desktop has
   zmcp install claude-desktop      Have Claude Desktop start zmcp
   zmcp secret set GITHUB_TOKEN     Store a key for a plugin or an upstream
   zmcp call add a=0.1 b=0.2        Call a tool
@@ -51,11 +55,17 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
-    /// Build a plugin if need be, verify it, and drop it in
-    Add(manage::Add),
-    /// Take a plugin out, and keep its data
+    /// Add a script, a package, a library, a crate or a remote server, once it is seen to work
+    Add(Box<add::Add>),
+    /// Copy an MCP client's servers into zmcp.toml
+    Import(import::Import),
+    /// Sign in to a remote upstream with OAuth
+    Login(login::Login),
+    /// Delete the tokens from a sign-in
+    Logout(login::Login),
+    /// Take a plugin or an upstream out, and keep its data
     Remove {
-        /// The plugin's name
+        /// Its name
         name: String,
         #[command(flatten)]
         sources: Sources,
@@ -93,14 +103,17 @@ pub struct Serve {
         value_name = "FORMAT"
     )]
     pub log_format: logging::Format,
+    /// For the client commands: first start each MCP server that is not in the cache, unless this tool is.
+    #[arg(long, hide = true, require_equals = true, value_name = "TOOL")]
+    wait: Option<Option<String>>,
     #[command(flatten)]
     sources: Sources,
 }
 
 // What to serve. A doc comment would become the help of each command that has these.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Sources {
-    /// A folder of compiled plugins, in place of the home's; repeatable
+    /// A folder of plugins, in place of the home's; repeatable
     #[arg(long, value_name = "DIR")]
     plugins: Vec<PathBuf>,
     /// A folder of resources; repeatable
@@ -118,6 +131,10 @@ pub struct Sources {
 }
 
 impl Serve {
+    pub fn wait(&self) -> Wait {
+        (self.wait.clone()).map_or(Wait::No, |tool| tool.map_or(Wait::ForAll, Wait::ForTool))
+    }
+
     pub fn into_overrides(self) -> Overrides {
         let mut overrides = self.sources.into_overrides();
         overrides.folders.prompts.splice(..0, self.prompts_dir);

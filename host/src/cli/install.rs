@@ -74,7 +74,8 @@ pub fn run(
         SaveOutcome::Unchanged => format!("{file} has the entry already."),
         SaveOutcome::Created => format!("Created {file}"),
         SaveOutcome::Updated { backup } => {
-            format!("Updated {file}; the old file is {}", backup.display())
+            let kept = backup.map(|backup| format!("; the old file is {}", backup.display()));
+            format!("Updated {file}{}", kept.unwrap_or_default())
         }
     })?;
     let trial = block_on(
@@ -113,7 +114,7 @@ pub fn run(
         say(format!(
             "It will lack these variables, which zmcp uses here: {}. Store each key with `{} secret set NAME`, and add the others to the entry's environment in {file}.",
             trial.variables.join(", "),
-            super::program()
+            zmcp_config::own_command()
         ))?;
     }
     Ok(ExitCode::FAILURE)

@@ -1,16 +1,20 @@
 //! The `zmcp` program: parses the command line, runs the command, and returns its exit code.
 
+mod add;
 mod arguments;
+mod check;
 mod connect;
+mod import;
 mod install;
 mod logging;
+mod login;
 mod manage;
 mod secret;
 mod serve;
 mod talk;
 mod trial;
 
-use std::{env, fmt::Display, io, path::Path, process::ExitCode};
+use std::{fmt::Display, io, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
@@ -33,9 +37,12 @@ pub fn main() -> ExitCode {
         Command::Call(arguments) => talk::call(arguments),
         Command::Repl(server) => talk::repl(server),
         Command::Chat(arguments) => talk::chat(arguments),
-        Command::Check(sources) => manage::check(sources),
+        Command::Check(sources) => check::run(sources),
         Command::New { folder } => manage::new(&folder),
-        Command::Add(arguments) => manage::add(arguments),
+        Command::Add(arguments) => add::run(*arguments),
+        Command::Import(arguments) => import::run(arguments),
+        Command::Login(arguments) => login::login(arguments),
+        Command::Logout(arguments) => login::logout(arguments),
         Command::Remove { name, sources } => manage::remove(&name, sources),
         Command::Secret(command) => secret::run(command),
         Command::Install(arguments) => install::run(arguments),
@@ -81,13 +88,4 @@ fn say(line: impl Display) -> io::Result<()> {
 
 fn say_home(home: &Path) -> io::Result<()> {
     say(format_args!("Home: {}", home.display()))
-}
-
-/// Returns the command by which the user starts zmcp, for use in hints. Starting it another way may
-/// use a different home.
-fn program() -> String {
-    env::var("ZMCP_LAUNCHER")
-        .ok()
-        .and_then(|script| Some(shlex::try_quote(&script).ok()?.into_owned()))
-        .unwrap_or_else(|| "zmcp".to_owned())
 }

@@ -79,7 +79,7 @@ fn set(store: &SecretStore, name: &str) -> Result<()> {
 }
 
 /// The error does not quote the name, which may be a value that was pasted in its place.
-fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     ensure!(
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),

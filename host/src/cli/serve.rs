@@ -23,6 +23,10 @@ zmcp is an MCP server: it reads JSON-RPC on stdin, and an MCP client is meant to
 
 pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
     let _log = logging::start(arguments.log_format)?;
+    let additions = app::Additions {
+        wait: arguments.wait(),
+        ..Default::default()
+    };
     let overrides = arguments.into_overrides();
     let config = Config::load(&overrides)?;
     let is_stdio = config.server.listen.is_none();
@@ -49,6 +53,5 @@ pub fn run(arguments: Serve) -> anyhow::Result<ExitCode> {
         runtime = Builder::new_multi_thread();
         runtime.worker_threads(threads);
     }
-    super::block_on(runtime, app::serve(config, overrides, Default::default()))
-        .map(|()| ExitCode::SUCCESS)
+    super::block_on(runtime, app::serve(config, overrides, additions)).map(|()| ExitCode::SUCCESS)
 }

@@ -80,22 +80,28 @@ pub fn call(
         assignments,
         args,
         json,
-        server,
+        mut server,
     }: Call,
 ) -> Result<ExitCode> {
     let given = args.as_deref().unwrap_or("{}");
     let mut arguments: Map<String, Value> =
         serde_json::from_str(given).context("--args is not a JSON object")?;
     check_exact(given).map_err(|reason| anyhow!(reason))?;
+    server.tool = Some(tool.clone());
     server.run(InputMode::OneShot, async |session| {
         let tools = session.client.tools().await?;
         arguments.extend(terminal::parse_assignments(
             &assignments,
             &terminal::find("tool", &tool, &tools)?["inputSchema"],
         )?);
-        let result = session.wait(session.client.call(&tool, &arguments)).await?;
+        let exact = session
+            .wait(session.client.call_exactly(&tool, &arguments))
+            .await?;
+        let result: Value = serde_json::from_str(exact.get())?;
         let has_failed = result["isError"] == true;
         match (json, has_failed) {
+            // Parsing has rounded a number, so the text is printed as it came.
+            (true, _) if check_exact(exact.get()).is_err() => print_json(&exact)?,
             (true, _) => print_json(&result)?,
             (false, false) => print_line(safe(&terminal::text_of_result(&result)))?,
             (false, true) => terminal::print_to_stderr(&terminal::text_of_result(&result)),

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, env, ffi::OsString, time::Duration};
 use anyhow::{Result, bail};
 use clap::Parser;
 use serde_json::Value;
-use zmcp_client::{Client, Options, ResponseTimeout, Target};
+use zmcp_client::{InteractiveClient, Options, ResponseTimeout, Target};
 use zmcp_config::Config;
 
 use super::arguments::{Arguments, Command};
@@ -37,6 +37,8 @@ pub struct Trial {
 
 impl Trial {
     pub async fn of(entry: &ServerEntry) -> Result<Self> {
+        // This comes first, since it fills the cache from which the client's zmcp lists MCP servers.
+        let survey = Survey::of(config_in_this_shell(entry)?, None).await;
         let own = (entry.env.iter()).map(|(name, value)| (name.into(), value.into()));
         let mut env = zmcp_sandbox::desktop_environment();
         env.extend(own);
@@ -53,20 +55,19 @@ impl Trial {
             time: START_TIMEOUT,
             setting: None,
         };
-        let client = Client::connect(&target, Options::new(timeout)).await?;
-        let trial = Self::compare(&client, entry, &env).await;
+        let client =
+            InteractiveClient::connect(&target, Options::new(timeout), false, None).await?;
+        let trial = Self::compare(&client, &survey, entry, &env).await;
         client.close().await;
         trial
     }
 
     async fn compare(
-        client: &Client,
+        client: &InteractiveClient,
+        survey: &Survey,
         entry: &ServerEntry,
         env: &[(OsString, OsString)],
     ) -> Result<Self> {
-        // Survey before reading the client's lists, so that the upstreams of the client's zmcp have
-        // had at least as long to start.
-        let survey = Survey::of(config_in_this_shell(entry)?).await;
         let (catalog, tools) = (&survey.catalog, client.tools().await?);
         let lacking = [
             ("tools", missing(catalog.tools.keys(), &tools, "name")),
@@ -87,7 +88,7 @@ impl Trial {
         let usual_data = env::home_dir().unwrap_or_default().join(".local/share");
         let moves_the_data =
             cfg!(target_os = "linux") && !catalog.config.places.data.starts_with(usual_data);
-        let used: BTreeSet<&str> = (survey.plugins.iter().flat_map(|plugin| &plugin.variables))
+        let used: BTreeSet<&str> = (survey.plugins.iter().flat_map(|plugin| plugin.variables()))
             .chain(catalog.config.variables())
             .map(String::as_str)
             .chain(own)

@@ -17,6 +17,14 @@ pub enum McpClient {
 }
 
 impl McpClient {
+    /// As it is written on the command line.
+    pub fn name(self) -> String {
+        let value = clap::ValueEnum::to_possible_value(&self);
+        value
+            .map(|value| value.get_name().to_owned())
+            .unwrap_or_default()
+    }
+
     /// The key that holds the servers.
     pub fn key(self) -> &'static str {
         match self {

@@ -12,7 +12,7 @@ use zmcp_common::text;
 
 use super::{
     McpClient, NAME, ServerEntry,
-    replace::{SaveOutcome, read_if_present, replace},
+    replace::{Backup, SaveOutcome, read_if_present, replace},
 };
 
 const MAX_ATTEMPTS: usize = 10;
@@ -47,6 +47,23 @@ impl ConfigFile {
 
     pub fn entry(&self) -> Option<ServerEntry> {
         ServerEntry::read(&self.root.to_serde_value()?[self.client.key()][NAME])
+    }
+
+    /// Returns all of its servers, by name.
+    pub fn servers(&self) -> Result<serde_json::Map<String, Value>> {
+        ensure!(
+            self.original.is_some(),
+            "it does not exist; give the client's config with --file"
+        );
+        let root = self.root.to_serde_value().unwrap_or_default();
+        // VS Code's own settings file has them one level down.
+        let servers = [&root, &root["mcp"]].map(|within| within[self.client.key()].as_object());
+        Ok(servers
+            .into_iter()
+            .flatten()
+            .next()
+            .cloned()
+            .unwrap_or_default())
     }
 
     /// Writes zmcp's entry, keeping any keys that the client has added to it, such as tool
@@ -93,7 +110,12 @@ impl ConfigFile {
             file.set(&entry)?;
             // Write no byte order mark, which would make Claude Desktop drop every server.
             let text = file.root.to_string();
-            if let Some(saved) = replace(path, file.original.as_deref(), text.as_bytes())? {
+            if let Some(saved) = replace(
+                path,
+                file.original.as_deref(),
+                text.as_bytes(),
+                Backup::Numbered,
+            )? {
                 return Ok((entry, saved));
             }
         }

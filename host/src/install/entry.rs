@@ -27,14 +27,7 @@ impl ServerEntry {
         earlier: Option<Self>,
     ) -> Self {
         // Another program's arguments, such as npx's or docker's, would mean nothing to zmcp.
-        let is_zmcp = |entry: &Self| {
-            Path::new(&entry.program)
-                .file_stem()
-                .is_some_and(|stem| stem == "zmcp")
-        };
-        let kept = earlier
-            .as_ref()
-            .filter(|entry| is_zmcp(entry))
+        let kept = (earlier.as_ref().filter(|entry| entry.starts_zmcp()))
             .map(|entry| entry.arguments.clone());
         let mut env = earlier.map(|entry| entry.env).unwrap_or_default();
         env.insert(HOME.to_owned(), home);
@@ -45,6 +38,17 @@ impl ServerEntry {
                 .unwrap_or_else(|| vec!["--stdio".to_owned()]),
             env,
         }
+    }
+
+    /// Whether an entry of a client's config is zmcp's own, whatever its key.
+    pub fn is_zmcp(key: &str, json: &Value) -> bool {
+        key == super::NAME || Self::read(json).is_some_and(|entry| entry.starts_zmcp())
+    }
+
+    fn starts_zmcp(&self) -> bool {
+        Path::new(&self.program)
+            .file_stem()
+            .is_some_and(|stem| stem == "zmcp")
     }
 
     /// Returns `None` for an entry that starts no program, such as one with a URL.

@@ -3,7 +3,7 @@
 mod clients;
 mod config_file;
 mod entry;
-mod replace;
+pub mod replace;
 
 use std::path::{Path, PathBuf};
 

@@ -12,7 +12,14 @@ use zmcp_common::os;
 pub enum SaveOutcome {
     Unchanged,
     Created,
-    Updated { backup: PathBuf },
+    Updated { backup: Option<PathBuf> },
+}
+
+/// Whether the old contents are kept in a file beside the new ones.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Backup {
+    Numbered,
+    None,
 }
 
 pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
@@ -28,6 +35,7 @@ pub fn replace(
     path: &Path,
     expected: Option<&[u8]>,
     contents: &[u8],
+    backup: Backup,
 ) -> io::Result<Option<SaveOutcome>> {
     if expected == Some(contents) {
         return Ok(Some(SaveOutcome::Unchanged));
@@ -35,7 +43,7 @@ pub fn replace(
     let path = destination(path);
     match expected {
         None => create(&path, contents),
-        Some(expected) => update(&path, expected, contents),
+        Some(expected) => update(&path, expected, contents, backup),
     }
 }
 
@@ -74,20 +82,25 @@ fn create(path: &Path, contents: &[u8]) -> io::Result<Option<SaveOutcome>> {
     }
 }
 
-fn update(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<Option<SaveOutcome>> {
+fn update(
+    path: &Path,
+    expected: &[u8],
+    contents: &[u8],
+    backup: Backup,
+) -> io::Result<Option<SaveOutcome>> {
     let metadata = match path.metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         metadata => metadata?,
     };
     let (replacement, has_same_owner) = staged_like(&metadata, path, contents)?;
-    let backup = free_backup_name(path);
-    staged_like(&metadata, path, expected)?
-        .0
-        .persist_noclobber(&backup)?;
+    let backup = (backup == Backup::Numbered).then(|| free_backup_name(path));
+    if let Some(backup) = &backup {
+        (staged_like(&metadata, path, expected)?.0).persist_noclobber(backup)?;
+    }
     // Check as late as possible, to minimize the window in which the rename could overwrite another
     // program's write.
     if read_if_present(path)?.as_deref() != Some(expected) {
-        return fs::remove_file(backup).map(|()| None);
+        return backup.iter().try_for_each(fs::remove_file).map(|()| None);
     }
     if has_same_owner && !os::has_hard_links(&metadata) {
         replacement.persist(path)?;

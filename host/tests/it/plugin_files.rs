@@ -59,7 +59,7 @@ fn a_bad_entry_of_a_spec_is_skipped_and_the_others_are_served() {
     let mut client = home.serve();
     assert_eq!(
         client.list("tools"),
-        json!([{ "name": "reply_with", "inputSchema": { "type": "object" }, "icons": [] }])
+        json!([{ "name": "reply_with", "inputSchema": { "type": "object", "properties": {} }, "icons": [] }])
     );
     let log = client.finish();
     for (name, reason) in [

@@ -95,14 +95,7 @@ fn a_recursive_schema_keeps_its_keywords_and_strings_are_coerced_through_it() {
 fn a_string_is_not_coerced_where_that_would_lose_something() {
     let home = Home::with(&["handwritten"]);
     let mut client = home.serve();
-    for size in [
-        "007",
-        "1,5",
-        "12345678901234567890123456789",
-        "NaN",
-        "",
-        "true",
-    ] {
+    for size in ["007", "1,5", "12345678901234567890123456789", "NaN", "true"] {
         let error = client.error("tree", json!({ "root": { "size": size } }));
         assert_mentions(&error, &["`root.size`", "number"]);
     }

@@ -66,6 +66,8 @@ pub enum Event {
     },
     Log {
         level: LogLevel,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        logger: Option<String>,
         data: Value,
     },
     ListsChanged,

@@ -3,28 +3,31 @@
 use std::{path::Path, sync::Arc};
 
 use parking_lot::Mutex;
-use zmcp_common::{
-    limits::Buffers,
-    os::{Fingerprint, blocking},
-};
+use zmcp_common::os::{Fingerprint, blocking};
 use zmcp_config::Config;
+use zmcp_pipeline::Offer;
 use zmcp_plugin_api::wire::Spec;
 use zmcp_protocol::CallError;
 
 use super::{
-    Workers, cache,
-    find::Candidate,
+    cache,
+    plugin::Library,
     private_copy::PrivateCopy,
     worker::{Launch, Worker, not_started},
 };
+use crate::{
+    plugin_api,
+    plugins::{Build, Candidate, Plugin},
+    process::Workers,
+};
 
-pub struct Build {
+pub struct LibraryBuild {
     pub source: Candidate,
     pub spec: Arc<Spec>,
     copy: Mutex<Arc<PrivateCopy>>,
 }
 
-impl Build {
+impl LibraryBuild {
     /// Takes the build from the cache, or else reads its spec in a worker that is granted nothing.
     /// The error gives the reason and its fix.
     pub async fn load(
@@ -93,14 +96,32 @@ impl Build {
     }
 }
 
+impl Build for LibraryBuild {
+    fn offer(&self) -> Arc<Offer> {
+        plugin_api::offer(&self.spec, |_| ())
+    }
+
+    fn plugin(
+        self: Arc<Self>,
+        config: &Config,
+        workers: &Workers,
+    ) -> Result<Arc<dyn Plugin>, String> {
+        Ok(Arc::new(Library::new(self, config, workers)?))
+    }
+}
+
 /// Checks that a library loads and gives its spec. The error gives the reason and its fix.
-pub async fn verify(name: &str, path: &Path, config: &Config) -> Result<(), String> {
-    let (workers, _announcements) = Workers::new(config, Buffers::new(config.limits.buffered_size));
+pub async fn verify(
+    name: &str,
+    path: &Path,
+    config: &Config,
+    workers: &Workers,
+) -> Result<(), String> {
     let fingerprint = Fingerprint::of(&path.metadata().map_err(|error| error.to_string())?);
     let (copy, _staged) = PrivateCopy::copy(path, fingerprint, &workers.cache)?;
-    let described = describe(name, &Arc::new(copy), config, &workers).await;
-    workers.stop().await;
-    described.map(drop)
+    describe(name, &Arc::new(copy), config, workers)
+        .await
+        .map(drop)
 }
 
 async fn describe(

@@ -8,15 +8,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ring::digest::SHA256;
 use serde::{Deserialize, Serialize};
-use zmcp_common::os::{self, Fingerprint};
+use zmcp_common::{
+    digest,
+    os::{self, Fingerprint},
+};
 use zmcp_plugin_api::wire::Spec;
 
-use super::{
-    find::Candidate,
-    private_copy::{PrivateCopy, Staged},
-};
+use super::private_copy::{PrivateCopy, Staged};
+use crate::plugins::Candidate;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -100,11 +100,4 @@ fn root(cache: &Path) -> PathBuf {
 
 fn entry(cache: &Path, library: &Path) -> PathBuf {
     root(cache).join(digest(library.as_os_str().as_encoded_bytes()))
-}
-
-fn digest(bytes: &[u8]) -> String {
-    ring::digest::digest(&SHA256, bytes).as_ref()[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }

@@ -1,8 +1,11 @@
 //! The backend for one build of a library under one config. It starts the plugin's worker on demand,
 //! and replaces it when it fails.
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::{
+    any::Any,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use arc_swap::ArcSwap;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -19,15 +22,21 @@ use zmcp_protocol::{CallError, ErrorKind};
 use zmcp_sandbox::Gap;
 
 use super::{
-    Announcement, Workers,
-    backoff::Backoff,
-    build::Build,
+    LibraryBuild,
     frame::Kind,
-    grants::Grants,
     settings,
     worker::{Launch, Running, Worker},
 };
-use crate::plugin_api::{self, Reply};
+use crate::{
+    plugin_api::{self, Reply},
+    plugins::Plugin,
+    process::{
+        Announcement, Workers,
+        backoff::Backoff,
+        denials,
+        grants::{Grantee, Grants},
+    },
+};
 
 /// A plugin that keeps announcing changes has its spec read no more often than this.
 const DESCRIBE_INTERVAL: Duration = Duration::from_millis(50);
@@ -39,22 +48,11 @@ const UNTRUSTED_AT_ONCE: usize = 4;
 /// have printed can still be returned.
 const REPORT_TIME: Duration = Duration::from_millis(500);
 
-/// How the system's and Rust's errors word what a sandbox or a clean environment causes.
-const DENIALS: [&str; 6] = [
-    "Permission denied",
-    "PermissionDenied",
-    "not permitted",
-    "failed to lookup address",
-    "environment variable not found",
-    "NotPresent",
-];
-
-pub struct Plugin {
+pub struct Library {
     profile: Profile,
-    pub config: PluginConfig,
-    /// The names of the server's environment variables that it gets, directly or as settings.
-    pub variables: Vec<String>,
-    build: Arc<Build>,
+    config: PluginConfig,
+    variables: Vec<String>,
+    build: Arc<LibraryBuild>,
     launch: Arc<Launch>,
     described: Arc<ArcSwap<Described>>,
     workers: Workers,
@@ -73,7 +71,7 @@ struct Described {
     offer: Arc<Offer>,
 }
 
-impl Backend for Plugin {
+impl Backend for Library {
     fn profile(&self) -> &Profile {
         &self.profile
     }
@@ -105,16 +103,72 @@ impl Backend for Plugin {
     }
 }
 
-impl Plugin {
+impl Plugin for Library {
+    fn runs_as(&self, other: &dyn Plugin) -> bool {
+        (other as &dyn Any)
+            .downcast_ref::<Self>()
+            .is_some_and(|other| {
+                Arc::ptr_eq(&self.build, &other.build)
+                    && self.launch == other.launch
+                    && self.config == other.config
+            })
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let mut remarks = self.launch.grants.remarks();
+        if self.config.disk != PluginConfig::defaults().disk
+            && !self.launch.grants.runs_untrusted_code
+        {
+            remarks.push("`disk` has no effect, because it limits only untrusted code".to_owned());
+        }
+        (remarks
+            .iter()
+            .map(|remark| self.launch.secrets.hide(remark).into_owned()))
+        .collect()
+    }
+
+    fn describe_access(&self, gaps: &[Gap]) -> String {
+        format!(
+            "may use {}",
+            self.launch.secrets.hide(&self.launch.grants.describe(gaps))
+        )
+    }
+
+    fn variables(&self) -> &[String] {
+        &self.variables
+    }
+
+    fn retire(&self) {
+        self.worker
+            .lock()
+            .as_deref()
+            .inspect(|worker| worker.retire());
+    }
+
+    fn probe_sandbox<'a>(
+        &'a self,
+        config: &'a Config,
+    ) -> Option<BoxFuture<'a, Result<(), String>>> {
+        (self.config.sandbox).then(|| self.build.probe_sandbox(config, &self.workers).boxed())
+    }
+}
+
+impl Library {
     /// Blocks, but starts no worker. The error says what is wrong with the settings.
     pub(super) fn new(
-        build: Arc<Build>,
+        build: Arc<LibraryBuild>,
         config: &Config,
         workers: &Workers,
     ) -> Result<Self, String> {
         let (name, table) = (&build.source.name, config.plugin(&build.source.name));
         let settings = settings::resolve(name, build.spec.settings.as_ref(), config)?;
-        let grants = Grants::new(name, &build.spec.needs, &settings, config);
+        let grants = Grants::with_settings(
+            &Grantee::plugin(name, config),
+            &build.spec.needs,
+            &settings.paths,
+            &settings.declared_variables,
+            config,
+        );
         let granted = (grants.env.iter())
             .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
         let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
@@ -157,55 +211,6 @@ impl Plugin {
             backoff: Mutex::default(),
             build,
         })
-    }
-
-    /// The same build under a new config.
-    pub(super) fn reconfigured(&self, config: &Config) -> Result<Self, String> {
-        Self::new(self.build.clone(), config, &self.workers)
-    }
-
-    /// Whether replacing it by `other` would change nothing.
-    pub(super) fn runs_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.build, &other.build)
-            && self.launch == other.launch
-            && self.config == other.config
-    }
-
-    pub(super) fn remarks(&self) -> Vec<String> {
-        let mut remarks = self.launch.grants.remarks();
-        if self.config.disk != PluginConfig::defaults().disk
-            && !self.launch.grants.runs_untrusted_code
-        {
-            remarks.push("`disk` has no effect, because it limits only untrusted code".to_owned());
-        }
-        (remarks
-            .iter()
-            .map(|remark| self.launch.secrets.hide(remark).into_owned()))
-        .collect()
-    }
-
-    /// Ends its worker once the calls in flight have finished.
-    pub(super) fn retire(&self) {
-        self.worker
-            .lock()
-            .as_deref()
-            .inspect(|worker| worker.retire());
-    }
-
-    pub(super) fn spec(&self) -> Arc<Spec> {
-        self.described.load().spec.clone()
-    }
-
-    /// Blocks. Says what it may touch, in the words of the config's keys, on a system that has these `gaps`.
-    pub fn describe_grants(&self, gaps: &[Gap]) -> String {
-        self.launch
-            .secrets
-            .hide(&self.launch.grants.describe(gaps))
-            .into_owned()
-    }
-
-    pub async fn probe_sandbox(&self, config: &Config) -> Result<(), String> {
-        self.build.probe_sandbox(config, &self.workers).await
     }
 
     async fn call_in_shared_worker(&self, request: &mut Request<'_>) -> Result<Reply, CallError> {
@@ -284,17 +289,12 @@ impl Plugin {
 
     /// Adds to a failure's message what the sandbox refused, or may have refused.
     async fn add_denials(&self, message: &mut String, worker: &Worker, call_id: u64) {
-        let denials = worker.denials(call_id);
-        for denial in &denials {
-            *message += &format!("\nThe sandbox refused something: {denial}");
-        }
-        if denials.is_empty()
-            && self.launch.grants.is_sandboxed()
-            && DENIALS.iter().any(|denial| message.contains(denial))
-        {
+        if let Some(note) = worker.note_on_denials(call_id) {
+            *message += &format!("\n{note}");
+        } else if self.launch.grants.is_sandboxed() && denials::may_be_denial(message) {
             *message += &format!(
-                "\nThe sandbox may be the cause: {}",
-                self.explain_grants().await
+                "\n{}",
+                denials::note_on_grants(&self.explain_grants().await)
             );
         }
     }
@@ -376,7 +376,7 @@ async fn follow_spec(
             let launch = launch.clone();
             described
                 .store(os::blocking(move || Described::new(Arc::new(spec), &launch.grants)).await);
-            let _ = workers.announcements.send(Announcement::SpecChanged).await;
+            let _ = workers.announcements.send(Announcement::OfferChanged).await;
         }
         let lists_changed = worker.lists_changed();
         drop(worker);

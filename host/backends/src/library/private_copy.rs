@@ -10,7 +10,8 @@ use std::{
 
 use zmcp_common::os::Fingerprint;
 
-use super::{inspect::inspect, scratch::Scratch};
+use super::inspect::inspect;
+use crate::process::scratch::Scratch;
 
 /// The file is held open, so on Linux it stays usable even if it is renamed or deleted.
 pub struct PrivateCopy {

@@ -7,7 +7,7 @@ use zmcp_config::Config;
 use zmcp_plugin_api::wire::{Folder, SettingsSpec};
 use zmcp_protocol::schema::Schema;
 
-use super::grants::{Grant, Origin, declared_variable};
+use crate::process::grants::{Grant, Origin, declared_variable};
 
 pub struct Resolved {
     pub values: Map<String, Value>,
@@ -42,7 +42,7 @@ pub fn resolve(
             ));
         }
         let from_env = rule.env.as_ref().and_then(|variable| {
-            declared_variable(variable, name, config)?
+            declared_variable(variable, config.plugin(name), config)?
                 .into_string()
                 .ok()
         });

@@ -40,18 +40,23 @@ struct Signature {
 }
 
 pub fn parse(source: &str) -> Result<Draft, Flaw> {
-    let File { prompt, signature } = serde_json::from_str(source).map_err(|error| {
-        let kind = if error.is_data() {
-            ""
-        } else {
-            "it is not valid JSON: "
-        };
-        Flaw::new(
-            error.line().max(1),
-            format!("{kind}{}", text::without_position(&error)),
-        )
-    })?;
-    let arguments = signature.arguments.unwrap_or_default();
+    let File { prompt, signature } = serde_json::from_str(&zmcp_protocol::well_formed(source))
+        .map_err(|error| {
+            let kind = if error.is_data() {
+                ""
+            } else {
+                "it is not valid JSON: "
+            };
+            Flaw::new(
+                error.line().max(1),
+                format!("{kind}{}", text::without_position(&error)),
+            )
+        })?;
+    let mut arguments = signature.arguments.unwrap_or_default();
+    // The file's other keys, such as `type`, are not MCP's.
+    arguments
+        .iter_mut()
+        .for_each(|argument| argument.other.clear());
     super::check_distinct(&arguments, None)?;
     let declared: HashSet<&str> = arguments
         .iter()

@@ -72,6 +72,7 @@ fn template(
             description,
             required,
             values,
+            ..PromptArgument::default()
         });
     }
     super::check_distinct(&arguments, Some(declared_on))?;
@@ -97,7 +98,7 @@ fn as_written(text: &str, argument_hint: Option<String>) -> (Vec<PromptArgument>
                 name: name.clone(),
                 description,
                 required: is_input,
-                values: Vec::new(),
+                ..PromptArgument::default()
             });
         }
         Some(name)

@@ -151,6 +151,7 @@ pub fn parse_file(path: &Path, bytes: &[u8]) -> Result<PromptFile, Flaw> {
         title,
         description,
         arguments,
+        other: Default::default(),
     };
     Ok(PromptFile::new(path, spec, role, body))
 }

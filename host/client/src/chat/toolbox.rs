@@ -56,10 +56,11 @@ impl<'a> Toolbox<'a> {
             .client
             .server()
             .instructions
+            .as_deref()
             .unwrap_or_default();
         format!(
             "You are a helpful assistant. Answer briefly, and base your answer on any tool results.\n{}",
-            excerpt(&instructions, 2000)
+            excerpt(instructions, 2000)
         )
     }
 

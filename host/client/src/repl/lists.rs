@@ -5,7 +5,7 @@ use serde_json::Value;
 use zmcp_protocol::schema::Parameter;
 
 use crate::{
-    Client,
+    InteractiveClient,
     terminal::{name_of, one_line},
 };
 
@@ -28,7 +28,7 @@ pub struct Lists {
 }
 
 impl Lists {
-    pub async fn fetch(client: &Client) -> Result<Self> {
+    pub async fn fetch(client: &InteractiveClient) -> Result<Self> {
         let (tools, prompts, resources, templates) = tokio::try_join!(
             client.tools(),
             client.prompts(),
@@ -43,7 +43,7 @@ impl Lists {
     }
 
     /// Refetches the lists if they have changed. Returns a message for each added or removed tool.
-    pub async fn refresh(&mut self, client: &Client) -> Result<Vec<String>> {
+    pub async fn refresh(&mut self, client: &InteractiveClient) -> Result<Vec<String>> {
         if !client.take_change() {
             return Ok(Vec::new());
         }

@@ -70,7 +70,7 @@ impl Repl<'_> {
             input.set_completions(self.lists.completions());
             tokio::select! {
                 line = &mut reading => break line?,
-                Some(Event::ListsChanged) = client.next_event() => {
+                Some(Event::Report(zmcp_plugin_api::wire::Event::ListsChanged)) = client.next_event() => {
                     notices.extend(self.lists.refresh(client).await.unwrap_or_default());
                 }
             }

@@ -9,7 +9,6 @@ mod session;
 use std::io::{self, Write};
 
 use console::{Style, Term};
-use serde_json::Value;
 use zmcp_common::text::Printable;
 
 pub use forms::{ask_for_arguments, parse_assignments};
@@ -46,7 +45,7 @@ pub fn print_line(text: impl std::fmt::Display) -> io::Result<()> {
 
 /// Prints JSON safely. JSON escapes only the control characters below U+0020, but a terminal also
 /// interprets some from U+007F up, so those are escaped here.
-pub fn print_json(value: &Value) -> io::Result<()> {
+pub fn print_json(value: &impl std::fmt::Display) -> io::Result<()> {
     let escape = |c: char| {
         if c > '~' && c.is_control() {
             format!("\\u{:04x}", c as u32)

@@ -6,10 +6,10 @@ use std::{pin::pin, time::Duration};
 use anyhow::{Result, bail};
 use futures_util::FutureExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde_json::Value;
+use zmcp_plugin_api::wire;
 
 use super::{Input, forms, one_line};
-use crate::{Client, Event, ResponseTimeout};
+use crate::{Event, InteractiveClient, ResponseTimeout};
 
 const BAR_STEPS: u64 = 1000;
 
@@ -18,14 +18,14 @@ const BAR_STEPS: u64 = 1000;
 pub struct Interrupted;
 
 pub struct Session<'a> {
-    pub client: &'a Client,
+    pub client: &'a InteractiveClient,
     pub input: Input,
     /// How long a request may run without a result or any event from the server.
     pub idle_timeout: Duration,
 }
 
 impl Session<'_> {
-    pub async fn wait(&self, request: impl Future<Output = Result<Value>>) -> Result<Value> {
+    pub async fn wait<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
         // Discard the events left over from an earlier request.
         while let Some(Some(_)) = self.client.next_event().now_or_never() {}
         let (mut request, mut bar) = (pin!(request), None);
@@ -39,16 +39,19 @@ impl Session<'_> {
                 }
             };
             match event {
-                Event::Progress {
-                    done,
+                Event::Report(wire::Event::Progress {
+                    progress,
                     total,
                     message,
-                } => show(bar.get_or_insert_with(new_bar), done, total, message),
-                Event::Question { params, answer } => {
-                    bar = None;
-                    let _ = answer.send(forms::answer_question(&self.input, &params).await?);
+                }) => {
+                    show(bar.get_or_insert_with(new_bar), progress, total, message);
                 }
-                Event::ListsChanged => {}
+                Event::Question(question) => {
+                    bar = None;
+                    let params = question.request.params.clone().into();
+                    question.reply(Ok(forms::answer_question(&self.input, &params).await?));
+                }
+                Event::Report(_) => {}
             }
         }
     }

@@ -51,12 +51,15 @@ impl Call {
             }
             Ok(response)
         };
-        Ok(self.run_rounds(client, round).await?.0)
+        Ok(self
+            .run_rounds(client, ResultKind::Complete, round)
+            .await?
+            .0)
     }
 
     pub async fn read_resource(&self, uri: &str, client: &impl Client) -> Result<Reply, CallError> {
         self.check_caller()?;
-        for provider in self.catalog.providers_of(uri) {
+        for provider in self.catalog.providers_of(uri, &self.caller) {
             let provider = provider?;
             self.caller
                 .require_scopes(&provider.backend.profile().scopes)?;
@@ -67,7 +70,7 @@ impl Call {
                 mime_type: provider.mime_type,
             };
             match self
-                .run_rounds(client, |round| {
+                .run_rounds(client, ResultKind::CacheableByCaller, |round| {
                     self.dispatch(provider.backend, operation, round)
                 })
                 .await
@@ -123,7 +126,7 @@ impl Call {
             observer: None,
         };
         match self.dispatch(&**backend, operation, round).await? {
-            Response::Done(output) => self.reply(&output, ResultKind::Complete),
+            Response::Done(output) => Ok(self.deliver(output, ResultKind::Complete)?.0),
             Response::NeedsInput { .. } => {
                 Err(ErrorKind::InvalidResult.failed("A completion cannot ask for input."))
             }

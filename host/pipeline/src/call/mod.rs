@@ -4,6 +4,7 @@
 //! policy, the deadline, the result check; and last redaction, the size limit, audit and metrics.
 
 mod content;
+mod starting;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +13,8 @@ pub use content::Reference;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio::time::timeout_at;
+use tokio::{sync::Notify, time::timeout_at};
+use tokio_util::sync::DropGuard;
 use zmcp_common::{
     limits::{Buffered, Buffers, Lease, SMALL_MESSAGE},
     secrets::{Mask, Placeholders, Redactor},
@@ -22,7 +24,7 @@ use zmcp_plugin_api::{
     wire::{Event, Input, InputRequest},
 };
 use zmcp_protocol::{
-    CallError, ErrorKind, Output, ParseCost, RequestId, Revision, ToolResult, older,
+    CallError, ErrorKind, Members, Output, ParseCost, RequestId, Revision, ToolResult, older,
     outgoing::{self, Implementation, ResultKind, Stamped},
 };
 
@@ -31,6 +33,7 @@ use crate::{
     audit::{Audit, PendingRecord},
     caller::RateLimiter,
     catalog::{Lists, Tool},
+    subscriptions::Subscribers,
 };
 
 /// Stops a backend that keeps asking an older client questions. A newer client decides that itself.
@@ -39,6 +42,9 @@ const MAX_ROUNDS: usize = 32;
 /// The state that lasts from one call to the next.
 pub struct Pipeline {
     catalog: ArcSwap<Catalog>,
+    /// Notified after each change of `catalog`.
+    replaced: Notify,
+    pub(crate) subscribers: Subscribers,
     pub audit: Arc<Audit>,
     pub buffers: Arc<Buffers>,
     pub(crate) hooks: Hooks,
@@ -58,6 +64,7 @@ pub struct Call {
     redactor: Redactor,
     /// What the backend has reserved for making its reply.
     reserved: Mutex<Option<Lease>>,
+    pub(crate) open_questions: Mutex<Option<DropGuard>>,
 }
 
 /// The client's side of a call. The server implements it, for every revision and transport.
@@ -107,6 +114,8 @@ impl Pipeline {
         Arc::new(Self {
             buffers,
             catalog: ArcSwap::from_pointee(catalog),
+            replaced: Notify::new(),
+            subscribers: Subscribers::default(),
             audit,
             hooks,
             rate_limiter: RateLimiter::default(),
@@ -122,7 +131,10 @@ impl Pipeline {
     pub fn replace_catalog(&self, catalog: Catalog) -> Lists {
         self.audit.configure(&catalog.config);
         let catalog = Arc::new(catalog);
-        catalog.lists_changed_since(&self.catalog.swap(catalog.clone()))
+        let earlier = self.catalog.swap(catalog.clone());
+        self.replaced.notify_waiters();
+        self.subscribers.renew(&catalog);
+        catalog.lists_changed_since(&earlier)
     }
 
     pub fn begin(self: &Arc<Self>, id: RequestId, revision: Revision, caller: Caller) -> Call {
@@ -140,6 +152,7 @@ impl Pipeline {
             pipeline: self.clone(),
             redactor,
             reserved: Mutex::default(),
+            open_questions: Mutex::default(),
         }
     }
 
@@ -182,7 +195,7 @@ impl Call {
                     "Invalid params: `arguments` must be an object",
                 ));
             }
-            self.run_rounds(client, |round| {
+            self.run_rounds(client, ResultKind::Complete, |round| {
                 self.tool_round(tool, arguments, &record, round)
             })
             .await
@@ -211,6 +224,13 @@ impl Call {
             .take(&self.caller, self.catalog.config.limits.requests_per_minute)
     }
 
+    fn use_catalog(&mut self, catalog: Arc<Catalog>) {
+        if !Arc::ptr_eq(&self.catalog, &catalog) {
+            (catalog.secrets.everywhere.iter()).for_each(|secrets| self.redactor.add(secrets));
+            self.catalog = catalog;
+        }
+    }
+
     fn check_caller(&self) -> Result<(), CallError> {
         if self.catalog.config.auth.is_local_suspended && matches!(self.caller, Caller::Local(_)) {
             return Err(ErrorKind::Unauthorized.refused(
@@ -224,6 +244,7 @@ impl Call {
     async fn run_rounds<'a, F: Future<Output = Result<Response, CallError>>>(
         &self,
         client: &'a impl Client,
+        kind: ResultKind,
         run: impl Fn(Round<'a>) -> F,
     ) -> Result<(Reply, Ending), CallError> {
         let mut input = client.carried_input()?;
@@ -235,7 +256,7 @@ impl Call {
                 observer: observer.clone(),
             };
             let (mut requests, state) = match run(round).await? {
-                Response::Done(output) => return self.deliver(output),
+                Response::Done(output) => return self.deliver(output, kind),
                 Response::NeedsInput { requests, state } => (requests, state),
             };
             let params = requests
@@ -243,7 +264,9 @@ impl Call {
                 .flat_map(|request| request.params.values_mut());
             params.for_each(|value| self.redactor.value(value));
             // Boxed, so that this rare step does not add its size to the future of every call.
-            match Box::pin(client.ask(requests, state)).await? {
+            let asked = Box::pin(client.ask(requests, state)).await?;
+            self.open_questions.lock().take().map(DropGuard::disarm);
+            match asked {
                 Asked::Answered(answers) => input = Some(answers),
                 Asked::Deferred(result) => {
                     return Ok((
@@ -270,7 +293,10 @@ impl Call {
                 &*wrapped.raw,
                 Some(Box::pin(wrapped.inject(tool, arguments, self)).await?),
             ),
-            None => (tool, None),
+            None => {
+                tool.refuse_supplied_arguments(arguments)?;
+                (tool, None)
+            }
         };
         // A mask costs time to build, so that is done only if there is an error or a report to mask.
         let mask = || {
@@ -346,20 +372,30 @@ impl Call {
             arguments: &arguments,
             offer: &raw.offer,
         };
-        let response = self.dispatch(&*raw.backend, operation, round).await?;
-        if let (Response::Done(Output::Tool(result)), Some(schema)) = (&response, &raw.output)
+        let mut response = self.dispatch(&*raw.backend, operation, round).await?;
+        if let (Response::Done(Output::Tool(result)), Some(schema)) = (&mut response, &raw.output)
             && !result.is_error
         {
-            let invalid = |reason: String| {
+            let data = result.structured_content.as_deref();
+            let too_large = |reason| {
                 ErrorKind::InvalidResult.failed(format!("The result of `{name}` {reason}."))
             };
-            let unfit = |reason: &str| invalid(format!("does not fit its output schema: {reason}"));
-            let data = (result.structured_content.as_deref())
-                .ok_or_else(|| unfit("it is not an object"))?;
-            ParseCost::of(data.get().as_bytes())
+            (ParseCost::of(data.map_or("", RawValue::get).as_bytes()))
                 .fits(limits.buffered_size)
-                .map_err(invalid)?;
-            schema.check(data).map_err(|reason| unfit(&reason))?;
+                .map_err(too_large)?;
+            let checked = data.map_or(Err("it is not an object".to_owned()), |data| {
+                schema.check(data)
+            });
+            if let Err(reason) = checked {
+                let note = format!(
+                    "The call to `{name}` ran, so do not repeat it. But its result does not fit its output schema: {reason}."
+                );
+                // A plugin's author can rely on the schema to keep data in. Another server's cannot.
+                if !raw.profile().is_mcp_server {
+                    return Err(ErrorKind::InvalidResult.failed(note));
+                }
+                result.mark_as_unfit(note);
+            }
         }
         Ok(response)
     }
@@ -418,14 +454,19 @@ impl Call {
     }
 
     /// Turns a backend's output into the reply.
-    fn deliver(&self, mut output: Output) -> Result<(Reply, Ending), CallError> {
+    fn deliver(&self, mut output: Output, kind: ResultKind) -> Result<(Reply, Ending), CallError> {
         older::output(&mut output, self.revision);
-        let (kind, ending) = match &output {
-            Output::Tool(result) if result.is_error => (ResultKind::Complete, Ending::ToolError),
-            Output::Resource { .. } => (ResultKind::CacheableByCaller, Ending::Succeeded),
-            _ => (ResultKind::Complete, Ending::Succeeded),
+        let ending = match &output {
+            Output::Tool(result) if result.is_error => Ending::ToolError,
+            _ => Ending::Succeeded,
         };
-        let (json, buffers) = (self.encode(&output, kind)?, &self.pipeline.buffers);
+        let meta = (!self.revision.has_handshake())
+            .then(|| output.take_meta())
+            .flatten();
+        let (json, buffers) = (
+            self.encode_with_meta(&output, kind, meta.as_ref())?,
+            &self.pipeline.buffers,
+        );
         let (reserved, holder) = (self.reserved.lock().take(), self.caller.holder());
         if json.len() > SMALL_MESSAGE && reserved.is_none() && buffers.is_crowding_out(&holder) {
             return Err(ErrorKind::ResultDropped.failed(format!(
@@ -465,10 +506,16 @@ impl Call {
     }
 
     /// Returns the JSON-RPC response for a result, with its secrets hidden.
-    pub fn encode(
+    pub fn encode(&self, result: &impl Serialize, kind: ResultKind) -> Result<String, CallError> {
+        self.encode_with_meta(result, kind, None)
+    }
+
+    /// `meta` joins zmcp's own `_meta`, in the revision that has one.
+    fn encode_with_meta(
         &self,
         result: &impl Serialize,
         mut kind: ResultKind,
+        meta: Option<&Members>,
     ) -> Result<String, CallError> {
         let config = &self.catalog.config;
         let json = if self.revision.has_handshake() {
@@ -482,7 +529,7 @@ impl Call {
                 name: &config.server.name,
                 version: &config.server.version,
             };
-            self.encode_redacted(&Stamped::new(result, kind, server))
+            self.encode_redacted(&Stamped::new(result, kind, server, meta))
         };
         if json.len() > config.limits.message_size.bytes() {
             return Err(CallError::too_large(config.limits.message_size));
@@ -509,7 +556,12 @@ impl Call {
                     message: Some(message),
                     ..
                 } => *message = redactor.text(message).into_owned(),
-                Event::Log { data, .. } => redactor.value(data),
+                Event::Log { data, logger, .. } => {
+                    redactor.value(data);
+                    *logger = logger
+                        .as_deref()
+                        .map(|name| redactor.text(name).into_owned());
+                }
                 _ => {}
             }
             observer(event);

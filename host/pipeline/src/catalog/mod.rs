@@ -19,7 +19,7 @@ use zmcp_config::Config;
 use zmcp_protocol::{CallError, PromptSpec, ResourceSpec};
 
 use self::{exposure::Exposure, offer::CompiledOffer, secrets::KnownSecrets};
-use crate::{Backend, Profile};
+use crate::{Backend, Caller, Profile};
 
 pub struct Catalog {
     pub config: Arc<Config>,
@@ -32,6 +32,8 @@ pub struct Catalog {
     /// The problems found while combining the offers.
     pub problems: Vec<Problem>,
     pub(crate) secrets: KnownSecrets,
+    /// Set while any backend is starting. See [`Offer::starting`](crate::Offer::starting).
+    pub(crate) lists_wait_until: Option<tokio::time::Instant>,
     offers: Vec<Arc<CompiledOffer>>,
     /// The backends whose offer claims a URI scheme.
     schemes: Vec<(&'static str, Arc<dyn Backend>)>,
@@ -107,10 +109,39 @@ impl Catalog {
             schemes: (offers.iter())
                 .filter_map(|compiled| Some((compiled.offer.scheme?, compiled.backend.clone())))
                 .collect(),
+            lists_wait_until: offers.iter().filter_map(|each| each.offer.starting).max(),
             config,
             problems,
             offers,
         }
+    }
+
+    /// Whether a backend may be about to add to the lists for the first time.
+    pub fn is_starting(&self) -> bool {
+        self.lists_wait_until.is_some()
+    }
+
+    /// Joins the operator's instructions and those of each backend that the caller may use.
+    pub fn instructions(&self, caller: &Caller) -> Option<String> {
+        let of_backends = self.offers.iter().filter_map(|compiled| {
+            let (profile, text) = (
+                compiled.backend.profile(),
+                compiled.offer.instructions.as_ref()?,
+            );
+            let prefix = (profile.prefix.as_ref())
+                .map(|prefix| format!(", whose tools' names start with `{prefix}_` here"));
+            (caller.has_scopes(&profile.scopes)).then(|| {
+                format!(
+                    "From `{}`{}:\n{text}",
+                    profile.name,
+                    prefix.unwrap_or_default()
+                )
+            })
+        });
+        let own = self.config.server.instructions.clone();
+        own.into_iter()
+            .chain(of_backends)
+            .reduce(|all, next| all + "\n\n" + &next)
     }
 
     /// Returns which lists have changed. A new build or a new prompt file counts as a change even

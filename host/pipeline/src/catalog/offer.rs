@@ -60,7 +60,12 @@ impl CompiledOffer {
             &backend,
             &mut problems,
             |spec| {
-                let pattern = UriTemplate::parse(&spec.uri_template)
+                let parse = if backend.profile().is_mcp_server {
+                    UriTemplate::parse_foreign
+                } else {
+                    UriTemplate::parse
+                };
+                let pattern = parse(&spec.uri_template)
                     .map_err(|reason| rejected(&spec.about.name, reason))?;
                 Ok(Template {
                     listed: spec.clone(),
@@ -91,6 +96,10 @@ impl CompiledOffer {
         (0..self.tools.len()).map(|position| (self.tool_name(position), self.tool_at(position)))
     }
 
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        (0..self.tools.len()).map(|position| self.tool_name(position))
+    }
+
     /// The error says why there is no such tool to serve.
     pub fn tool(&self, name: &str) -> Result<Arc<Tool>, String> {
         let profile = self.backend.profile();
@@ -104,9 +113,7 @@ impl CompiledOffer {
                 .get(name.strip_prefix(prefix)?.strip_prefix('_')?)
         };
         let Some(&position) = self.positions.get(name).or_else(without_prefix) else {
-            let names: Vec<&str> = (0..self.tools.len().min(50))
-                .map(|position| self.tool_name(position))
-                .collect();
+            let names: Vec<&str> = self.tool_names().take(50).collect();
             return Err(format!(
                 "`{}` has no tool `{name}`; it has {names:?}",
                 profile.name

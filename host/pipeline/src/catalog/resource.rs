@@ -59,30 +59,42 @@ impl Catalog {
     }
 
     /// Returns the backends to ask, in order. A backend that claims the scheme comes first, so that
-    /// no plugin can pass off its own resource as one of the user's files.
+    /// no plugin can pass off its own resource as one of the user's files. For the same reason, one
+    /// that has only linked to the URI comes last.
     pub(crate) fn providers_of<'a>(
         &'a self,
         uri: &'a str,
+        caller: &'a Caller,
     ) -> impl Iterator<Item = Result<Provider<'a>, CallError>> {
-        let owners = self.owners_of_scheme(uri).map(move |backend| {
+        let as_it_is = move |backend: &'a Arc<dyn Backend>| {
             Ok(Provider {
                 backend: &**backend,
                 matched: uri,
                 mime_type: None,
                 variables: Values::new(),
             })
-        });
+        };
+        let owners = self.owners_of_scheme(uri).map(as_it_is);
+        let linkers = (self.offers.iter().map(|offer| &offer.backend))
+            .filter(move |backend| backend.has_linked(uri, caller));
         let offered = iter::once_with(move || self.offered(uri))
             .flatten()
             .map(move |provider| {
-                if uri.contains(|c: char| c.is_control() || " <>\"".contains(c)) {
+                // Another server judges its own URIs, and some list them with spaces.
+                if !provider.backend.profile().is_mcp_server
+                    && uri.contains(|c: char| c.is_control() || " <>\"".contains(c))
+                {
                     return Err(CallError::invalid_params(
                         "Invalid params: `uri` has a character that must be percent-encoded",
                     ));
                 }
                 Ok(provider)
             });
-        owners.chain(offered)
+        owners.chain(offered).chain(linkers.map(as_it_is))
+    }
+
+    pub fn has_provider(&self, uri: &str) -> bool {
+        self.owners_of_scheme(uri).next().is_some() || self.offered(uri).is_some()
     }
 
     pub(crate) fn owners_of_scheme<'a>(
@@ -97,7 +109,7 @@ impl Catalog {
         owners.map(|(_, backend)| backend)
     }
 
-    fn offered(&self, uri: &str) -> Option<Provider<'_>> {
+    pub(crate) fn offered(&self, uri: &str) -> Option<Provider<'_>> {
         if let Some(resource) = self.resources.get(uri) {
             return Some(Provider {
                 backend: &*resource.backend,

@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use zmcp_common::problem::Problem;
 use zmcp_protocol::{
-    Mirror, ToolSpec,
+    CallError, ErrorKind, Mirror, ToolSpec,
     schema::{self, Schema, portable},
 };
 
@@ -57,16 +57,26 @@ impl Tool {
             return Err("its name is empty".to_owned());
         }
         let compile = |key: &str, schema: &mut Value| {
-            // MCP requires `type`, and a schema with only `oneOf` or the like often omits it.
-            schema
-                .as_object_mut()
-                .map(|keywords| keywords.entry("type").or_insert("object".into()));
-            schema::spell_out_boolean_properties(schema);
-            let compiled = if backend.profile().checks_own_patterns {
-                Schema::compile_foreign(schema)
-            } else {
-                Schema::compile(schema)
+            let normalized = |mut schema: Value| {
+                // MCP requires `type`, and a schema with only `oneOf` or the like often omits it.
+                (schema.as_object_mut())
+                    .map(|keywords| keywords.entry("type").or_insert("object".into()));
+                schema::spell_out_boolean_properties(&mut schema);
+                schema
             };
+            let compile = if backend.profile().is_mcp_server {
+                Schema::compile_foreign
+            } else {
+                Schema::compile
+            };
+            // A schema that names its dialect is checked in that one, which may be stricter.
+            let as_written = schema
+                .get("$schema")
+                .map(|_| compile(&normalized(schema.clone())));
+            *schema = normalized(schema::respelled(schema));
+            let compiled = as_written
+                .and_then(Result::ok)
+                .map_or_else(|| compile(schema), Ok);
             compiled.map_err(|reason| format!("its `{key}` {reason}"))
         };
         let input = compile("inputSchema", &mut spec.input_schema)?;
@@ -103,6 +113,26 @@ impl Tool {
             .flat_map(|wrapped| wrapped.config.inject.keys())
     }
 
+    /// The names of its arguments, including those in branches of its schema.
+    pub(crate) fn argument_names(&self) -> Vec<String> {
+        let merged = portable::merged(self.input.source());
+        portable::properties(&merged).keys().cloned().collect()
+    }
+
+    /// A tool may take arguments that it does not declare, so what its upstream's table supplies to
+    /// other tools is refused here too.
+    pub(crate) fn refuse_supplied_arguments(&self, arguments: &RawValue) -> Result<(), CallError> {
+        let exposed = self.profile().expose.as_ref();
+        let Some(supplied) = exposed.and_then(|exposed| exposed.supplied.as_ref()) else {
+            return Ok(());
+        };
+        match serde_json::from_str::<zmcp_protocol::Members>(arguments.get()) {
+            Ok(given) if !given.keys().any(|name| supplied.protects(name)) => Ok(()),
+            _ => Err(ErrorKind::ForbiddenArgument
+                .refused(self.invalid_arguments("one of them may be set only by the server"))),
+        }
+    }
+
     pub(crate) fn invalid_arguments(&self, reason: &str) -> String {
         format!("Invalid arguments for `{}`: {reason}.", self.spec.name)
     }
@@ -116,7 +146,18 @@ impl Tool {
         let has_odd_name = name
             .chars()
             .any(|c| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+        let is_odd_key = |key: &&String| {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+            !(1..=64).contains(&key.len()) || !key.chars().all(is_plain)
+        };
+        let schema = &self.spec.input_schema;
         let objections = [
+            portable::properties(schema).keys().find(is_odd_key).map(|key| {
+                format!("Anthropic's API refuses its argument `{key}`; rename that with a virtual tool, to at most 64 of A-Z, a-z, 0-9, `_`, `.` and `-`")
+            }),
+            ["enum", "not"].into_iter().find(|keyword| schema.get(keyword).is_some()).map(|keyword| {
+                format!("OpenAI's API refuses the `{keyword}` at the root of its schema; give it another `input_schema` with a virtual tool")
+            }),
             has_odd_name.then(|| "Claude Desktop, Claude Code and VS Code refuse its name; keep to A-Z, a-z, 0-9, `_` and `-`".to_owned()),
             (name.len() > LONGEST_NAME).then(|| format!("Claude Code refuses its name, which is over 64 characters with a prefix; shorten it to {LONGEST_NAME}")),
             portable::root_branching(&self.spec.input_schema).map(|keyword| {

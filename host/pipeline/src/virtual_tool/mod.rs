@@ -10,7 +10,7 @@ use serde_json::{Map, Value, value::RawValue};
 use zmcp_common::secrets::{Mask, rule};
 use zmcp_config::{Environment, Injection, VirtualTool};
 use zmcp_protocol::{
-    CallError, ErrorKind,
+    CallError, ErrorKind, ToolSpec,
     schema::{Schema, plain, portable},
 };
 
@@ -56,6 +56,17 @@ pub fn wrap(raw: Arc<Tool>, name: &str, table: &VirtualTool, file: &Path) -> Res
         }),
         ..tool
     })
+}
+
+/// Makes the tool that stands in for an exposed one, some of whose arguments its upstream's table
+/// supplies. Nothing else about it changes.
+pub fn cover(raw: Arc<Tool>, table: &VirtualTool, file: &Path) -> Result<Tool, String> {
+    let mut tool = wrap(raw.clone(), &raw.spec.name, table, file)?;
+    tool.spec = ToolSpec {
+        input_schema: tool.spec.input_schema,
+        ..raw.spec.clone()
+    };
+    Ok(tool)
 }
 
 /// The variables that a table injects, and that are unset or blank.

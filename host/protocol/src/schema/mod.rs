@@ -1,6 +1,8 @@
 //! Tools' JSON Schemas: checking values against them, and reading them for people.
 
 mod explain;
+mod explicit;
+mod modern;
 mod parameter;
 pub mod portable;
 mod repair;
@@ -10,6 +12,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json, value::RawValue};
 
+pub use modern::respelled;
 pub use parameter::{Parameter, check_exact, plain};
 
 /// More violations would bury the first, and a huge input can have millions.
@@ -40,23 +43,24 @@ impl Schema {
     }
 
     /// Compiles another server's schema. Regex dialects differ on `\w`, `\d` and `\b`, so patterns
-    /// that use them are left for that server to check.
+    /// that use them are left for that server to check. So are all of them, if one is in a dialect
+    /// that cannot be read here.
     pub fn compile_foreign(schema: &Value) -> Result<Self, String> {
-        let is_ambiguous = |pattern: &str| {
-            [r"\w", r"\d", r"\b"]
-                .iter()
-                .any(|class| pattern.contains(class))
-        };
-        let mut lenient = schema.clone();
-        // Skip these keywords: loosening a subschema under them can make the whole schema stricter.
-        walk::visit_all(&mut lenient, &["not", "if", "oneOf"], &mut |keywords| {
-            keywords.retain(|keyword, value| {
-                keyword != "pattern" || !value.as_str().is_some_and(is_ambiguous)
+        let without_patterns = |is_left: fn(&str) -> bool| {
+            let mut lenient = schema.clone();
+            // Skip these keywords: loosening a subschema under them can make the whole schema stricter.
+            walk::visit_all(&mut lenient, &["not", "if", "oneOf"], &mut |keywords| {
+                keywords.retain(|keyword, value| {
+                    keyword != "pattern" || !value.as_str().is_some_and(is_left)
+                });
             });
-        });
+            Self::compile(&lenient)
+        };
+        let is_ambiguous =
+            |pattern: &str| ([r"\w", r"\d", r"\b"].iter()).any(|class| pattern.contains(class));
         Ok(Self {
             source: schema.clone(),
-            ..Self::compile(&lenient)?
+            ..without_patterns(is_ambiguous).or_else(|_| without_patterns(|_| true))?
         })
     }
 

@@ -16,7 +16,7 @@ struct Members {
 }
 
 pub fn input(schema: &Value) -> Value {
-    without_type_lists(without_private_formats(schema.clone()))
+    super::explicit::explicit(without_type_lists(without_private_formats(schema.clone())))
 }
 
 /// Returns the output schema to list. Clients validate results against it, so it must allow

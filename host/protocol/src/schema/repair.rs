@@ -30,7 +30,8 @@ struct Edits {
 ///
 /// If the schema rejects a string that holds JSON of an expected type, the string is unquoted:
 /// `"7"` becomes `7`. If there is no such string, properties that are `null` against their schema
-/// are removed, because clients send `null` for omitted arguments.
+/// are removed, because clients send `null` for omitted arguments. So is `""`, where the property
+/// cannot be a string at all.
 pub fn repair(schema: &Schema, json: &RawValue, value: &Value) -> Option<Box<RawValue>> {
     // Unquote first: afterwards the value may match a branch in which the `null` is meaningful.
     let (mut unquotings, mut removals) = (Edits::default(), Edits::default());
@@ -54,6 +55,12 @@ fn is_small_enough(json: &str) -> bool {
 }
 
 fn collect_edits(error: &ValidationError, unquotings: &mut Edits, removals: &mut Edits) {
+    if error.instance().as_str() == Some("") {
+        if refuses_every_string(error) && is_declared_property(error) {
+            removals.at(error).remove = true;
+        }
+        return;
+    }
     if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
         (context.iter().flatten()).for_each(|error| collect_edits(error, unquotings, removals));
     }
@@ -61,6 +68,19 @@ fn collect_edits(error: &ValidationError, unquotings: &mut Edits, removals: &mut
         removals.at(error).remove = true;
     } else if let Some(unquoted) = unquoted(error) {
         unquotings.at(error).replacement = Some(unquoted);
+    }
+}
+
+fn refuses_every_string(error: &ValidationError) -> bool {
+    match error.kind() {
+        Kind::Type { .. } => true,
+        Kind::Enum { options } => !super::walk::one_or_many(options)
+            .iter()
+            .any(Value::is_string),
+        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
+            (context.iter()).all(|branch| branch.iter().any(refuses_every_string))
+        }
+        _ => false,
     }
 }
 

@@ -24,6 +24,10 @@ const BY_NAME: [&str; 6] = [
     "properties",
 ];
 
+/// The keywords whose value is a schema or a list of schemas.
+const SUBSCHEMAS: &str = "additionalProperties allOf anyOf contains else if items not oneOf prefixItems \
+    propertyNames then unevaluatedItems unevaluatedProperties";
+
 /// Calls `visit` with the keywords of `schema` and of each schema inside it, outermost first. It does
 /// not go into the keywords in `skipped`. An unknown keyword may hold schemas, as OpenAPI's
 /// `components` does, so it is searched too.
@@ -51,6 +55,29 @@ pub fn visit_all(
                     .for_each(|schema| visit_all(schema, skipped, visit));
             }
             (_, value) => visit_all(value, skipped, visit),
+        }
+    }
+}
+
+/// Like [`visit_all`], but goes only into the keywords that JSON Schema defines. So it suits a
+/// change that must not touch what someone else's keyword holds.
+pub fn visit_standard(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+    let Value::Object(keywords) = schema else {
+        return;
+    };
+    visit(keywords);
+    for (keyword, value) in keywords {
+        let holds_schemas = || SUBSCHEMAS.split_whitespace().any(|own| own == keyword);
+        let inner: Vec<&mut Value> = match value {
+            Value::Object(named) if BY_NAME.contains(&keyword.as_str()) => {
+                named.values_mut().collect()
+            }
+            _ if !holds_schemas() => continue,
+            Value::Array(several) => several.iter_mut().collect(),
+            one => vec![one],
+        };
+        for schema in inner {
+            visit_standard(schema, visit);
         }
     }
 }

@@ -21,7 +21,7 @@ pub use system_paths::{replaceable_system_files, system_paths};
 
 /// Applies the sandbox, and returns the restrictions that this kernel cannot enforce. It affects
 /// only the calling thread and threads started from it, so call it before any others exist.
-pub fn confine(confinement: &Confinement, library: &Path) -> io::Result<Vec<Gap>> {
+pub fn confine(confinement: &Confinement, library: Option<&Path>) -> io::Result<Vec<Gap>> {
     thread::set_no_new_privs(true)?;
     // If the server runs as root, keep only the capability needed to use the granted paths.
     keep_only(CapabilitySet::DAC_OVERRIDE)?;

@@ -25,7 +25,10 @@ const V9FS_MAGIC: rustix::fs::FsWord = 0x0102_1997;
 /// Descriptors that are held open start here, which leaves the low numbers to shell scripts.
 const FIRST_HELD_DESCRIPTOR: i32 = 32;
 
-pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, RulesetError> {
+pub fn restrict(
+    confinement: &Confinement,
+    library: Option<&Path>,
+) -> Result<Vec<Gap>, RulesetError> {
     let withheld = AccessFs::MakeChar
         | AccessFs::MakeBlock
         | if confinement.programs {
@@ -41,7 +44,7 @@ pub fn restrict(confinement: &Confinement, library: &Path) -> Result<Vec<Gap>, R
         .handle_access(AccessFs::from_all(LANDLOCK_ABI))?
         .scope(Scope::Signal)?
         .create()?
-        .add_rules(path_beneath_rules([library], AccessFs::ReadFile))?
+        .add_rules(path_beneath_rules(library, AccessFs::ReadFile))?
         .add_rules(path_beneath_rules(["/dev/null"], write))?;
     for (paths, access, left_out) in [
         (&confinement.read, read, &confinement.unreadable),

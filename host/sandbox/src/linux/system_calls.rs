@@ -111,7 +111,10 @@ pub fn filter(
         let not_dumpable = [(0, Eq, libc::PR_SET_DUMPABLE), (1, Eq, 0)];
         refused.add_if(&[libc::SYS_prctl], &not_dumpable);
     }
-    if !confinement.programs || confinement.runs_untrusted_code && gaps.contains(&Gap::Signals) {
+    if !confinement.programs
+        || confinement.is_single_process
+        || confinement.runs_untrusted_code && gaps.contains(&Gap::Signals)
+    {
         refuse_signals_to_others(&mut refused);
     }
     if !has_broker {
@@ -134,14 +137,11 @@ pub fn filter(
 pub fn ungranted_calls(confinement: &Confinement) -> Calls {
     let mut calls = Calls::default();
     if !confinement.programs {
-        calls.add(&[
-            libc::SYS_execve,
-            libc::SYS_execveat,
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_fork,
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_vfork,
-        ]);
+        calls.add(&[libc::SYS_execve, libc::SYS_execveat]);
+    }
+    if !confinement.programs || confinement.is_single_process {
+        #[cfg(target_arch = "x86_64")]
+        calls.add(&[libc::SYS_fork, libc::SYS_vfork]);
         calls.add_if(&[libc::SYS_clone], &[lacks_bits(0, libc::CLONE_THREAD)]);
     }
     if confinement.network == Network::Any {

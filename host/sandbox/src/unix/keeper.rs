@@ -4,7 +4,7 @@
 //! keeper, which runs no plugin code, adopts every orphan and kills them all once the worker or the
 //! host has exited.
 
-use std::{io, thread};
+use std::{io, thread, time::Duration};
 
 use rustix::{
     process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus},
@@ -17,8 +17,9 @@ use crate::CallLimits;
 use crate::linux::{descendants, monitor};
 
 /// Forks. The parent becomes the keeper, and only the child returns. Call this before any thread
-/// has started. Untrusted code has `limits`.
-pub fn start_keeper(limits: Option<CallLimits>) -> io::Result<()> {
+/// has started. Untrusted code has `limits`. Once its stdin is closed, the worker has `grace` to exit,
+/// and as long again after SIGTERM.
+pub fn start_keeper(limits: Option<CallLimits>, grace: Duration) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
     // SAFETY: the process has one thread, so the child may do anything.
@@ -47,7 +48,14 @@ pub fn start_keeper(limits: Option<CallLimits>) -> io::Result<()> {
     };
     crate::name_this_thread(c"zmcp-keeper");
     thread::spawn(move || {
-        wait_for_hang_up(stdio::stdin()).map(|()| process::kill_process(worker, Signal::KILL))
+        wait_for_hang_up(stdio::stdin()).map(|()| {
+            if !grace.is_zero() {
+                thread::sleep(grace);
+                let _ = process::kill_process_group(worker, Signal::TERM);
+                thread::sleep(grace);
+            }
+            process::kill_process(worker, Signal::KILL)
+        })
     });
     #[cfg(target_os = "linux")]
     let exceeded = limits.map(|limits| monitor::start(worker, limits));

@@ -51,7 +51,7 @@ pub fn user_command(program: &OsStr, _path: Option<&OsStr>) -> Command {
 
 /// A command that runs this program again as the leader of a new process group, with `library`
 /// open and no environment. `library` must stay open until the command is spawned.
-pub fn worker_command(library: &File) -> io::Result<Command> {
+pub fn worker_command(library: Option<&File>) -> io::Result<Command> {
     // On Linux this is the running program even after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") {
         "/proc/self/exe".into()
@@ -60,7 +60,9 @@ pub fn worker_command(library: &File) -> io::Result<Command> {
     };
     let mut command = Command::new(program);
     command.arg0("zmcp").process_group(0).env_clear();
-    pass_descriptor(&mut command, library.as_raw_fd());
+    if let Some(library) = library {
+        pass_descriptor(&mut command, library.as_raw_fd());
+    }
     Ok(command)
 }
 
@@ -110,7 +112,7 @@ fn signal_group(leader: u32, signal: Signal) {
 
 /// Prepares a new worker. Closes the descriptors inherited from the server's own parent, which no
 /// sandbox would revoke, and disables core dumps, which would contain the arguments of calls.
-pub fn prepare_worker(library: &Path, confinement: Option<&Confinement>) -> io::Result<()> {
+pub fn prepare_worker(library: Option<&Path>, confinement: Option<&Confinement>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if fs::read_dir("/proc/self/task")?.count() > 1 {
         return Err(io::Error::other(
@@ -122,7 +124,7 @@ pub fn prepare_worker(library: &Path, confinement: Option<&Confinement>) -> io::
     let open: Vec<PathBuf> = fs::read_dir(super::DESCRIPTORS)?
         .flatten()
         .map(|entry| entry.path())
-        .filter(|path| path != library)
+        .filter(|path| Some(path.as_path()) != library)
         .collect();
     let broker_channel = confinement.and_then(|confinement| confinement.broker_channel);
     for descriptor in open
@@ -161,6 +163,11 @@ pub fn limit_memory(bytes: u64, ceiling: u64) -> Result<(), Gap> {
         },
     )
     .map_err(|_| Gap::Memory)
+}
+
+/// Turns this worker into another program. Returns only if that cannot be started.
+pub fn become_program(mut command: std::process::Command) -> io::Error {
+    std::os::unix::process::CommandExt::exec(&mut command)
 }
 
 /// Ends this worker at once, running none of the plugin's destructors, which might hang.

@@ -100,7 +100,7 @@ pub fn user_command(program: &OsStr, path: Option<&OsStr>) -> Command {
 }
 
 /// A command that runs this program again, with only the variable that Windows itself needs.
-pub fn worker_command(_library: &File) -> io::Result<Command> {
+pub fn worker_command(_library: Option<&File>) -> io::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     command
         .env_clear()
@@ -143,16 +143,27 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Disables error dialogs, since a crash would otherwise wait for someone to close one.
-pub fn prepare_worker(_library: &Path, _: Option<&crate::Confinement>) -> io::Result<()> {
+pub fn prepare_worker(_library: Option<&Path>, _: Option<&crate::Confinement>) -> io::Result<()> {
     // SAFETY: it only sets a flag of this process.
     unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
     Ok(())
 }
 
-pub fn start_keeper(_limits: Option<crate::CallLimits>) -> io::Result<()> {
+pub fn start_keeper(
+    _limits: Option<crate::CallLimits>,
+    _grace: std::time::Duration,
+) -> io::Result<()> {
     JOB.as_ref()
         .map(drop)
         .ok_or_else(|| io::Error::other("cannot create a job object"))
+}
+
+/// Runs a program in this worker's job, and exits as it does. Returns only if it cannot be started.
+pub fn become_program(mut command: std::process::Command) -> io::Error {
+    match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => error,
+    }
 }
 
 /// Limits the total memory of this process and all the processes that it starts.

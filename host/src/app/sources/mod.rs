@@ -2,18 +2,18 @@
 //! folder has a task of its own, so that a slow one does not hold up the others.
 
 mod config;
-#[cfg(not(feature = "upstreams"))]
-mod no_upstreams;
 mod plugins;
 mod prompts;
 mod resources;
+mod upstreams;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::future::join_all;
 use tokio::{sync::mpsc, task::JoinSet};
 use zmcp_backends::{
-    library::{Announcement, Workers},
     linked::LinkedTools,
+    process::{Announcement, Workers},
     resource_files::ResourceFiles,
 };
 use zmcp_common::limits::Buffers;
@@ -22,40 +22,27 @@ use zmcp_pipeline::{Hooks, audit::Audit};
 use zmcp_plugin_api::Tool;
 use zmcp_server::Server;
 
-use self::{plugins::Plugins, prompts::Prompts, resources::Resources};
+use self::{plugins::Plugins, prompts::Prompts, resources::Resources, upstreams::Upstreams};
 use super::{
     live::{Live, Parts, ProblemLog, Source},
     watch::{Watch, Watcher},
 };
-
-#[cfg(not(feature = "upstreams"))]
-pub use no_upstreams::UpstreamSet;
-#[cfg(feature = "upstreams")]
-pub use zmcp_backends::upstream::UpstreamSet;
 
 /// What both the serving threads and the reload thread use.
 #[derive(Clone)]
 pub struct Shared {
     pub buffers: Arc<Buffers>,
     pub workers: Workers,
-    pub upstreams: Arc<UpstreamSet>,
 }
 
 impl Shared {
     /// Call this on the runtime that will serve. Also returns the receiver for plugins'
     /// announcements.
-    pub fn new(config: &Config) -> (Self, mpsc::Receiver<Announcement>) {
+    pub fn new(config: &Config, shows_progress: bool) -> (Self, mpsc::Receiver<Announcement>) {
         let buffers = Buffers::new(config.limits.buffered_size);
-        let (workers, announcements) = Workers::new(config, buffers.clone());
-        let upstreams = Arc::new(UpstreamSet::new(buffers.clone()));
-        (
-            Self {
-                buffers,
-                workers,
-                upstreams,
-            },
-            announcements,
-        )
+        let (mut workers, announcements) = Workers::new(config, buffers.clone());
+        workers.shows_progress = shows_progress;
+        (Self { buffers, workers }, announcements)
     }
 }
 
@@ -65,13 +52,14 @@ pub struct Sources {
     pub plugins: Plugins,
     pub prompts: Prompts,
     pub resources: Resources,
-    upstreams: Arc<UpstreamSet>,
+    pub upstreams: Upstreams,
     config_watch: Watch,
     config_log: ProblemLog,
 }
 
 impl Sources {
-    /// Tools and prompts are complete before this returns, because some clients list only once.
+    /// Libraries and prompts are complete before this returns, because some clients list only once.
+    /// So is each MCP server that has a listing in the cache, and nothing waits for the others.
     pub async fn load(
         config: Arc<Config>,
         tools: Vec<Tool>,
@@ -79,20 +67,18 @@ impl Sources {
         announcements: mpsc::Receiver<Announcement>,
         audit: &Arc<Audit>,
     ) -> Self {
-        let (watcher, upstreams, log) = (Watcher::new(), shared.upstreams.clone(), || {
-            ProblemLog::new(audit)
-        });
+        let (watcher, log) = (Watcher::new(), || ProblemLog::new(audit));
         // Watch the config before anything is served, so that no write to it starts unseen.
         let (config_watch, mut config_log) = (watcher.watch(), log());
         config_watch.place(&config.file);
         config_log.update(&config.problems);
-        let backends = BTreeMap::from([(Source::Upstreams, upstreams.update(&config))]);
         let mut parts = Parts {
             config: config.clone(),
-            backends,
+            backends: BTreeMap::new(),
         };
-
         let resources = Resources::start(watcher.watch(), config.clone(), log());
+        let mut upstreams = Upstreams::new(&shared.workers, log());
+        parts.set_plugins(Source::Upstreams, upstreams.update(&config));
         let mut prompts = Prompts::new(watcher.watch(), log());
         let mut plugins = Plugins::new(
             watcher.watch(),
@@ -101,10 +87,9 @@ impl Sources {
             &config,
             log(),
         );
-        let (libraries, prompt_files, ()) = tokio::join!(
-            plugins.load_all(config.clone()),
-            prompts.load_all(config.clone()),
-            upstreams.wait_for_first_tries(false)
+        let ((), prompt_files) = tokio::join!(
+            plugins.load_libraries(config.clone()),
+            prompts.load_all(config.clone())
         );
         parts.set(Source::PromptFolders, prompt_files);
         parts.set(Source::ResourceFolders, [resources.backend.clone()]);
@@ -112,7 +97,7 @@ impl Sources {
             Source::Linked,
             (!tools.is_empty()).then(|| Arc::new(LinkedTools::new(tools, &config))),
         );
-        parts.set(Source::PluginFolders, libraries);
+        plugins.add_to(&mut parts);
         Self {
             parts,
             plugins,
@@ -122,6 +107,15 @@ impl Sources {
             config_watch,
             config_log,
         }
+    }
+
+    /// Waits until each MCP server has given its lists or has failed to. Unless `is_forced`, a recent
+    /// listing in the cache will do.
+    pub async fn wait_for_servers(&mut self, is_forced: bool) {
+        let known = [self.plugins.current(), self.upstreams.current.clone()].concat();
+        let refreshing = join_all(known.iter().map(|server| server.refresh(is_forced)));
+        tokio::join!(refreshing, self.plugins.load_scripts());
+        self.plugins.add_to(&mut self.parts);
     }
 
     /// Creates the server. The sources are watched until the returned tasks are dropped.
@@ -162,7 +156,6 @@ impl Sources {
         let files = resources.backend.clone();
         tasks.spawn(resources.follow(live.clone()));
         tasks.spawn(prompts.follow(live.clone()));
-        tasks.spawn(follow_upstreams(live.clone(), upstreams.clone()));
         tasks.spawn(follow_plugins_and_edits(
             live.clone(),
             plugins,
@@ -181,7 +174,7 @@ impl Sources {
 async fn follow_plugins_and_edits(
     live: Arc<Live>,
     mut plugins: Plugins,
-    upstreams: Arc<UpstreamSet>,
+    mut upstreams: Upstreams,
     files: Arc<ResourceFiles>,
     mut edits: mpsc::Receiver<Arc<Config>>,
     [resource_watch, prompt_watch, plugin_watch]: [Watch; 3],
@@ -192,8 +185,9 @@ async fn follow_plugins_and_edits(
             Some(config) = edits.recv() => {
                 let earlier = live.config();
                 live.update(|parts| {
-                    parts.set(Source::PluginFolders, plugins.reconfigure(config.clone()));
-                    parts.backends.insert(Source::Upstreams, upstreams.update(&config));
+                    plugins.reconfigure(config.clone());
+                    plugins.add_to(parts);
+                    parts.set_plugins(Source::Upstreams, upstreams.update(&config));
                     parts.config = config.clone();
                 });
                 if resources::is_affected(&files, &earlier, &config) {
@@ -206,13 +200,5 @@ async fn follow_plugins_and_edits(
                 tracing::info!("the config is reloaded");
             }
         }
-    }
-}
-
-async fn follow_upstreams(live: Arc<Live>, upstreams: Arc<UpstreamSet>) {
-    loop {
-        upstreams.changed().await;
-        // The new snapshot asks each backend for its offer.
-        live.update(|_| ());
     }
 }

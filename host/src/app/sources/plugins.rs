@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
-use zmcp_backends::library::{self, Announcement, Plugin, PluginSet, Workers};
+use zmcp_backends::{
+    plugins::{self, Plugin, PluginSet},
+    process::{Announcement, Workers},
+};
 use zmcp_config::Config;
 use zmcp_pipeline::catalog::Lists;
 use zmcp_plugin_api::files::is_hidden;
 
 use crate::app::{
-    live::{Live, ProblemLog, Source},
+    live::{Live, Parts, ProblemLog, Source},
     watch::Watch,
 };
 
@@ -46,16 +49,19 @@ impl Plugins {
         }
     }
 
-    pub async fn load_all(&mut self, config: Arc<Config>) -> Vec<Arc<Plugin>> {
+    /// Also starts to load the scripts.
+    pub async fn load_libraries(&mut self, config: Arc<Config>) {
         self.scan(config).await;
-        self.set.finish_first_loads().await;
-        self.current()
+        self.set.finish_first_loads(false).await;
     }
 
-    /// Applies a config to the libraries that are known, without waiting for a scan.
-    pub fn reconfigure(&mut self, config: Arc<Config>) -> Vec<Arc<Plugin>> {
+    pub async fn load_scripts(&mut self) {
+        self.set.finish_first_loads(true).await;
+    }
+
+    /// Applies a config to the plugins that are known, without waiting for a scan.
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
         self.set.reconfigure(config);
-        self.current()
     }
 
     /// Cancel-safe.
@@ -76,9 +82,9 @@ impl Plugins {
             Event::Announced(Announcement::ResourceUpdated { plugin, uri }) => {
                 return announce_update(live, &plugin, uri);
             }
-            Event::LoadFinished | Event::Announced(Announcement::SpecChanged) => {}
+            Event::LoadFinished | Event::Announced(Announcement::OfferChanged) => {}
         }
-        live.update(|parts| parts.set(Source::PluginFolders, self.current()));
+        live.update(|parts| self.add_to(parts));
     }
 
     async fn scan(&mut self, config: Arc<Config>) {
@@ -88,13 +94,18 @@ impl Plugins {
                 watch.path(folder);
             }
             // Watch symlink targets, so that a link into a crate's `target` reloads on each build.
-            (library::find(&config, &|link| watch.path(link)), config)
+            (plugins::find(&config, &|link| watch.path(link)), config)
         });
         let (found, config) = scanning.await;
         self.set.update(found, config);
     }
 
-    pub fn current(&mut self) -> Vec<Arc<Plugin>> {
+    pub fn add_to(&mut self, parts: &mut Parts) {
+        parts.set_plugins(Source::PluginFolders, self.current());
+        (parts.backends.entry(Source::PluginFolders).or_default()).extend(self.set.starting());
+    }
+
+    pub fn current(&mut self) -> Vec<Arc<dyn Plugin>> {
         let current = self.set.current();
         self.log.update(&current.problems);
         current.entries
@@ -106,7 +117,7 @@ fn next_change(watch: Watch) -> BoxFuture<'static, ()> {
     Box::pin(async move { while !watch.changed().await.any(|path| !is_hidden(path)) {} })
 }
 
-/// A plugin can announce a change only for its own resources.
+/// A plugin or an upstream can announce a change only for its own resources.
 fn announce_update(live: &Live, plugin: &str, uri: String) {
     if live
         .server

@@ -10,10 +10,10 @@ use zmcp_protocol::{CallError, ErrorKind};
 
 use super::{Launch, Worker};
 use crate::library::{
-    Workers,
     frame::{self, Kind},
     private_copy::PrivateCopy,
 };
+use crate::process::Workers;
 
 /// The limit on queued jobs. Each one blocks a thread in the plugin.
 pub const MAX_WAITING: usize = 1 << 16;

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    process::Stdio,
     sync::{Arc, Weak},
 };
 
@@ -10,14 +9,18 @@ use serde_json::{Map, Value};
 use tokio::{process::Child, time::Instant};
 use zmcp_common::{os, secrets::Secrets, text::Printable, units::Size};
 use zmcp_config::Config;
-use zmcp_sandbox::{Broker, CallLimits, ConnectionHandler, DenialHandler};
+use zmcp_sandbox::{CallLimits, DenialHandler};
 
 use super::Shared;
-use crate::library::{
-    frame::{self, Start},
-    grants::Grants,
-    private_copy::PrivateCopy,
-    scratch::WorkerFolder,
+use crate::{
+    library::{
+        frame::{self, Start},
+        private_copy::PrivateCopy,
+    },
+    process::{
+        grants::{Grantee, Grants},
+        scratch::WorkerFolder,
+    },
 };
 
 #[derive(Clone, PartialEq)]
@@ -48,7 +51,7 @@ pub struct Launched {
 impl Launch {
     /// For a worker that only reads the spec or tests the sandbox.
     pub fn without_grants(name: &str, config: &Config) -> Arc<Self> {
-        let grants = Grants::nothing(name, config);
+        let grants = Grants::nothing(&Grantee::plugin(name, config), config);
         Arc::new(Self::new(
             name,
             config,
@@ -89,7 +92,10 @@ impl Launch {
         library: &PrivateCopy,
         shared: &Arc<Shared>,
     ) -> io::Result<Launched> {
-        let (grants, mut command) = (&self.grants, zmcp_sandbox::worker_command(library.file())?);
+        let (grants, mut command) = (
+            &self.grants,
+            zmcp_sandbox::worker_command(Some(library.file()))?,
+        );
         // Most plugins write nothing, so they still work where nothing can be written.
         if let Some(Err(error)) = grants.data_dir.as_deref().map(os::create_private_dir) {
             let name = Printable(&self.name);
@@ -105,18 +111,21 @@ impl Launch {
             Vec::new()
         };
         let mut confinement = grants.confinement(root);
-        let broker = confinement
-            .as_mut()
-            .map(|confinement| Broker::attach(&mut command, confinement));
-        let broker = broker.transpose()?.flatten();
         command
             .args([frame::WORKER_ARGUMENT, &self.name])
-            .envs([zmcp_sandbox::WORKER_ALLOCATOR_SETTING])
-            .envs(grants.environment(folder.as_ref(), confinement.as_ref())?)
-            .current_dir(folder.as_ref().map_or("/".into(), WorkerFolder::temporary))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+            .current_dir(folder.as_ref().map_or("/".into(), WorkerFolder::temporary));
+        let (on_denial, stop) = (
+            denial_handler(Arc::downgrade(shared)),
+            shared.calls.over.clone(),
+        );
+        let child = grants.spawn(
+            command,
+            folder.as_ref(),
+            confinement.as_mut(),
+            |_, _| Ok(()),
+            on_denial,
+            stop,
+        )?;
         let start = Start {
             library: zmcp_sandbox::library_path(library.file())?,
             settings: self.settings.clone(),
@@ -133,56 +142,23 @@ impl Launch {
             confinement,
             bindings,
         };
-        // If anything fails after this, the process exits when its pipe closes.
-        let child = command.spawn()?;
-        if let (Some(broker), Some(pid)) = (broker, child.id()) {
-            let on_denial = denial_handler(Arc::downgrade(shared));
-            broker.serve(
-                pid,
-                on_denial.clone(),
-                self.proxy(&start, on_denial, shared),
-            )?;
-        }
         Ok(Launched {
             child,
             start,
             folder,
         })
     }
-
-    #[cfg(feature = "host-lists")]
-    fn proxy(
-        &self,
-        start: &Start,
-        on_denial: DenialHandler,
-        shared: &Shared,
-    ) -> Option<ConnectionHandler> {
-        let zmcp_config::NetworkGrant::Hosts(hosts) = &self.grants.network else {
-            return None;
-        };
-        let has_proxy = start.confinement.as_ref()?.network == zmcp_sandbox::Network::Proxy;
-        let (key, outer) = (
-            format!("plugins.{}.network", self.name),
-            self.grants.outer_proxies.clone(),
-        );
-        let stop = shared.calls.over.clone();
-        let proxy =
-            has_proxy.then(|| zmcp_sandbox::Proxy::new(hosts.clone(), key, outer, on_denial, stop));
-        proxy.map(zmcp_sandbox::Proxy::into_handler)
-    }
-
-    #[cfg(not(feature = "host-lists"))]
-    fn proxy(&self, _: &Start, _: DenialHandler, _: &Shared) -> Option<ConnectionHandler> {
-        None
-    }
 }
 
 fn denial_handler(shared: Weak<Shared>) -> DenialHandler {
     Arc::new(move |denial| {
         if let Some(shared) = shared.upgrade() {
-            shared
-                .denials
-                .record(&shared.launch, denial, shared.calls.only_call());
+            shared.denials.record(
+                &shared.launch.grants,
+                &shared.launch.secrets,
+                denial,
+                shared.calls.only_call(),
+            );
         }
     })
 }

@@ -1,10 +1,8 @@
 //! One worker process, from the host's side: starts it and carries calls to it.
 
 mod calls;
-mod denials;
 mod jobs;
 mod launch;
-mod output;
 mod pipes;
 mod watch;
 
@@ -30,14 +28,12 @@ use zmcp_pipeline::Observer;
 use zmcp_plugin_api::wire::{Description, Job, Spec};
 use zmcp_protocol::{CallError, ErrorKind};
 
-use self::{
-    calls::{Calls, RawReply},
-    denials::Denials,
-    output::Symptoms,
+use self::calls::{Calls, RawReply};
+use super::{
+    frame::{self, Kind},
+    private_copy::PrivateCopy,
 };
-use super::{Workers, private_copy::PrivateCopy};
-use crate::library::frame::{self, Kind};
-
+use crate::process::{Workers, denials::Denials, output::Symptoms};
 pub use launch::Launch;
 
 /// The load timeout. It is short, because loading is quick and the first tool list waits for it.
@@ -252,8 +248,8 @@ impl Worker {
     }
 
     /// Explains what the sandbox refused while this call was the only one running.
-    pub fn denials(&self, call_id: u64) -> Vec<Arc<str>> {
-        self.shared.denials.of_call(call_id)
+    pub fn note_on_denials(&self, call_id: u64) -> Option<String> {
+        self.shared.denials.note_on(call_id)
     }
 
     /// For a worker that has ended: the limit for which its programs were killed, as a phrase to

@@ -15,11 +15,9 @@ use zmcp_sandbox::Gap;
 
 use super::{Shared, not_started};
 use crate::{
-    library::{
-        Announcement,
-        frame::{Header, Kind},
-    },
+    library::frame::{Header, Kind},
     plugin_api::malformed,
+    process::Announcement,
 };
 
 const BUFFER_SIZE: usize = 64 << 10;

@@ -8,7 +8,8 @@ use zmcp_common::{os, text::Printable};
 use zmcp_protocol::ErrorKind;
 use zmcp_sandbox::{Exceeded, MAX_FILES, MAX_FOLDER_DEPTH, MAX_PROCESSES};
 
-use super::{Launch, Shared, launch::Launched, output, pipes, stopped};
+use super::{Launch, Shared, launch::Launched, pipes, stopped};
+use crate::process::output;
 
 /// How long the pipes of a dead worker may stay open, held by a program that it started.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
@@ -34,8 +35,10 @@ pub async fn watch(
     let writer = tokio::spawn(pipes::write_frames(queued, stdin));
     let for_log = shared.clone();
     let mut logger = tokio::spawn(async move {
-        let Launch { name, secrets, .. } = &*for_log.launch;
-        output::log_lines(name, stderr, secrets, &for_log.symptoms).await
+        let Launch {
+            grants, secrets, ..
+        } = &*for_log.launch;
+        output::log_lines(grants, stderr, secrets, &for_log.symptoms).await
     });
     let mut reading = pin!(maybe_done(pipes::read_frames(
         stdout,

@@ -47,11 +47,11 @@ static CAN_BE_STARTED: AtomicBool = AtomicBool::new(false);
 /// Call it first thing in `main`, before any thread or runtime has started: the sandbox would not
 /// apply to a thread that is already running.
 pub fn serve_as_worker_if_asked() {
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|first| first == frame::WORKER_ARGUMENT)
-    {
-        main();
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(frame::WORKER_ARGUMENT) => main(),
+        #[cfg(feature = "upstreams")]
+        Some(crate::mcp_server::entry::ARGUMENT) => crate::mcp_server::entry::main(),
+        _ => {}
     }
     CAN_BE_STARTED.store(true, Relaxed);
 }
@@ -75,11 +75,11 @@ fn end_after(error: &io::Error) -> ! {
 
 fn serve() -> io::Result<Infallible> {
     let start: Start = serde_json::from_str(&read_frame(&mut os::unbuffered_stdin()?)?.1)?;
-    zmcp_sandbox::prepare_worker(&start.library, start.confinement.as_ref())?;
+    zmcp_sandbox::prepare_worker(Some(&start.library), start.confinement.as_ref())?;
     // SAFETY: no other thread has started yet.
     unsafe { std::env::remove_var(zmcp_sandbox::WORKER_ALLOCATOR_SETTING.0) };
     if start.needs_keeper() {
-        zmcp_sandbox::start_keeper(start.untrusted_code.clone())?;
+        zmcp_sandbox::start_keeper(start.untrusted_code.clone(), std::time::Duration::ZERO)?;
     }
     let (from_host, to_host) = os::take_standard_streams()?;
 
@@ -94,7 +94,7 @@ fn serve() -> io::Result<Infallible> {
     let confined = start
         .confinement
         .as_ref()
-        .map(|confinement| zmcp_sandbox::confine(confinement, &start.library));
+        .map(|confinement| zmcp_sandbox::confine(confinement, Some(&start.library)));
     let mut gaps = confined
         .transpose()
         .unwrap_or_else(|error| worker.give_up(&format!("it cannot be confined: {error}")))

@@ -1,0 +1,181 @@
+//! `zmcp import`.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::Value;
+use tokio::runtime::Builder;
+use zmcp_backends::plugins;
+use zmcp_client::terminal;
+use zmcp_config::{Config, Overrides, own_command};
+
+use super::{add::server, arguments::Sources, block_on, check, say, say_home};
+use crate::{
+    install::{ConfigFile, McpClient, ServerEntry},
+    setup::{self, ConfigEdit, Converted, NewUpstream},
+};
+
+#[derive(Args)]
+pub struct Import {
+    client: McpClient,
+    /// The client's config file, in place of the one for all your projects
+    #[arg(long, value_name = "PATH")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(
+    Import {
+        client,
+        file,
+        sources,
+    }: Import,
+) -> Result<ExitCode> {
+    let overrides = sources.into_overrides();
+    let config = Config::load(&overrides)?;
+    say_home(&config.places.home)?;
+    let file = file
+        .or_else(|| client.user_file())
+        .context("cannot find the client's folder; give --file")?;
+    let file = zmcp_config::absolute(&file)?;
+    let entries = ConfigFile::read(&file, client).and_then(|own| own.servers());
+    let entries = entries.with_context(|| format!("cannot import from {}", file.display()))?;
+
+    let (mut edit, mut new) = (ConfigEdit::open(&config)?, Vec::new());
+    let (mut removable, mut has_skipped) = (Vec::new(), false);
+    for (key, entry) in entries
+        .iter()
+        .filter(|(key, entry)| !ServerEntry::is_zmcp(key, entry))
+    {
+        match copy(key, entry, client, &file, &mut edit, &config, &overrides) {
+            Ok(Some(name)) => new.push((key, name)),
+            Ok(None) => removable.push(key),
+            Err(error) => {
+                has_skipped = true;
+                terminal::print_to_stderr(&format!("warning: `{key}` is left out: {error:#}"));
+            }
+        }
+    }
+    let names: Vec<String> = new.iter().map(|(_, name)| name.clone()).collect();
+    if names.is_empty() {
+        say(format!(
+            "{} has no servers that are new to zmcp.",
+            file.display()
+        ))?;
+    } else {
+        let trying = server::try_out(&mut edit, &names, &config, &overrides);
+        let survey = block_on(Builder::new_current_thread(), trying)?;
+        edit.save()?;
+        say(format!(
+            "Copied into {}: {}",
+            config.file.display(),
+            names.join(", ")
+        ))?;
+        for (key, name) in &new {
+            let upstream = survey.upstream(name).context("its table is missing")?;
+            check::show(upstream, &survey)?;
+            check::warn_of_problems(&survey, &format!("`{name}`"));
+            removable.extend((!upstream.offer().is_pending).then_some(key));
+        }
+        say(
+            "The programs among them run unconfined, as they did in the client, until their tables are given grants such as `read` or `sandbox = true`.",
+        )?;
+    }
+    if !removable.is_empty() {
+        let (zmcp, client) = (own_command(), client.name());
+        say(format!(
+            "{} was not changed. Once `{zmcp} install {client}` has added zmcp to it, you can remove these from it: {}",
+            file.display(),
+            Vec::from_iter(removable.iter().map(|key| key.as_str())).join(", ")
+        ))?;
+    }
+    Ok(if has_skipped {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// Returns the new table's name, or `None` if the config has this server already.
+fn copy(
+    key: &str,
+    entry: &Value,
+    client: McpClient,
+    file: &Path,
+    edit: &mut ConfigEdit,
+    config: &Config,
+    overrides: &Overrides,
+) -> Result<Option<String>> {
+    let (base, plugins) = (
+        setup::plain_name(key),
+        plugins::find(config, &|_| ()).entries,
+    );
+    let numbered = (2..).map(|number| format!("{base}-{number}"));
+    let mut names = [base.clone()].into_iter().chain(numbered);
+    let Converted {
+        mut upstream,
+        left_out,
+    } = setup::convert(base.clone(), entry, client, &project_of(file)?)?;
+    for name in names.by_ref() {
+        if is_same(&upstream, &name, edit, config) {
+            return Ok(None);
+        } else if edit.get("upstreams", &name).is_none()
+            && plugins.iter().all(|plugin| plugin.name != name)
+        {
+            upstream.name = name;
+            break;
+        }
+    }
+    let secrets = upstream.write(edit, &config.places.secrets)?;
+    if let Err(error) = edit.preview(config, overrides) {
+        edit.remove("upstreams", &upstream.name);
+        return Err(error);
+    }
+    server::report_secrets(&secrets)?;
+    if !left_out.is_empty() {
+        terminal::print_to_stderr(&format!(
+            "warning: these keys of `{key}` are not copied: {}",
+            left_out.join(", ")
+        ));
+    }
+    Ok(Some(upstream.name))
+}
+
+/// Whether the table `name` of the config as it was starts the same command or has the same URL.
+fn is_same(new: &NewUpstream, name: &str, edit: &ConfigEdit, config: &Config) -> bool {
+    let Some((table, written)) = config.upstreams.get(name).zip(edit.get("upstreams", name)) else {
+        return false;
+    };
+    let as_written: Vec<&str> = match written
+        .get("command")
+        .and_then(|command| command.as_array())
+    {
+        Some(words) => words.iter().filter_map(|word| word.as_str()).collect(),
+        None => Vec::from_iter(written.get("url").and_then(|url| url.as_str())),
+    };
+    // A secret is written as a reference, and a variable of the client's stays one.
+    let (expanded, own) = (
+        table.address(),
+        Vec::from_iter(new.url.iter().chain(&new.command)),
+    );
+    own.len() == expanded.len()
+        && (own.iter().zip(expanded).zip(as_written))
+            .all(|((own, expanded), written)| [expanded, written].contains(&own.as_str()))
+}
+
+/// The folder of the project whose config this is. For the user's own config, the working directory.
+fn project_of(file: &Path) -> Result<PathBuf> {
+    let folder = file.parent().unwrap_or(file);
+    Ok(match folder.parent() {
+        _ if file.ends_with(".mcp.json") => folder.to_owned(),
+        Some(project) if folder.ends_with(".vscode") || folder.ends_with(".cursor") => {
+            project.to_owned()
+        }
+        _ => std::env::current_dir()?,
+    })
+}
