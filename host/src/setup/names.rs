@@ -40,7 +40,7 @@ pub fn choose_prefixes(survey: &Survey, new: &[String]) -> Vec<(String, String)>
     };
     let (catalog, mut prefixed) = (&survey.catalog, Vec::new());
     let all = survey.plugins.iter().chain(&survey.upstreams);
-    let (fresh, old): (Vec<_>, Vec<_>) = all.partition(|backend| is_new(backend.as_ref()));
+    let (mut fresh, old): (Vec<_>, Vec<_>) = all.partition(|backend| is_new(backend.as_ref()));
     let of_files = catalog
         .prompts
         .iter()
@@ -57,6 +57,7 @@ pub fn choose_prefixes(survey: &Survey, new: &[String]) -> Vec<(String, String)>
     )
     .chain(of_files.map(|(name, _)| ("prompt", name.clone())))
     .collect();
+    fresh.sort_by_key(|backend| new.iter().position(|name| *name == backend.profile().name));
     for backend in fresh {
         let names = served_names(backend.as_ref());
         match names.iter().find(|name| taken.contains(name)) {

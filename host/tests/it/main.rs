@@ -45,6 +45,7 @@ mod rmcp_client;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod secrets;
+mod servers;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stdio;

@@ -6,12 +6,11 @@ use std::{
     net::{TcpListener, UdpSocket},
     os::unix::net::{UnixDatagram, UnixListener},
     path::Path,
-    process::Command,
 };
 
 use serde_json::json;
 
-use crate::support::{Client, Home};
+use crate::support::{Client, Home, machine_runs};
 
 fn may(client: &mut Client, action: &str, target: impl Display) -> bool {
     let result = client.call(
@@ -136,16 +135,4 @@ fn both_kinds_of_plugin(keys: &str) -> [Home; 2] {
         home.configure(&[&format!("[plugins.{name}]\nprograms = true"), keys]);
         home
     })
-}
-
-/// Whether this command works on the machine, outside any sandbox. CI installs them all.
-fn machine_runs(command: &str) -> bool {
-    let mut shell = Command::new("sh");
-    shell.env("PATH", "/usr/bin:/bin").args(["-c", command]);
-    let works = shell.output().unwrap().status.success();
-    if !works {
-        assert!(std::env::var_os("CI").is_none(), "CI needs `{command}`");
-        eprintln!("skipped: `{command}` fails here");
-    }
-    works
 }

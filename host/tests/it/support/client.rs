@@ -134,11 +134,15 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn receive(&mut self) -> Value {
+    pub fn receive_line(&mut self) -> String {
         let lines = self.lines.get_mut().unwrap();
         let line = (self.peeked.take()).map_or_else(|| lines.recv_timeout(TEST_TIMEOUT), Ok);
-        let line = line
-            .unwrap_or_else(|error| panic!("no message: {error}\n{}", self.log.lock().unwrap()));
+        line.unwrap_or_else(|error| panic!("no message: {error}\n{}", self.log.lock().unwrap()))
+    }
+
+    #[track_caller]
+    pub fn receive(&mut self) -> Value {
+        let line = self.receive_line();
         let message: Value =
             serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"));
         for each in message

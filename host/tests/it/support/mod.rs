@@ -26,7 +26,7 @@ pub use http::HttpServer;
 #[cfg(target_os = "linux")]
 pub use kernel::{faking, without_landlock, without_user_notification};
 pub use process::{Terminal, descendants, is_root, is_running, signal, spawn_piped};
-pub use run::Ran;
+pub use run::{Ran, machine_runs};
 
 /// Only a failing test waits this long.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);

@@ -56,3 +56,15 @@ impl Ran {
         self.stderr
     }
 }
+
+/// Whether this command works on the machine, outside any sandbox. CI installs them all.
+pub fn machine_runs(command: &str) -> bool {
+    let mut shell = Command::new("sh");
+    shell.env("PATH", "/usr/bin:/bin").args(["-c", command]);
+    let works = shell.output().unwrap().status.success();
+    if !works {
+        assert!(std::env::var_os("CI").is_none(), "CI needs `{command}`");
+        eprintln!("skipped: `{command}` fails here");
+    }
+    works
+}

@@ -1,0 +1,143 @@
+//! `zmcp import`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Home, Ran, as_people_save, assert_hides, assert_mentions, example, names};
+
+const KEY: &str = "sk-live-a1b2c3d4e5f6g7h8i9";
+
+fn import(home: &Home, client: &str, contents: impl AsRef<[u8]>) -> Ran {
+    home.write("client.json", contents);
+    home.run(&[
+        "import",
+        client,
+        "--file",
+        home.path("client.json").to_str().unwrap(),
+    ])
+}
+
+#[test]
+fn servers_are_copied_with_their_secrets_stored_and_clashing_names_prefixed() {
+    let (home, server) = (Home::new(), example("plain_server"));
+    let client_config = json!({ "mcpServers": {
+        "one": { "command": server, "args": ["--api-key", KEY], "env": { "API_TOKEN": "first-token", "MODE": "${fast}" } },
+        "My Second.server": { "command": server, "env": { "API_TOKEN": "second-token" }, "disabledTools": ["exit"] },
+        "off": { "url": "http://127.0.0.1:1/mcp", "headers": { "Authorization": format!("Bearer {KEY}") }, "disabled": true },
+        "zmcp": { "command": "/opt/launcher" },
+        "tools": { "command": "/opt/zmcp.sh" },
+    } })
+    .to_string();
+    home.configure(&["# Only a comment"]);
+    let output = import(&home, "claude-desktop", &client_config).output();
+    assert_mentions(
+        &output,
+        &[
+            "unconfined",
+            "remove these from it: one, My Second.server\n",
+        ],
+    );
+    assert_eq!(
+        fs::read_to_string(home.path("client.json")).unwrap(),
+        client_config
+    );
+    let written = home.config_text();
+    assert!(written.starts_with("# Only a comment\n"));
+    assert_hides(
+        &(output + &written),
+        &[KEY, "first-token", "second-token", "/opt/"],
+    );
+    assert_mentions(
+        &fs::read_to_string(home.secret_store()).unwrap(),
+        &[KEY, "first-token", "second-token"],
+    );
+
+    let mut client = home.serve();
+    assert_eq!(client.tools().len(), 10 + 9);
+    assert_eq!(
+        names(&client.list("prompts")),
+        ["My-Second-server_greet", "greet"]
+    );
+    let has = |value: &str| json!({ "command": format!("test \"$API_TOKEN$MODE\" = '{value}'") });
+    assert_eq!(
+        client.text("My-Second-server_run", has("second-token")),
+        "0"
+    );
+    assert_eq!(client.text("run", has("first-token${fast}")), "0");
+
+    assert_mentions(
+        &import(&home, "claude-desktop", &client_config).output(),
+        &["no servers that are new"],
+    );
+    assert_eq!(home.config_text(), written);
+}
+
+#[test]
+fn each_clients_format_and_variables_are_understood() {
+    let server = example("plain_server");
+    for (client, contents) in [
+        (
+            "vscode",
+            json!({ "servers": { "a": { "type": "stdio", "command": server, "env": { "OWN": "${input:my-colour}" } } } }),
+        ),
+        (
+            "cursor",
+            json!({ "mcpServers": { "a": { "command": server, "env": { "OWN": "${env:MY_COLOUR}" } } } }),
+        ),
+        (
+            "claude-code",
+            json!({ "mcpServers": { "a": { "command": server, "env": { "OWN": "${MY_COLOUR:-blue}" } } } }),
+        ),
+        (
+            "kilo",
+            json!({ "mcp": { "a": { "type": "local", "command": [server], "environment": { "OWN": "{env:MY_COLOUR}" } } } }),
+        ),
+    ] {
+        let home = Home::new();
+        home.store_secret("MY_COLOUR", "red");
+        import(&home, client, format!("// A comment\n{contents}")).output();
+        assert_eq!(
+            home.serve()
+                .text("run", json!({ "command": "test $OWN = red" })),
+            "0",
+            "{client}"
+        );
+    }
+}
+
+#[test]
+fn a_config_is_read_however_it_was_saved() {
+    let contents = json!({ "mcpServers": { "a": { "command": example("plain_server"), "env": { "OWN": "é" } } } });
+    for bytes in as_people_save(&format!("{contents:#}")) {
+        let home = Home::new();
+        import(&home, "cline", bytes).output();
+        assert_mentions(&home.config_text(), &["OWN = \"é\""]);
+    }
+}
+
+#[test]
+fn a_bad_entry_is_named_and_the_others_are_copied() {
+    let home = Home::new();
+    let servers = json!({ "empty": {}, "ftp": { "url": "ftp://a.test" }, "gone": { "command": "no-such-program", "envFile": ".env" } });
+    let ran = import(
+        &home,
+        "cursor",
+        json!({ "mcpServers": servers }).to_string(),
+    );
+    assert_hides(&ran.stdout, &["you can remove"]);
+    assert_mentions(
+        &ran.error(),
+        &[
+            "`empty` is left out",
+            "`ftp` is left out",
+            "envFile",
+            "no-such-program",
+        ],
+    );
+    assert_eq!(home.config_text().matches("[upstreams.").count(), 1);
+    assert_mentions(
+        &home.run(&["import", "cursor"]).error(),
+        &[".cursor/mcp.json", "does not exist"],
+    );
+}

@@ -1,0 +1,222 @@
+//! `zmcp add npm:` with the real npm and a registry of the test's own. `.ci/servers` has real packages.
+
+use std::{fs, process::Command};
+
+use axum::{Router, routing::get};
+use serde_json::json;
+
+use super::{scripts::JAVASCRIPT, serve_routes};
+use crate::support::{Home, Ran, assert_hides, assert_mentions, machine_runs};
+
+struct Registry {
+    home: Home,
+    origin: String,
+}
+
+impl Registry {
+    /// It has `mcp-server-notes` in two versions, whose install script leaves the file `script-ran`.
+    fn new() -> Option<Self> {
+        machine_runs("npm --version && tar --version").then_some(())?;
+        let home = Home::new();
+        let origin = serve_routes(|origin| {
+            let (mut routes, mut versions) = (Router::new(), json!({}));
+            for version in ["1.0.0", "1.1.0"] {
+                let script = format!("touch {}", home.path("script-ran").display());
+                let mut manifest = json!({
+                    "name": "mcp-server-notes",
+                    "version": version,
+                    "bin": { "notes": "main.mjs" },
+                    "scripts": { "postinstall": script },
+                });
+                let main = format!(
+                    "#!/usr/bin/env node\n{}",
+                    JAVASCRIPT.replace(
+                        "\"first\"",
+                        &format!("`{version} ${{process.argv.slice(2)}}`")
+                    )
+                );
+                home.write("package/package.json", manifest.to_string())
+                    .write("package/main.mjs", main);
+                let tarball = Command::new("tar")
+                    .current_dir(home.path(""))
+                    .args(["cz", "package"])
+                    .output()
+                    .unwrap()
+                    .stdout;
+                routes = routes.route(&format!("/{version}.tgz"), get(move || async { tarball }));
+                manifest["dist"] = json!({ "tarball": format!("{origin}/{version}.tgz") });
+                versions[version] = manifest;
+            }
+            let index = json!({ "name": "mcp-server-notes", "dist-tags": { "latest": "1.1.0" }, "versions": versions });
+            routes.route(
+                "/mcp-server-notes",
+                get(move || async move { index.to_string() }),
+            )
+        });
+        Some(Self { home, origin })
+    }
+
+    fn run(&self, arguments: &[&str]) -> Ran {
+        let mut command = self.home.command();
+        command
+            .current_dir(self.home.path(""))
+            .env("npm_config_registry", &self.origin);
+        Ran::of(
+            command
+                .env("NOTES_KEY", "a-key-in-the-shell")
+                .args(arguments),
+            "",
+        )
+    }
+}
+
+#[test]
+fn a_package_is_pinned_confined_and_then_starts_without_its_registry() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    let home = &registry.home;
+    let before = "# My config\r\n[server] # stays\r\nname = 'mine'\r\n";
+    home.write("zmcp.toml", before).write("open/a", "open");
+    let added = registry
+        .run(&[
+            "add",
+            "npm:mcp-server-notes",
+            "--read",
+            "open",
+            "--",
+            "./open",
+            "${literal}",
+        ])
+        .output();
+    assert_mentions(
+        &added,
+        &[
+            "npm:mcp-server-notes@1.1.0",
+            "[upstreams.notes]",
+            "home/open",
+            "version()",
+        ],
+    );
+    assert!(
+        home.config_text().starts_with(before)
+            && !home.config_text().replace("\r\n", "").contains('\n')
+    );
+    assert!(!home.path("script-ran").exists());
+
+    // With no cache at all, and an npm that could only fail.
+    [".cache", ".npm"]
+        .iter()
+        .for_each(|folder| fs::remove_dir_all(home.user.join(folder)).unwrap());
+    fs::write(home.user.join(".npmrc"), "offline=true").unwrap();
+    let mut client = home.serve();
+    assert_eq!(
+        client.text("version", json!({})),
+        format!("1.1.0 {},${{literal}}", home.path("open").display())
+    );
+    assert_eq!(
+        client.text("read", json!({ "path": home.path("open/a") })),
+        "open"
+    );
+    assert_eq!(
+        client.call("read", json!({ "path": home.path("zmcp.toml") }))["isError"],
+        cfg!(target_os = "linux")
+    );
+
+    assert_mentions(&home.run(&["remove", "notes"]).output(), &["Removed"]);
+    assert_eq!(home.config_text(), before);
+    client.wait_for_tools(&[]);
+}
+
+#[test]
+fn adding_it_again_changes_its_version_and_a_second_name_gets_a_prefix() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    let home = &registry.home;
+    home.store_secret("NOTES_KEY", "a-stored-key");
+    registry
+        .run(&[
+            "add",
+            "npm:mcp-server-notes@1.0.0",
+            "--env",
+            "NOTES_KEY",
+            "--",
+            "kept",
+        ])
+        .output();
+    assert_eq!(home.serve().text("version", json!({})), "1.0.0 kept");
+    registry.run(&["add", "npm:mcp-server-notes@^1"]).output();
+    assert_mentions(
+        &registry
+            .run(&["add", "npm:mcp-server-notes@1.0.0", "--name", "a"])
+            .output(),
+        &["start with `a_`"],
+    );
+    let mut client = home.serve();
+    assert_eq!(
+        [
+            client.text("version", json!({})),
+            client.text("a_version", json!({}))
+        ],
+        ["1.1.0 kept", "1.0.0 "]
+    );
+    assert_mentions(&home.config_text(), &["${NOTES_KEY}"]);
+    assert_hides(&home.config_text(), &["a-key-in-the-shell", "a-stored-key"]);
+}
+
+#[test]
+fn install_scripts_run_only_if_they_are_allowed() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    let home = &registry.home;
+    let header = "// /// script\n// dependencies = ['mcp-server-notes']\n// ///\n";
+    home.write("a.mjs", header.to_owned() + JAVASCRIPT);
+    for source in ["a.mjs", "npm:mcp-server-notes"] {
+        registry.run(&["add", source]).output();
+        assert!(!home.path("script-ran").exists());
+        registry.run(&["add", source, "--allow-scripts"]).output();
+        fs::remove_file(home.path("script-ran")).unwrap();
+    }
+    home.write(
+        "b.mjs",
+        header.replace("mcp-server-notes", &home.path("package").to_string_lossy()),
+    );
+    assert_mentions(&registry.run(&["add", "b.mjs"]).error(), &["allow_scripts"]);
+}
+
+#[test]
+fn a_confined_npx_command_is_installed_first() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    registry.home.configure(&["[upstreams.a]\ncommand = ['npx', '-y', 'mcp-server-notes@1.0.0', 'x']\nexpose = ['*']\nsandbox = true"]);
+    assert_eq!(registry.run(&["call", "version"]).output(), "1.0.0 x\n");
+}
+
+#[test]
+fn a_package_that_cannot_be_added_changes_nothing() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    for (arguments, part) in [
+        (&["npm:no-such-package"][..], "404"),
+        (&["npm:--registry=x"], "npm:NAME@VERSION"),
+        (
+            &["npm:mcp-server-notes", "--env", "UNSET"],
+            "UNSET is not set",
+        ),
+        (
+            &["npm:mcp-server-notes", "--network", "https://a.test/b"],
+            "--network",
+        ),
+        (&["npm:mcp-server-notes", "--name", "../a"], "--name"),
+    ] {
+        assert_mentions(
+            &registry.run(&[&["add"], arguments].concat()).error(),
+            &[part],
+        );
+        assert!(!registry.home.path("zmcp.toml").exists());
+    }
+}
