@@ -103,7 +103,7 @@ impl Running {
                         wait => *wait == Wait::ForAll,
                     };
                     if must_wait {
-                        sources.wait_for_servers(false).await;
+                        sources.wait_for_servers(|_| false).await;
                     }
                     let (server, _tasks) =
                         sources.follow(overrides, audit, for_thread.buffers, hooks);

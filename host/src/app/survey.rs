@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use zmcp_backends::plugins::Plugin;
 use zmcp_common::problem::Problem;
 use zmcp_config::Config;
@@ -27,8 +26,8 @@ impl Survey {
         (self.upstreams.iter().map(Arc::as_ref)).find(|upstream| upstream.profile().name == name)
     }
 
-    /// It starts every MCP server, and shows its progress on stderr. With `only`, it starts just the
-    /// upstreams of these names, and takes the other servers' lists from the cache.
+    /// It starts every MCP server, and shows its progress on stderr. With `only`, a server of another
+    /// name is started only if the cache has no recent listing for it.
     pub async fn of(config: Config, only: Option<&[String]>) -> Self {
         let (config, (mut shared, announcements)) =
             (Arc::new(config.clone()), Shared::new(&config, true));
@@ -44,17 +43,9 @@ impl Survey {
         )
         .await;
         sources.resources.finish_first_scan().await;
-        match only {
-            None => sources.wait_for_servers(true).await,
-            Some(names) => {
-                let chosen = sources
-                    .upstreams
-                    .current
-                    .iter()
-                    .filter(|each| names.contains(&each.profile().name));
-                join_all(chosen.map(|upstream| upstream.refresh(true))).await;
-            }
-        }
+        sources
+            .wait_for_servers(|server| only.is_none_or(|names| names.contains(&server.name)))
+            .await;
         let (plugins, upstreams) = (sources.plugins.current(), sources.upstreams.current);
         let logs = [
             &sources.plugins.log,

@@ -5,6 +5,7 @@ import { createInterface } from "node:readline";
 const VERSION = "first";
 const tools = {
 	version: () => VERSION,
+	location: () => process.argv[1],
 	read: ({ path }) => readFileSync(path, "utf8"),
 };
 

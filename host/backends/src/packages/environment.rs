@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use zmcp_common::{digest, os};
 
-use super::{Package, Registry, npm, runtime, uv};
+use super::{Package, Registry, entries, npm, runtime, uv};
 use crate::process::scratch::{self, Scratch};
 
 const RECORD: &str = "installed.json";
@@ -45,6 +45,8 @@ pub struct Environment {
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
     node: Option<PathBuf>,
+    /// A file that has changed since then is the package's data.
+    installed: Option<SystemTime>,
     server: Option<Contents>,
 }
 
@@ -163,14 +165,7 @@ impl Environment {
     /// Removes the environments that no script has used for a long time. `roots` has a folder for each
     /// script. Blocks.
     pub fn sweep(roots: &Path) {
-        let entries = |folder| {
-            fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-        };
-        for folder in entries(roots.to_owned()).flat_map(entries) {
+        for folder in entries(roots).flat_map(entries) {
             let last_used = folder
                 .join(RECORD)
                 .metadata()
@@ -240,15 +235,61 @@ async fn install(root: &Path, wanted: &Requirements) -> Result<(Scratch, Record)
     } else {
         uv::install(&files, wanted).await?;
     }
-    let server = wanted.server.clone();
+    let (server, root) = (wanted.server.clone(), root.to_owned());
     os::blocking(move || {
         let inspect = |package: Package| match package.registry {
             Registry::Npm => npm::inspect(&files, &package),
             Registry::Pypi => uv::inspect(&files, &package),
         };
-        record.server = server.map(inspect).transpose()?;
+        record.server = server.clone().map(inspect).transpose()?;
+        record.installed = Some(SystemTime::now());
+        if let Some(package) = server.filter(|package| package.registry == Registry::Npm) {
+            let own = Path::new("node_modules").join(&package.name);
+            carry_data_over(&root, &files, &own)
+                .context("cannot copy the data of its last version")?;
+        }
         fs::write(folder.join(RECORD), serde_json::to_vec(&record)?)?;
         Ok((staged, record))
     })
     .await
+}
+
+/// Copies the files that a package has added to its own folder, `own`, from the environment in `root`
+/// that was last used into the new `files`. Blocks.
+fn carry_data_over(root: &Path, files: &Path, own: &Path) -> io::Result<()> {
+    let environments = entries(root).filter(|folder| folder.join(FILES).join(own).is_dir());
+    let last_used = |folder: &PathBuf| {
+        folder
+            .join(RECORD)
+            .metadata()
+            .and_then(|record| record.modified())
+            .ok()
+    };
+    let Some(last) = environments
+        .filter(|folder| last_used(folder).is_some())
+        .max_by_key(last_used)
+    else {
+        return Ok(());
+    };
+    let (record, old) = (
+        serde_json::from_slice::<Record>(&fs::read(last.join(RECORD))?)?,
+        last.join(FILES),
+    );
+    for entry in ignore::WalkBuilder::new(old.join(own))
+        .standard_filters(false)
+        .build()
+        .flatten()
+    {
+        let relative = entry.path().strip_prefix(&old).map_err(io::Error::other)?;
+        let copy = files.join(relative);
+        // The package may have put a link there, in order to get a file that it cannot read itself.
+        if let Ok(mut file) = os::open_inside(&old, relative)
+            && file.metadata()?.modified().ok() > record.installed
+            && !copy.exists()
+        {
+            fs::create_dir_all(copy.parent().unwrap_or(files))?;
+            io::copy(&mut file, &mut File::create_new(copy)?)?;
+        }
+    }
+    Ok(())
 }

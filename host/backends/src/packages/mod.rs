@@ -10,3 +10,11 @@ mod uv;
 
 pub(crate) use environment::{Environment, Requirements};
 pub use spec::{Package, Registry};
+
+/// Returns the paths in a folder, or none if it cannot be listed. Blocks.
+fn entries<P: AsRef<std::path::Path>>(
+    folder: P,
+) -> impl Iterator<Item = std::path::PathBuf> + use<P> {
+    let listed = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    listed.map(|entry| entry.path())
+}

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::{
-    Package, Requirements,
+    Package, Requirements, entries,
     environment::Contents,
     runtime::{self, OLDEST_PYTHON},
     tool,
@@ -62,13 +62,6 @@ async fn uv(folder: &Path) -> Result<Command> {
 /// Blocks.
 pub fn inspect(folder: &Path, package: &Package) -> Result<Contents> {
     let normalized = |name: &str| name.to_lowercase().replace(['-', '.'], "_");
-    let entries = |folder: PathBuf| {
-        fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-    };
     let libraries = entries(folder.join("lib")).chain([folder.join("Lib")]);
     let mut installed = libraries.flat_map(|library| entries(library.join("site-packages")));
     let found = installed.find_map(|path| {

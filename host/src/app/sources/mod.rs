@@ -18,7 +18,7 @@ use zmcp_backends::{
 };
 use zmcp_common::limits::Buffers;
 use zmcp_config::{Config, Overrides};
-use zmcp_pipeline::{Hooks, audit::Audit};
+use zmcp_pipeline::{Hooks, Profile, audit::Audit};
 use zmcp_plugin_api::Tool;
 use zmcp_server::Server;
 
@@ -109,11 +109,15 @@ impl Sources {
         }
     }
 
-    /// Waits until each MCP server has given its lists or has failed to. Unless `is_forced`, a recent
-    /// listing in the cache will do.
-    pub async fn wait_for_servers(&mut self, is_forced: bool) {
+    /// Waits until each MCP server has given its lists or has failed to. A recent listing in the cache
+    /// will do, except for the servers that `must_start`.
+    pub async fn wait_for_servers(&mut self, must_start: impl Fn(&Profile) -> bool) {
         let known = [self.plugins.current(), self.upstreams.current.clone()].concat();
-        let refreshing = join_all(known.iter().map(|server| server.refresh(is_forced)));
+        let refreshing = join_all(
+            known
+                .iter()
+                .map(|server| server.refresh(must_start(server.profile()))),
+        );
         tokio::join!(refreshing, self.plugins.load_scripts());
         self.plugins.add_to(&mut self.parts);
     }

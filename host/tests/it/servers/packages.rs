@@ -1,4 +1,4 @@
-//! `zmcp add npm:` with the real npm and a registry of the test's own. `.ci/servers` has real packages.
+//! `zmcp add npm:` with the real npm and a registry of the test's own. `real_packages.rs` has real packages.
 
 use std::{fs, process::Command};
 
@@ -129,7 +129,7 @@ fn a_package_is_pinned_confined_and_then_starts_without_its_registry() {
 }
 
 #[test]
-fn adding_it_again_changes_its_version_and_a_second_name_gets_a_prefix() {
+fn adding_it_again_changes_its_version_and_keeps_its_data_and_a_second_name_gets_a_prefix() {
     let Some(registry) = Registry::new() else {
         return;
     };
@@ -146,7 +146,16 @@ fn adding_it_again_changes_its_version_and_a_second_name_gets_a_prefix() {
         ])
         .output();
     assert_eq!(home.serve().text("version", json!({})), "1.0.0 kept");
+    let main = home.serve().text("location", json!({}));
+    fs::write(main.replace("main.mjs", "data"), "its data").unwrap();
+    std::os::unix::fs::symlink(home.secret_store(), main.replace("main.mjs", "link")).unwrap();
     registry.run(&["add", "npm:mcp-server-notes@^1"]).output();
+    let main = home.serve().text("location", json!({}));
+    assert_eq!(
+        fs::read_to_string(main.replace("main.mjs", "data")).unwrap(),
+        "its data"
+    );
+    assert!(fs::symlink_metadata(main.replace("main.mjs", "link")).is_err());
     assert_mentions(
         &registry
             .run(&["add", "npm:mcp-server-notes@1.0.0", "--name", "a"])

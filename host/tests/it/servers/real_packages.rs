@@ -109,7 +109,12 @@ fn server_filesystem_reaches_only_what_is_granted() {
     home.write("notes/a", "a note")
         .write("private/a", "private");
     // The server itself is given more than the sandbox is.
-    let mut client = add(&home, "server-filesystem", &["--write", "notes"], &["."]);
+    let mut client = add(
+        &home,
+        "server-filesystem",
+        &["--write", "notes"],
+        &["notes", "./private"],
+    );
     client.text(
         "write_file",
         json!({ "path": home.path("notes/b"), "content": "b" }),

@@ -1,4 +1,4 @@
-//! Script plugins that need no packages. `.ci/servers` has those that do.
+//! Script plugins that need no packages. `real_packages.rs` has those that do.
 
 use std::{fs, os::unix::fs::symlink};
 
