@@ -1,8 +1,12 @@
-"""Times the start of five real servers, directly and through zmcp, and a call to one of them."""
+"""Times the start of five real servers, directly and through zmcp, and a call to one of them.
+
+Each argument is another build of zmcp to time as well.
+"""
 
 import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -46,7 +50,9 @@ def listed(commands: list[list[str]]) -> Iterator[tuple[list[Server], float, int
             )
             for command in commands
         ]
-        hello = {"capabilities": {}, "clientInfo": {"name": "bench", "version": "0"}}
+        # server-everything has more tools for a client that can answer its questions, as zmcp can.
+        answers: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
+        hello = {"capabilities": answers, "clientInfo": {"name": "bench", "version": "0"}}
         for server in servers:
             send(server, "initialize", protocolVersion="2025-11-25", **hello)
         for server in servers:
@@ -100,13 +106,13 @@ with home() as root:
     direct[0].append(str(notes))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-    setups = [direct, [[ZMCP]]]
+    setups = [direct, *([[build]] for build in [ZMCP, *sys.argv[1:]])]
     rounds = [[measure(commands, notes) for commands in setups] for _ in range(ROUNDS + 1)][1:]
 
 NAMES = ["Tools", "Start to first list, ms", "Memory until a call, MiB", "First call, ms"]
 NAMES += ["A later call, ms", "A call that returns a file of 1 MB, ms"]
 rows = [
-    [name, *(f"{median(each[setup][row] for each in rounds):.4g}" for setup in range(2))]
+    [name, *(f"{median(each[setup][row] for each in rounds):.4g}" for setup in range(len(setups)))]
     for row, name in enumerate(NAMES)
 ]
-print_table(["Measure", "Directly", "Through zmcp"], rows)
+print_table(["Measure", "Directly", "Through zmcp", *sys.argv[1:]], rows)

@@ -50,7 +50,7 @@ pub use secrets::SecretValues;
 pub use server::{Address, Authority, Origin, ServerConfig, SigningKey};
 pub use upstream::{Endpoint, UpstreamConfig, WAIT_AT_START};
 pub use values::{own_command, quote_key, quote_list, quote_word, web_url};
-pub use variables::escape as escape_variables;
+pub use variables::{escape as escape_variables, replace as replace_variables};
 pub use virtual_tool::{Injection, RawName, VirtualTool};
 
 /// What the command line sets.

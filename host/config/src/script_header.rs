@@ -22,6 +22,7 @@ pub struct ScriptHeader {
 #[serde(default)]
 struct Tools {
     zmcp: Requested,
+    uv: toml::Table,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -69,7 +70,7 @@ impl ScriptHeader {
             .iter()
             .map(|line| line.get(comment.len()..).unwrap_or(""));
         let toml = uncommented.collect::<Vec<_>>().join("\n");
-        toml::from_str(&toml).map_err(|error| {
+        let header: Self = toml::from_str(&toml).map_err(|error| {
             let line = error
                 .span()
                 .map_or(0, |span| text::line_at(&toml, span.start));
@@ -77,7 +78,20 @@ impl ScriptHeader {
                 start + 1 + line,
                 format!("its header is wrong: {}", error.message()),
             )
-        })
+        })?;
+        // Ignoring these would fetch a public package that has a private one's name.
+        let names_a_source = |key: &&String| {
+            key.contains("index") || ["sources", "find-links"].contains(&key.as_str())
+        };
+        match header.tool.uv.keys().find(names_a_source) {
+            Some(key) => Err(Flaw::new(
+                start + 1,
+                format!(
+                    "its header has `tool.uv.{key}`, but packages come only from the indexes in your own `uv.toml` or `UV_INDEX`"
+                ),
+            )),
+            None => Ok(header),
+        }
     }
 
     pub fn needs(&self) -> Needs {

@@ -32,7 +32,7 @@ pub struct UpstreamConfig {
 
     url: Option<String>,
     transport: Option<WebTransport>,
-    headers: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
     query: BTreeMap<String, String>,
     pub cookies: bool,
     pub oauth: OAuthClient,
@@ -41,7 +41,7 @@ pub struct UpstreamConfig {
     /// These two are read only so that one message can explain a table in a client's format.
     args: Option<IgnoredAny>,
     r#type: Option<IgnoredAny>,
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     pub folder: Option<PathBuf>,
     pub allow_scripts: bool,
 

@@ -39,6 +39,13 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     REFERENCE.replace_all(text, "$$$0")
 }
 
+/// Replaces each reference in `text`. `value` is given its default, if it has one.
+pub fn replace(text: &str, value: impl Fn(Option<&str>) -> &str) -> Cow<'_, str> {
+    REFERENCE.replace_all(text, |found: &Captures| {
+        value(found.get(3).map(|default| default.as_str())).to_owned()
+    })
+}
+
 /// Expands every string in `table`. Adds the variables that are set to `used`, and returns the
 /// unset ones.
 pub fn expand(

@@ -1,6 +1,7 @@
 //! `zmcp import`.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -9,6 +10,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::Value;
 use tokio::runtime::Builder;
+use toml_edit::Item;
 use zmcp_backends::plugins;
 use zmcp_client::terminal;
 use zmcp_config::{Config, Overrides, own_command};
@@ -16,7 +18,7 @@ use zmcp_config::{Config, Overrides, own_command};
 use super::{add::server, arguments::Sources, block_on, check, say, say_home};
 use crate::{
     install::{ConfigFile, McpClient, ServerEntry},
-    setup::{self, ConfigEdit, Converted, NewUpstream},
+    setup::{self, ConfigEdit, Converted, NewUpstream, Text},
 };
 
 #[derive(Args)]
@@ -53,8 +55,11 @@ pub fn run(
         .filter(|(key, entry)| !ServerEntry::is_zmcp(key, entry))
     {
         match copy(key, entry, client, &file, &mut edit, &config, &overrides) {
-            Ok(Some(name)) => new.push((key, name)),
-            Ok(None) => removable.push(key),
+            Ok(name) => match config.upstreams.get(&name) {
+                None => new.push((key, name)),
+                Some(earlier) => removable
+                    .extend((earlier.enabled && earlier.expose.matches("*")).then_some(key)),
+            },
             Err(error) => {
                 has_skipped = true;
                 terminal::print_to_stderr(&format!("warning: `{key}` is left out: {error:#}"));
@@ -101,7 +106,7 @@ pub fn run(
     })
 }
 
-/// Returns the new table's name, or `None` if the config has this server already.
+/// Returns the name of the server's table, which the config may have had already.
 fn copy(
     key: &str,
     entry: &Value,
@@ -110,7 +115,7 @@ fn copy(
     edit: &mut ConfigEdit,
     config: &Config,
     overrides: &Overrides,
-) -> Result<Option<String>> {
+) -> Result<String> {
     let (base, plugins) = (
         setup::plain_name(key),
         plugins::find(config, &|_| ()).entries,
@@ -123,7 +128,7 @@ fn copy(
     } = setup::convert(base.clone(), entry, client, &project_of(file)?)?;
     for name in names.by_ref() {
         if is_same(&upstream, &name, edit, config) {
-            return Ok(None);
+            return Ok(name);
         } else if edit.get("upstreams", &name).is_none()
             && plugins.iter().all(|plugin| plugin.name != name)
         {
@@ -131,11 +136,9 @@ fn copy(
             break;
         }
     }
-    let secrets = upstream.write(edit, &config.places.secrets)?;
-    if let Err(error) = edit.preview(config, overrides) {
-        edit.remove("upstreams", &upstream.name);
-        return Err(error);
-    }
+    let secrets = (upstream.write(edit, &config.places.secrets))
+        .and_then(|secrets| edit.preview(config, overrides).map(|_| secrets))
+        .inspect_err(|_| edit.remove("upstreams", &upstream.name))?;
     server::report_secrets(&secrets)?;
     if !left_out.is_empty() {
         terminal::print_to_stderr(&format!(
@@ -143,29 +146,39 @@ fn copy(
             left_out.join(", ")
         ));
     }
-    Ok(Some(upstream.name))
+    Ok(upstream.name)
 }
 
-/// Whether the table `name` of the config as it was starts the same command or has the same URL.
+/// Whether the table `name` of the config as it was has this command or URL, with all of these variables
+/// and headers. Two entries may differ in nothing but the account that their keys are for.
 fn is_same(new: &NewUpstream, name: &str, edit: &ConfigEdit, config: &Config) -> bool {
     let Some((table, written)) = config.upstreams.get(name).zip(edit.get("upstreams", name)) else {
         return false;
     };
-    let as_written: Vec<&str> = match written
-        .get("command")
-        .and_then(|command| command.as_array())
-    {
-        Some(words) => words.iter().filter_map(|word| word.as_str()).collect(),
-        None => Vec::from_iter(written.get("url").and_then(|url| url.as_str())),
-    };
     // A secret is written as a reference, and a variable of the client's stays one.
-    let (expanded, own) = (
-        table.address(),
+    let matches = |own: &Text, expanded: Option<&str>, written: Option<&Item>| match own {
+        Text::Literal(text) => expanded == Some(text),
+        Text::WithVariables(text) => written.and_then(Item::as_str) == Some(text),
+    };
+    let has_all = |key: &str, members: &[(String, Text)], expanded: &BTreeMap<String, String>| {
+        members.iter().all(|(name, own)| {
+            let written = written.get(key).and_then(|all| all.get(name));
+            matches(own, expanded.get(name).map(String::as_str), written)
+        })
+    };
+    let (own, expanded) = (
         Vec::from_iter(new.url.iter().chain(&new.command)),
+        table.address(),
     );
+    let word = |index: usize| {
+        written
+            .get("command")
+            .map_or(written.get("url"), |words| words.get(index))
+    };
     own.len() == expanded.len()
-        && (own.iter().zip(expanded).zip(as_written))
-            .all(|((own, expanded), written)| [expanded, written].contains(&own.as_str()))
+        && (0..own.len()).all(|index| matches(own[index], Some(expanded[index]), word(index)))
+        && has_all("env", &new.env, &table.env)
+        && has_all("headers", &new.headers, &table.headers)
 }
 
 /// The folder of the project whose config this is. For the user's own config, the working directory.

@@ -66,11 +66,33 @@ impl ConfigEdit {
                 toml_edit::table()
             };
         }
-        let (item, mut value) = (&mut tables[name][key], value.into());
-        // This holds a comment at the end of the line.
-        item.as_value()
-            .inspect(|old| *value.decor_mut() = old.decor().clone());
-        (*item, self.is_changed) = (Item::Value(value), true);
+        assign(&mut tables[name][key], value.into());
+        self.is_changed = true;
+    }
+
+    /// Sets a member of the table `key` in `[SECTION.NAME]`, and keeps its other members.
+    pub fn set_member(
+        &mut self,
+        section: &str,
+        name: &str,
+        key: &str,
+        member: &str,
+        value: String,
+    ) {
+        if self
+            .get(section, name)
+            .is_none_or(|table| !table.contains_key(key))
+        {
+            self.set(section, name, key, toml_edit::InlineTable::new());
+        }
+        assign(&mut self.document[section][name][key][member], value.into());
+        self.is_changed = true;
+    }
+
+    /// Replaces the first item of the list `key`, which `[SECTION.NAME]` must have.
+    pub fn set_first(&mut self, section: &str, name: &str, key: &str, value: String) {
+        assign(&mut self.document[section][name][key][0], value.into());
+        self.is_changed = true;
     }
 
     pub fn remove(&mut self, section: &str, name: &str) {
@@ -146,4 +168,11 @@ impl ConfigEdit {
             if has_table { "" } else { "[server]\n" }
         )
     }
+}
+
+/// Keeps the comments and the spaces around the old value.
+fn assign(item: &mut Item, mut value: toml_edit::Value) {
+    item.as_value()
+        .inspect(|old| *value.decor_mut() = old.decor().clone());
+    *item = Item::Value(value);
 }

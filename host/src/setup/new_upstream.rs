@@ -1,9 +1,11 @@
 //! An `[upstreams]` table that is about to be written. Its secrets go to the secret store instead.
 
-use anyhow::Result;
-use toml_edit::{Array, InlineTable};
+use std::borrow::Cow;
+
+use anyhow::{Result, ensure};
+use toml_edit::Array;
 use zmcp_common::secrets::rule;
-use zmcp_config::{SecretStore, StoredSecrets, escape_variables};
+use zmcp_config::{SecretStore, StoredSecrets, escape_variables, replace_variables};
 
 use super::ConfigEdit;
 
@@ -22,7 +24,7 @@ pub struct NewUpstream {
 #[derive(Clone)]
 pub enum Text {
     Literal(String),
-    /// It has references such as `${NAME}`, so whatever is secret in it is kept elsewhere already.
+    /// It has references such as `${NAME}`.
     WithVariables(String),
 }
 
@@ -31,11 +33,21 @@ impl Text {
         let (Self::Literal(text) | Self::WithVariables(text)) = self;
         text
     }
+
+    /// What it may expand to.
+    fn example(&self) -> Cow<'_, str> {
+        match self {
+            Self::Literal(text) => text.into(),
+            Self::WithVariables(text) => {
+                replace_variables(text, |default| default.unwrap_or("some-variable"))
+            }
+        }
+    }
 }
 
 impl NewUpstream {
     /// Writes the table, and returns the names under which it has stored secrets. An existing table keeps
-    /// the keys that this one lacks.
+    /// the keys, variables and headers that this one lacks.
     pub fn write(&self, edit: &mut ConfigEdit, store: &SecretStore) -> Result<Vec<String>> {
         let mut stash = Stash {
             upstream: &self.name,
@@ -43,43 +55,28 @@ impl NewUpstream {
             used: Vec::new(),
         };
         let is_new = edit.get("upstreams", &self.name).is_none();
-        let mut set =
-            |key: &str, value: toml_edit::Value| edit.set("upstreams", &self.name, key, value);
+        let name = &self.name;
         if let Some(url) = &self.url {
-            set(
-                "url",
-                stash
-                    .write(url, "URL", rule::in_value("url", url.as_str()))
-                    .into(),
-            );
-        } else {
-            let words: Vec<&str> = self.command.iter().map(Text::as_str).collect();
-            let secrets = rule::in_command(&words);
+            let url = stash.write(url, "URL", rule::in_value("url", &url.example()))?;
+            edit.set("upstreams", name, "url", url);
+        } else if !self.command.is_empty() {
+            let secrets = rule::in_command(&Vec::from_iter(self.command.iter().map(Text::example)));
             let word = |text: &Text| {
                 let own = secrets
                     .iter()
-                    .filter(|secret| text.as_str().contains(*secret));
+                    .filter(|secret| text.example().contains(*secret));
                 stash.write(text, "ARGUMENT", own.cloned().collect())
             };
-            set(
-                "command",
-                Array::from_iter(self.command.iter().map(word)).into(),
-            );
+            let words: Result<Array> = self.command.iter().map(word).collect();
+            edit.set("upstreams", name, "command", words?);
         }
         for (key, members) in [("env", &self.env), ("headers", &self.headers)] {
-            let member = |(name, text): &(String, Text)| {
-                (
-                    name.clone(),
-                    stash.write(text, name, rule::in_value(name, text.as_str())),
-                )
-            };
-            if !members.is_empty() {
-                set(
-                    key,
-                    InlineTable::from_iter(members.iter().map(member)).into(),
-                );
+            for (member, text) in members {
+                let value = stash.write(text, member, rule::in_value(member, &text.example()))?;
+                edit.set_member("upstreams", name, key, member, value);
             }
         }
+        let mut set = |key: &str, value: toml_edit::Value| edit.set("upstreams", name, key, value);
         if is_new {
             set("expose", Array::from_iter(["*"]).into());
             set("forward", true.into());
@@ -108,11 +105,28 @@ struct Stash<'a> {
 
 impl Stash<'_> {
     /// Returns a text as the config should have it, with a reference in place of its secrets.
-    fn write(&mut self, text: &Text, label: &str, mut secrets: Vec<String>) -> String {
-        let Text::Literal(text) = text else {
-            return text.as_str().to_owned();
-        };
+    fn write(&mut self, text: &Text, label: &str, mut secrets: Vec<String>) -> Result<String> {
         secrets.sort_by_key(String::len);
+        let mut text = match text {
+            Text::Literal(text) => return Ok(self.write_literal(text, label, secrets)),
+            Text::WithVariables(text) => text.clone(),
+        };
+        for secret in secrets.iter().rev() {
+            let outside_references = replace_variables(&text, |_| "\0").matches(secret).count();
+            ensure!(
+                outside_references == text.matches(secret).count(),
+                "a variable's default looks like a secret; remove the default, and store it with `{} secret set`",
+                zmcp_config::own_command()
+            );
+            if outside_references > 0 {
+                text = text.replace(secret, &format!("${{{}}}", self.store(label, secret)));
+            }
+        }
+        Ok(text)
+    }
+
+    /// `secrets` is sorted by length.
+    fn write_literal(&mut self, text: &str, label: &str, mut secrets: Vec<String>) -> String {
         let Some(longest) = secrets.pop() else {
             return escape_variables(text).into_owned();
         };

@@ -96,6 +96,7 @@ impl McpServer {
             connection.update_roots().await;
         }
         connection.wait_for_subscriptions(self).await;
+        connection.let_it_ask_for_roots(request).await;
         if let Operation::CallTool { name, offer, .. } = operation
             && let latest = self.offer()
             && !Arc::ptr_eq(offer, &latest)
@@ -276,7 +277,8 @@ impl McpServer {
         response
     }
 
-    /// A virtual tool's links are left out, since reading one would go around what it injects.
+    /// The links of a tool that is served only with injected arguments are left out, since reading one
+    /// would go around those.
     fn remember_links(&self, result: &str, request: &Request<'_>) {
         let table = &self.definition.table;
         let uris = links::find(result);

@@ -66,9 +66,13 @@ struct OpenCall {
     questions: mpsc::UnboundedSender<Question>,
 }
 
-/// Who has had a call end lately, and until when that counts. `None` stands for several senders.
+/// Who has had a call end lately, and until when that counts.
 #[derive(Default)]
-struct Recent(Option<(Option<Sender>, Instant)>);
+struct Recent {
+    last: Option<(Sender, Instant)>,
+    /// For all the senders before that one.
+    earlier: Option<Instant>,
+}
 
 /// What a call says about itself.
 pub struct NewCall<'a> {
@@ -201,12 +205,16 @@ impl Table {
 
 impl Recent {
     fn add(&mut self, sender: &Sender, until: Instant) {
-        self.0 = Some((self.is_only(sender).then(|| sender.clone()), until));
+        if let Some((other, until)) = self.last.replace((sender.clone(), until))
+            && other != *sender
+        {
+            self.earlier = Some(until);
+        }
     }
 
     fn is_only(&self, sender: &Sender) -> bool {
-        (self.0.as_ref())
-            .is_none_or(|(who, until)| who.as_ref() == Some(sender) || *until < Instant::now())
+        let other = self.last.as_ref().filter(|(last, _)| last != sender);
+        (other.map(|(_, until)| *until).or(self.earlier)).is_none_or(|until| until < Instant::now())
     }
 }
 

@@ -74,9 +74,9 @@ impl Connection {
             announcements: workers.announcements.clone(),
         });
         let (target, sandbox) = server.target(&events.callers).await?;
-        let (is_retry, is_listed) = {
+        let (is_retry, known) = {
             let state = server.state.lock();
-            (state.problem.is_some(), state.listing.is_some())
+            (state.problem.is_some(), state.listing.clone())
         };
         let verb = if definition.is_remote() {
             "connecting to"
@@ -84,7 +84,7 @@ impl Connection {
             "starting"
         };
         let step = format!("{verb} {}", definition.subject());
-        match (is_retry, is_listed && workers.works_in_background) {
+        match (is_retry, known.is_some() && workers.works_in_background) {
             (true, _) => tracing::debug!("{}", Printable(&step)),
             (false, true) => tracing::info!("{}", Printable(&step)),
             (false, false) => workers.report_progress(&step),
@@ -124,7 +124,16 @@ impl Connection {
         ));
         // Changes are asked for first, so that none falls between the lists and the subscription.
         connection.wait_for_subscriptions(server).await;
-        let listing = list(server, &connection.client, &connection.events).await;
+        // A long list of resources must not hold up the call that has started the server.
+        let known = known.filter(|_| workers.works_in_background && definition.table.forward);
+        let listing = list(
+            server,
+            &connection.client,
+            &connection.events,
+            known.as_deref(),
+        )
+        .await;
+        known.inspect(|_| connection.events.relist.notify_one());
         let listing = listing.map_err(shorten_paths)?;
         connection.client.stop_quoting();
         let _ = listed.send(());
@@ -174,8 +183,13 @@ fn options(server: &McpServer) -> Options {
     }
 }
 
-async fn list(server: &McpServer, client: &Client, events: &Events) -> Result<Listing> {
-    match Listing::fetch(client, events.forwards, || server.mask()).await {
+async fn list(
+    server: &McpServer,
+    client: &Client,
+    events: &Events,
+    known: Option<&Listing>,
+) -> Result<Listing> {
+    match Listing::fetch(client, events.forwards, known, || server.mask()).await {
         Ok(mut listing) => {
             listing.wants_roots = events.roots.are_wanted();
             Ok(listing)
@@ -190,7 +204,7 @@ impl Handler for Events {
             Event::Question(question)
                 if question.request.method == InputMethod::ListRoots
                     && origin.is_none()
-                    && (self.roots.is_request_expected() || !self.callers.has_calls()) =>
+                    && (self.roots.are_wanted() || !self.callers.has_calls()) =>
             {
                 question.reply(Ok(self.roots.answer()));
             }
@@ -274,7 +288,7 @@ impl Watcher {
                 () = sleep(if is_remote { POLL_INTERVAL } else { MAX_LISTING_AGE }) => {}
             }
             let server = self.server.upgrade()?;
-            match list(&server, &self.client, &self.events).await {
+            match list(&server, &self.client, &self.events, None).await {
                 Ok(listing) => server.take_listing(listing, !is_remote).await,
                 Err(error) => return Some(error),
             }

@@ -28,7 +28,7 @@ use super::{
     program::{Code, Program},
 };
 use crate::{
-    packages::Package,
+    packages::{Installer, Package, Registry},
     process::grants::{Grantee, Grants},
     script::Script,
 };
@@ -123,7 +123,7 @@ impl Definition {
                     folder: config.data_dir(name),
                 },
                 memory: own.memory,
-                allow_scripts: own.allow_scripts,
+                installer: Installer::new(own.allow_scripts, &BTreeMap::new()),
                 environments: config.places.environments.join("plugins").join(name),
                 code: Code::Script(script),
                 grants,
@@ -209,7 +209,22 @@ impl Definition {
             None if table.is_sandboxed() => Package::run_by(written),
             None => return Ok(Reach::Unconfined(command)),
         };
-        if let Some((_, arguments)) = &package {
+        if let Some((package, arguments)) = &package {
+            let settings = command.folder.join(".npmrc");
+            // The server may be able to change that file, so it cannot say where packages come from.
+            if package.registry == Registry::Npm
+                && !command
+                    .env
+                    .keys()
+                    .any(|name| name.to_lowercase().ends_with("registry"))
+                && std::env::home_dir().as_ref() != Some(&command.folder)
+                && std::fs::read_to_string(&settings).is_ok_and(|text| text.contains("registry"))
+            {
+                return Err(format!(
+                    "zmcp does not read the registry in {}; name it as `npm_config_registry` in `env`",
+                    settings.display()
+                ));
+            }
             command.words.drain(..written.len() - arguments.len());
         }
         let ([data_dir, environments], own) = (super::stored_folders(name, config), table.grants());
@@ -229,10 +244,10 @@ impl Definition {
         grants.env.extend(variables);
         Ok(Reach::Program(Box::new(Program {
             code: package.map_or(Code::Command, |(package, _)| Code::Package(package)),
+            installer: Installer::new(own.allow_scripts, &command.env),
             command,
             grants,
             memory: own.memory,
-            allow_scripts: own.allow_scripts,
             environments,
         })))
     }

@@ -1,5 +1,5 @@
 //! Remembers the resources that a server's results have linked to, so that they can be read although
-//! no list has them. Only the caller who got a link can follow it.
+//! no list has them. Only the caller who got a link can follow it. All anonymous callers count as one.
 
 use std::collections::{HashSet, VecDeque};
 

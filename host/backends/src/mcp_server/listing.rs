@@ -48,21 +48,20 @@ struct Record<L> {
 }
 
 impl Listing {
-    /// Without `forwards`, asks only for tools. `mask` hides the server's credentials.
+    /// Without `forwards`, asks only for tools. With `known`, takes the other lists from that. `mask`
+    /// hides the server's credentials.
     pub async fn fetch(
         client: &Client,
         forwards: bool,
+        known: Option<&Self>,
         mask: impl Fn() -> Mask,
     ) -> Result<Self, RequestError> {
-        let optional = async |kind| match forwards.then(|| client.list(kind)) {
-            None => Ok(List::default()),
-            Some(listing) => match listing.await {
+        let optional = async |kind, of: fn(&Self) -> &List| match known {
+            _ if !forwards => Ok(List::default()),
+            Some(known) => Ok(of(known).clone()),
+            None => match client.list(kind).await {
                 // Its tools are still worth serving.
-                Err(
-                    error @ (RequestError::Rpc(_)
-                    | RequestError::Malformed
-                    | RequestError::TooLarge),
-                ) => Ok(List {
+                Err(error) if !client.is_closed() => Ok(List {
                     problems: vec![format!("one of its lists is skipped: {error}")],
                     ..List::default()
                 }),
@@ -71,9 +70,9 @@ impl Listing {
         };
         let (tools, prompts, resources, templates) = tokio::try_join!(
             client.list(ListKind::Tools),
-            optional(ListKind::Prompts),
-            optional(ListKind::Resources),
-            optional(ListKind::Templates)
+            optional(ListKind::Prompts, |known| &known.prompts),
+            optional(ListKind::Resources, |known| &known.resources),
+            optional(ListKind::Templates, |known| &known.templates)
         )?;
         let (mut lists, mask) = ([tools, prompts, resources, templates], mask());
         for list in &mut lists {

@@ -12,7 +12,7 @@ use zmcp_common::{os, units::Size};
 
 use super::definition::{Command, is_code};
 use crate::{
-    packages::{Environment, Package, Registry, Requirements, runtime, strip_types},
+    packages::{Environment, Installer, Package, Registry, Requirements, runtime, strip_types},
     plugins::Language,
     process::{
         Workers,
@@ -30,7 +30,7 @@ pub struct Program {
     pub command: Command,
     pub grants: Grants,
     pub memory: Size,
-    pub allow_scripts: bool,
+    pub installer: Installer,
     /// The folder that holds its environments.
     pub environments: PathBuf,
 }
@@ -90,16 +90,23 @@ impl Program {
             (script.map(|word| self.command.folder.join(word))).filter(|path| is_code(path));
         let grants = self.grants.clone();
         Ok(os::blocking(move || {
-            let interpreter = runtime::interpreter_of(&program);
-            let mut read = runtime::files_of(&program);
+            // A server that can change its first line must not get whatever file that names.
+            let interpreter = runtime::interpreter_of(&program).filter(|interpreter| {
+                !grants.can_write(&program)
+                    || grants.can_write(interpreter.parent().unwrap_or(interpreter))
+                    || runtime::is_installed(interpreter)
+            });
+            let programs = [Some(program), interpreter].into_iter().flatten();
+            let mut read =
+                Vec::from_iter(programs.clone().flat_map(|file| runtime::files_of(&file)));
             read.extend(script);
             // Through a link of its own, the server could have these lead anywhere.
             read.retain(|path| !grants.has_writable_link(path, 0));
-            let folders = [Some(program), interpreter].into_iter().flatten();
+
             Runnable {
                 words,
                 read,
-                search_path: folders
+                search_path: programs
                     .filter_map(|file| Some(file.parent()?.to_owned()))
                     .collect(),
                 ..Runnable::default()
@@ -114,7 +121,7 @@ impl Program {
         runnable: &mut Runnable,
         workers: &Workers,
     ) -> Result<()> {
-        let wanted = Requirements::of_server(package, self.allow_scripts);
+        let wanted = Requirements::of_server(package, &self.installer);
         let environment = self.install(&wanted, runnable, workers).await?;
         let entry = environment.server_program(package)?;
         match package.registry {
@@ -166,7 +173,7 @@ impl Program {
             },
             packages: script.header.dependencies.clone(),
             python: script.header.requires_python.clone().filter(|_| is_python),
-            allow_scripts: self.allow_scripts,
+            installer: self.installer.clone(),
             server: None,
         };
         let needs_nothing = wanted.packages.is_empty() && wanted.python.is_none();
@@ -255,8 +262,15 @@ impl Runnable {
         self.search_path
             .extend(executable.parent().map(Path::to_owned));
         let executable = executable.to_owned();
-        self.read
-            .extend(os::blocking(move || runtime::files_of(&executable)).await);
+        self.read.extend(
+            os::blocking(move || {
+                let programs = runtime::interpreter_of(&executable)
+                    .into_iter()
+                    .chain([executable]);
+                Vec::from_iter(programs.flat_map(|file| runtime::files_of(&file)))
+            })
+            .await,
+        );
     }
 
     async fn use_python(&mut self, python: &Path, environment: Option<&Environment>) -> Result<()> {

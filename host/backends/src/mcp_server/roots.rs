@@ -3,15 +3,12 @@
 //! Such a server keeps them for its whole session, which all callers share. So only the local client's
 //! roots are given, and a remote caller cannot point the server at other folders.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout, timeout_at},
 };
 use zmcp_pipeline::{Caller, Request, Response};
 use zmcp_plugin_api::wire::{InputMethod, InputRequest};
@@ -19,7 +16,7 @@ use zmcp_plugin_api::wire::{InputMethod, InputRequest};
 use super::{McpServer, connection::Connection};
 
 pub const KEY: &str = "roots";
-/// How long a server has to ask again after it is told that the roots have changed.
+/// How long a server has to ask after it has started, or is told that the roots have changed.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long it has to apply them. MCP has no way to learn when that is done.
 const SETTLING_TIME: Duration = Duration::from_millis(100);
@@ -28,7 +25,6 @@ pub struct SessionRoots {
     current: watch::Receiver<Value>,
     /// What the server was last told, and when.
     told: watch::Sender<Option<(Value, Instant)>>,
-    is_request_expected: AtomicBool,
 }
 
 pub fn none() -> Value {
@@ -52,7 +48,6 @@ impl SessionRoots {
         Self {
             current,
             told: watch::Sender::new(None),
-            is_request_expected: AtomicBool::new(false),
         }
     }
 
@@ -60,13 +55,9 @@ impl SessionRoots {
         self.told.borrow().is_some()
     }
 
-    pub fn is_request_expected(&self) -> bool {
-        self.is_request_expected.load(Relaxed)
-    }
-
     pub fn answer(&self) -> Value {
         let roots = self.current.borrow().clone();
-        self.is_request_expected.store(false, Relaxed);
+
         self.told
             .send_replace(Some((roots.clone(), Instant::now())));
         roots
@@ -93,6 +84,20 @@ impl McpServer {
 }
 
 impl Connection {
+    /// Holds back a remote caller with roots until a new server has had time to ask for the session's.
+    /// That question would be taken for the call's, and the other callers would get its answer.
+    pub(super) async fn let_it_ask_for_roots(&self, request: &Request<'_>) {
+        let end = self.opened + REQUEST_TIMEOUT;
+        if request.capabilities.has_roots()
+            && !matches!(request.sender(), Caller::Local(_))
+            && self.client.server().has_handshake
+            && Instant::now() < end
+        {
+            let mut told = self.events.roots.told.subscribe();
+            let _ = timeout_at(end, told.wait_for(Option::is_some)).await;
+        }
+    }
+
     /// Brings the server's roots up to date. Returns false if it keeps its old ones.
     pub(super) async fn update_roots(&self) -> bool {
         let roots = &self.events.roots;
@@ -101,7 +106,6 @@ impl Connection {
             told.as_ref().is_none_or(|(told, _)| *told == current)
         };
         if !is_current(&roots.told.borrow()) {
-            roots.is_request_expected.store(true, Relaxed);
             let asking = async {
                 self.client.announce_new_roots().await;
                 let _ = roots.told.subscribe().wait_for(is_current).await;

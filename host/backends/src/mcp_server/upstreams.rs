@@ -9,7 +9,7 @@ use zmcp_config::Config;
 
 use super::{Definition, McpServer};
 use crate::{
-    packages::{Environment, Package},
+    packages::{Environment, Installer, Package},
     plugins::Plugin,
     process::Workers,
 };
@@ -83,5 +83,7 @@ pub async fn pin(
     config: &Config,
 ) -> Result<Package> {
     let [_, environments] = stored_folders(name, config);
-    Environment::pin(&environments, package, allow_scripts).await
+    let env = config.upstreams.get(name).map(|table| table.env.clone());
+    let installer = Installer::new(allow_scripts, &env.unwrap_or_default());
+    Environment::pin(&environments, package, &installer).await
 }

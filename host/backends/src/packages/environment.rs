@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use zmcp_common::{digest, os};
 
-use super::{Package, Registry, entries, npm, runtime, uv};
+use super::{Package, Registry, data::Data, entries, npm, runtime, uv};
 use crate::process::scratch::{self, Scratch};
 
 const RECORD: &str = "installed.json";
@@ -29,9 +29,26 @@ pub struct Requirements {
     pub packages: Vec<String>,
     /// `requires-python`.
     pub python: Option<String>,
-    pub allow_scripts: bool,
+    pub installer: Installer,
     /// Set if the one package is itself the server.
     pub server: Option<Package>,
+}
+
+/// What the operator has set for npm or uv.
+#[derive(Clone, Default, PartialEq)]
+pub struct Installer {
+    pub allow_scripts: bool,
+    /// Besides this process's own environment.
+    pub variables: BTreeMap<String, String>,
+}
+
+/// An environment that is not in its place yet.
+struct Staged {
+    /// It is in here, under the name `new`.
+    scratch: Scratch,
+    record: Record,
+    /// The files of the environment whose data it has been given.
+    data_source: Option<PathBuf>,
 }
 
 pub struct Environment {
@@ -58,13 +75,28 @@ pub(super) struct Contents {
     pub programs: BTreeMap<String, PathBuf>,
 }
 
+impl Installer {
+    /// Of a server's variables, takes those that npx or uvx would have read. Without them, a private
+    /// package's name would be looked up in the public registry.
+    pub fn new(allow_scripts: bool, env: &BTreeMap<String, String>) -> Self {
+        let mut variables = env.clone();
+        variables.retain(|name, _| {
+            name.starts_with("UV_") || name.to_ascii_lowercase().starts_with("npm_")
+        });
+        Self {
+            allow_scripts,
+            variables,
+        }
+    }
+}
+
 impl Requirements {
-    pub fn of_server(package: &Package, allow_scripts: bool) -> Self {
+    pub fn of_server(package: &Package, installer: &Installer) -> Self {
         Self {
             registry: package.registry,
             packages: vec![package.requirement()],
             python: None,
-            allow_scripts,
+            installer: installer.clone(),
             server: Some(package.clone()),
         }
     }
@@ -74,7 +106,7 @@ impl Requirements {
         packages.sort();
         // A later release must arrive at the same name, or a package would lose its data.
         let is_npm = self.registry == Registry::Npm;
-        let key = serde_json::json!([is_npm, packages, self.python, self.allow_scripts]);
+        let key = serde_json::json!([is_npm, packages, self.python, self.installer.allow_scripts]);
         root.join(digest(key.to_string().as_bytes()))
     }
 }
@@ -93,20 +125,28 @@ impl Environment {
             return Ok(environment);
         }
         on_install();
-        let (staged, _) = install(root, wanted).await?;
+        let staged = install(root, wanted).await?;
         os::blocking(move || Self::commit(&staged, folder, registry)).await
     }
 
     /// Installs the newest version that a package's constraint allows, and returns that version.
-    pub async fn pin(root: &Path, package: &Package, allow_scripts: bool) -> Result<Package> {
-        let (staged, record) =
-            install(root, &Requirements::of_server(package, allow_scripts)).await?;
-        let pinned = (record
+    pub async fn pin(root: &Path, package: &Package, installer: &Installer) -> Result<Package> {
+        let staged = install(root, &Requirements::of_server(package, installer)).await?;
+        let pinned = (staged
+            .record
             .server
+            .as_ref()
             .and_then(|server| package.pinned(&server.version)))
         .context("the package has no usable version number")?;
-        let folder = Requirements::of_server(&pinned, allow_scripts).folder_in(root);
-        os::blocking(move || Self::commit(&staged, folder, pinned.registry).map(|_| pinned)).await
+        let folder = Requirements::of_server(&pinned, installer).folder_in(root);
+        os::blocking(move || {
+            // This version was installed before, and another has been used since.
+            if (staged.data_source.as_ref()).is_some_and(|source| *source != folder.join(FILES)) {
+                staged.set_aside(&folder);
+            }
+            Self::commit(&staged, folder, pinned.registry).map(|_| pinned)
+        })
+        .await
     }
 
     /// The folder that the package manager has filled.
@@ -202,20 +242,26 @@ impl Environment {
     }
 
     /// Moves a new environment into place, unless another process was quicker. Blocks.
-    fn commit(staged: &Scratch, folder: PathBuf, registry: Registry) -> Result<Self> {
+    fn commit(staged: &Staged, folder: PathBuf, registry: Registry) -> Result<Self> {
         if Self::open(folder.clone(), registry).is_err() {
-            // What is left of an unusable one may hold a package's data.
-            let _ = fs::rename(&folder, folder.with_extension("old"));
-            let _ = fs::rename(&folder, staged.path().join("old"));
-            let _ = fs::rename(staged.path().join("new"), &folder);
+            staged.set_aside(&folder);
+            let _ = fs::rename(staged.scratch.path().join("new"), &folder);
         }
         Self::open(folder.clone(), registry)
             .with_context(|| format!("cannot create {}", folder.display()))
     }
 }
 
-/// Installs into a temporary folder, under the name `new`.
-async fn install(root: &Path, wanted: &Requirements) -> Result<(Scratch, Record)> {
+impl Staged {
+    /// Makes room for this one. The first that is replaced is kept, since it may hold a package's data.
+    /// Blocks.
+    fn set_aside(&self, folder: &Path) {
+        let _ = fs::rename(folder, folder.with_extension("old"));
+        let _ = fs::rename(folder, self.scratch.path().join("old"));
+    }
+}
+
+async fn install(root: &Path, wanted: &Requirements) -> Result<Staged> {
     let own_root = root.to_owned();
     let staging = os::blocking(move || {
         let _ = scratch::sweep(&own_root);
@@ -242,54 +288,30 @@ async fn install(root: &Path, wanted: &Requirements) -> Result<(Scratch, Record)
             Registry::Pypi => uv::inspect(&files, &package),
         };
         record.server = server.clone().map(inspect).transpose()?;
-        record.installed = Some(SystemTime::now());
-        if let Some(package) = server.filter(|package| package.registry == Registry::Npm) {
-            let own = Path::new("node_modules").join(&package.name);
-            carry_data_over(&root, &files, &own)
+        let installed = *record.installed.insert(SystemTime::now());
+        let data = (server.filter(|package| package.registry == Registry::Npm))
+            .and_then(|package| latest_data(&root, &package));
+        if let Some(data) = &data {
+            (data.copy_to(&files, installed))
                 .context("cannot copy the data of its last version")?;
         }
         fs::write(folder.join(RECORD), serde_json::to_vec(&record)?)?;
-        Ok((staged, record))
+        Ok(Staged {
+            scratch: staged,
+            record,
+            data_source: data.map(|data| data.root),
+        })
     })
     .await
 }
 
-/// Copies the files that a package has added to its own folder, `own`, from the environment in `root`
-/// that was last used into the new `files`. Blocks.
-fn carry_data_over(root: &Path, files: &Path, own: &Path) -> io::Result<()> {
-    let environments = entries(root).filter(|folder| folder.join(FILES).join(own).is_dir());
-    let last_used = |folder: &PathBuf| {
-        folder
-            .join(RECORD)
-            .metadata()
-            .and_then(|record| record.modified())
-            .ok()
-    };
-    let Some(last) = environments
-        .filter(|folder| last_used(folder).is_some())
-        .max_by_key(last_used)
-    else {
-        return Ok(());
-    };
-    let (record, old) = (
-        serde_json::from_slice::<Record>(&fs::read(last.join(RECORD))?)?,
-        last.join(FILES),
-    );
-    for entry in ignore::WalkBuilder::new(old.join(own))
-        .standard_filters(false)
-        .build()
-        .flatten()
-    {
-        let relative = entry.path().strip_prefix(&old).map_err(io::Error::other)?;
-        let copy = files.join(relative);
-        // The package may have put a link there, in order to get a file that it cannot read itself.
-        if let Ok(mut file) = os::open_inside(&old, relative)
-            && file.metadata()?.modified().ok() > record.installed
-            && !copy.exists()
-        {
-            fs::create_dir_all(copy.parent().unwrap_or(files))?;
-            io::copy(&mut file, &mut File::create_new(copy)?)?;
-        }
-    }
-    Ok(())
+/// Returns the data that an npm package has written last, in any of the environments in `root`. Blocks.
+fn latest_data(root: &Path, package: &Package) -> Option<Data> {
+    let own = Path::new("node_modules").join(&package.name);
+    let all = entries(root).filter_map(|folder| {
+        let record: Record = serde_json::from_slice(&fs::read(folder.join(RECORD)).ok()?).ok()?;
+        Some(Data::find(folder.join(FILES), &own, record.installed?))
+    });
+    all.filter(|data| data.last_written().is_some())
+        .max_by_key(Data::last_written)
 }

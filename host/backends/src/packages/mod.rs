@@ -1,5 +1,6 @@
 //! Installs packages from npm and PyPI, and finds the interpreters that run them.
 
+mod data;
 mod environment;
 mod npm;
 pub(crate) mod runtime;
@@ -8,7 +9,7 @@ pub(crate) mod strip_types;
 mod tool;
 mod uv;
 
-pub(crate) use environment::{Environment, Requirements};
+pub(crate) use environment::{Environment, Installer, Requirements};
 pub use spec::{Package, Registry};
 
 /// Returns the paths in a folder, or none if it cannot be listed. Blocks.

@@ -18,7 +18,7 @@ pub async fn install(folder: &Path, wanted: &Requirements, node: &Node) -> Resul
             Package::parse(&format!("npm:{spec}")).is_some_and(|package| package.is_ok());
         // npm builds a folder or a repository by running its scripts, whatever it is told.
         ensure!(
-            is_in_registry || spec.ends_with(".tgz") || wanted.allow_scripts,
+            is_in_registry || spec.ends_with(".tgz") || wanted.installer.allow_scripts,
             "`{spec}` is not NAME or NAME@VERSION; a folder or a repository takes `allow_scripts`"
         );
     }
@@ -37,12 +37,13 @@ pub async fn install(folder: &Path, wanted: &Requirements, node: &Node) -> Resul
         "--no-update-notifier",
         "--loglevel=error",
     ]);
-    if wanted.allow_scripts {
+    if wanted.installer.allow_scripts {
         npm.arg("--ignore-scripts=false");
     } else {
         // The last two stop the scripts of a repository or a folder that another package depends on.
         npm.args(["--ignore-scripts", "--git=false", "--script-shell=false"]);
     }
+    npm.envs(&wanted.installer.variables);
     npm.arg("--").args(&wanted.packages);
     tool::run(npm).await.map(drop)
 }

@@ -183,32 +183,33 @@ pub async fn resolve(program: &OsStr, path: Option<&OsString>) -> Result<PathBuf
     })
 }
 
-/// Returns the paths that a program must be able to read in order to start. It runs nothing, since the
-/// program may be one that its own sandbox can change. Blocks.
+/// Whether a path names a program in `PATH` or one of the usual places. Blocks.
+pub fn is_installed(program: &Path) -> bool {
+    let is_usual = |folder: &Path| search_path().iter().any(|usual| usual == folder);
+    program.is_file() && program.parent().is_some_and(is_usual)
+}
+
+/// Returns the paths that a program must be able to read in order to start, apart from its interpreter.
+/// It runs nothing, since the program may be one that its own sandbox can change. Blocks.
 pub fn files_of(program: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for program in [Some(program.to_owned()), interpreter_of(program)]
-        .into_iter()
-        .flatten()
+    let (real, mut files) = (os::real_path(program), Vec::new());
+    let name = real.file_name().unwrap_or_default().to_string_lossy();
+    if ["node", "python", "pypy"]
+        .iter()
+        .any(|known| name.starts_with(known))
+        && real.parent().is_some_and(|folder| folder.ends_with("bin"))
     {
-        let real = os::real_path(&program);
-        let name = real.file_name().unwrap_or_default().to_string_lossy();
-        if ["node", "python", "pypy"]
-            .iter()
-            .any(|known| name.starts_with(known))
-        {
-            let prefix = real.ancestors().nth(2).unwrap_or(&real);
-            files.extend(IN_PREFIX.split_whitespace().map(|part| prefix.join(part)));
-            // Debian keeps a part of Python's library here.
-            files.push(Path::new("/etc").join(&*name));
-            let environment = program
-                .ancestors()
-                .nth(2)
-                .filter(|root| root.join("pyvenv.cfg").is_file());
-            files.extend(environment.map(Path::to_owned));
-        }
-        files.push(program);
+        let prefix = real.ancestors().nth(2).unwrap_or(&real);
+        files.extend(IN_PREFIX.split_whitespace().map(|part| prefix.join(part)));
+        // Debian keeps a part of Python's library here.
+        files.push(Path::new("/etc").join(&*name));
+        let environment = program
+            .ancestors()
+            .nth(2)
+            .filter(|root| root.join("pyvenv.cfg").is_file());
+        files.extend(environment.map(Path::to_owned));
     }
+    files.push(program.to_owned());
     files
 }
 

@@ -37,18 +37,19 @@ impl Package {
     /// Returns the package and the server's own arguments.
     pub fn run_by(command: &[String]) -> Option<(Self, &[String])> {
         let (program, mut rest) = command.split_first()?;
-        let registry = match std::path::Path::new(program).file_stem()?.to_str()? {
-            "npx" => Registry::Npm,
-            "uvx" => Registry::Pypi,
-            _ => return None,
-        };
+        let (registry, names_the_package) =
+            match std::path::Path::new(program).file_stem()?.to_str()? {
+                "npx" => (Registry::Npm, &["--package", "-p"][..]),
+                "uvx" => (Registry::Pypi, &["--from"][..]),
+                _ => return None,
+            };
         let mut from = None;
         loop {
             let word;
             (word, rest) = rest.split_first()?;
             match word.as_str() {
                 "-y" | "--yes" | "-q" | "--quiet" => {}
-                "--from" | "--package" | "-p" if from.is_none() => {
+                flag if from.is_none() && names_the_package.contains(&flag) => {
                     (from, rest) = (Some(rest.first()?), &rest[1..]);
                 }
                 flag if flag.starts_with('-') => return None,
@@ -143,6 +144,7 @@ mod tests {
         );
         for other in [
             "uvx --with a b",
+            "uvx -p 3.12 a",
             "npx github:a/b",
             "npx ./a",
             "npx a/b",

@@ -21,7 +21,7 @@ pub async fn compile(source: &Path, node: &Node, environments: &Path) -> Result<
         registry: Registry::Npm,
         packages: vec![COMPILER.to_owned()],
         python: None,
-        allow_scripts: false,
+        installer: Default::default(),
         server: None,
     };
     // It runs outside the sandbox, so it must not share a folder with packages that a script chose.

@@ -32,18 +32,27 @@ pub async fn install(folder: &Path, wanted: &Requirements) -> Result<()> {
             .all(|c| c.is_ascii_digit() || " .,*<>=~!".contains(c)),
         "`requires-python` must be a range of versions, such as \">=3.12\""
     );
-    let mut create = uv(folder).await?;
+    for spec in &wanted.packages {
+        let source = spec.split([';', '#']).next().unwrap_or_default().trim();
+        let is_in_registry = !source.starts_with(['.', '-']) && !source.contains(['/', '\\', '@']);
+        // uv builds what a folder or a repository declares as editable, whatever it is told.
+        anyhow::ensure!(
+            is_in_registry || source.ends_with(".whl") || wanted.installer.allow_scripts,
+            "`{spec}` is not a package's name or a wheel; a folder or a repository takes `allow_scripts`"
+        );
+    }
+    let mut create = uv(folder, wanted).await?;
     create.args(["venv", "--no-project", "--relocatable", "--allow-existing"]);
     create.arg(format!("--python={version}")).arg(folder);
     tool::run(create).await?;
     if wanted.packages.is_empty() {
         return Ok(());
     }
-    let mut install = uv(folder).await?;
+    let mut install = uv(folder, wanted).await?;
     install
         .args(["pip", "install", "--python"])
         .arg(python_in(folder));
-    if !wanted.allow_scripts {
+    if !wanted.installer.allow_scripts {
         // Building a package runs its code. So does compiling, through the `.pth` files of a wheel.
         install.args(["--no-build", "--no-compile-bytecode"]);
     }
@@ -51,11 +60,12 @@ pub async fn install(folder: &Path, wanted: &Requirements) -> Result<()> {
     tool::run(install).await.map(drop)
 }
 
-async fn uv(folder: &Path) -> Result<Command> {
+async fn uv(folder: &Path, wanted: &Requirements) -> Result<Command> {
     let mut uv = runtime::package_manager("uv", None).await.context(
         "it needs uv, which was not found; install it with `brew install uv` or `pipx install uv`, or from https://docs.astral.sh/uv",
     )?;
     uv.current_dir(folder).args(["--quiet", "--color=never"]);
+    uv.envs(&wanted.installer.variables);
     Ok(uv)
 }
 

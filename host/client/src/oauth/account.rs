@@ -1,6 +1,12 @@
 //! The user's tokens for one server. Several processes share them, through their file.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -9,7 +15,10 @@ use rmcp::transport::auth::{
     InMemoryCredentialStore, OAuthClientConfig,
 };
 use url::Url;
-use zmcp_common::{os, web};
+use zmcp_common::{
+    os::{self, Fingerprint},
+    web,
+};
 
 use super::{
     Challenge,
@@ -20,8 +29,10 @@ use crate::RequestError;
 pub struct Account {
     pub(super) url: Url,
     pub(super) file: TokenFile,
-    /// The file as it was last read. The outer `None` means that it has not been read.
-    known: Mutex<Option<Option<Tokens>>>,
+    /// The file as it was last read, and its fingerprint from just before.
+    known: Mutex<(Option<Tokens>, Option<Fingerprint>)>,
+    /// Whether the user is there to sign in, which is the cure for any refresh that fails.
+    pub(super) is_attended: AtomicBool,
     /// Makes the requests that are refused together wait for one renewal.
     renewing: tokio::sync::Mutex<()>,
 }
@@ -42,13 +53,14 @@ impl Account {
             url: url.clone(),
             file: TokenFile::new(folder, url),
             known: Mutex::default(),
+            is_attended: AtomicBool::new(false),
             renewing: tokio::sync::Mutex::default(),
         })
     }
 
     /// The values to hide in whatever the server sends.
     pub fn secrets(&self) -> Vec<String> {
-        let tokens = self.known.lock().clone().flatten().into_iter();
+        let tokens = self.known.lock().0.clone().into_iter();
         tokens
             .flat_map(|own| [Some(own.access_token), own.refresh_token, own.client_secret])
             .flatten()
@@ -62,11 +74,11 @@ impl Account {
 
     /// Returns the token to send, if the user has signed in.
     pub(crate) async fn token(self: &Arc<Self>) -> Result<Option<String>, RequestError> {
-        let known = self.known.lock().clone();
-        let tokens = match known {
-            Some(known) => known,
-            None => self.read().await.map_err(not_sent)?,
-        };
+        let (mut tokens, fingerprint) = self.known.lock().clone();
+        // The user may have signed out, or signed in as someone else.
+        if fingerprint != self.file.fingerprint() {
+            tokens = self.read().await.map_err(not_sent)?;
+        }
         match tokens {
             Some(tokens) if tokens.has_expired() => {
                 let expired = Challenge {
@@ -111,8 +123,12 @@ impl Account {
         } else if tokens.refresh_token.is_none() {
             return Ok(None);
         }
-        let refreshed = self.refresh(&tokens, challenge).await;
-        let renewed = refreshed.context("cannot refresh the token")?;
+        let renewed = match self.refresh(&tokens, challenge).await {
+            Err(_) if self.is_attended.load(Relaxed) => return Ok(None),
+            refreshed => {
+                refreshed.context("cannot refresh the token, so it may take `zmcp login`")?
+            }
+        };
         let token = renewed.as_ref().map(|renewed| renewed.access_token.clone());
         // A refresh token that was refused is not tried again.
         tokens.refresh_token = None;
@@ -130,8 +146,12 @@ impl Account {
             Ok(_) => Ok((flow.credentials.load().await?)
                 .and_then(|new| Tokens::from_credentials(new, old.client_secret.clone()))),
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
-            // The authorization server has dropped the registration.
-            Err(AuthError::TokenRefreshFailed(reason)) if reason.contains("_client") => Ok(None),
+            // Servers also refuse with codes such as `invalid_client`, `invalid_token` and `invalid_request`.
+            Err(AuthError::TokenRefreshFailed(reason))
+                if reason.contains("invalid_") || reason.contains("_client") =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -160,13 +180,14 @@ impl Account {
 
     pub(super) async fn read(&self) -> Result<Option<Tokens>> {
         let file = self.file.clone();
-        let tokens = os::blocking(move || file.read()).await?;
-        *self.known.lock() = Some(tokens.clone());
+        let (fingerprint, tokens) = os::blocking(move || (file.fingerprint(), file.read())).await;
+        let tokens = tokens?;
+        *self.known.lock() = (tokens.clone(), fingerprint);
         Ok(tokens)
     }
 
     pub(super) async fn write(&self, tokens: Tokens) -> Result<()> {
-        *self.known.lock() = Some(Some(tokens.clone()));
+        self.known.lock().0 = Some(tokens.clone());
         let file = self.file.clone();
         os::blocking(move || file.write(&tokens)).await
     }

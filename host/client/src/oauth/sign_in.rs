@@ -1,6 +1,9 @@
 //! Signs the user in: registers a client if need be, and gets tokens through their browser.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use anyhow::{Context, Result, ensure};
 use rmcp::transport::auth::{AuthorizationRequest, AuthorizationSession, CredentialStore};
@@ -21,6 +24,7 @@ pub struct SignIn {
 
 impl SignIn {
     pub fn new(account: Arc<Account>, client: OAuthClient) -> Self {
+        account.is_attended.store(true, Relaxed);
         Self {
             account,
             client,

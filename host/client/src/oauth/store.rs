@@ -45,6 +45,10 @@ impl TokenFile {
         Self(folder.join(digest(url.as_str().as_bytes()) + ".json"))
     }
 
+    pub fn fingerprint(&self) -> Option<os::Fingerprint> {
+        os::Fingerprint::at(&self.0)
+    }
+
     /// Blocks.
     pub fn read(&self) -> Result<Option<Tokens>> {
         let json = match fs::read(&self.0) {

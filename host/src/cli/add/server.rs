@@ -74,14 +74,7 @@ pub fn add_package(
     let has_key = |key| earlier.and_then(|table| table.get(key));
     let allow_scripts = add.grants.allow_scripts
         || has_key("allow_scripts").is_some_and(|flag| flag.as_bool() == Some(true));
-    if let Some(words) = has_key("command")
-        .and_then(|command| command.as_array())
-        .filter(|_| add.arguments.is_empty())
-    {
-        upstream.command = (words.iter().skip(1).filter_map(|word| word.as_str()))
-            .map(|word| Text::WithVariables(word.to_owned()))
-            .collect();
-    }
+    let keeps_arguments = earlier.is_some() && add.arguments.is_empty();
     upstream
         .other
         .retain(|(key, _)| *key != "sandbox" || earlier.is_none());
@@ -90,9 +83,13 @@ pub fn add_package(
     let added = block_on(Builder::new_current_thread(), async {
         terminal::print_to_stderr(&format!("zmcp: installing {package}..."));
         let pinned = mcp_server::pin(&name, package, allow_scripts, &config).await?;
-        upstream
-            .command
-            .insert(0, Text::Literal(pinned.to_string()));
+        if keeps_arguments {
+            edit.set_first("upstreams", &name, "command", pinned.to_string());
+        } else {
+            upstream
+                .command
+                .insert(0, Text::Literal(pinned.to_string()));
+        }
         report_secrets(&upstream.write(&mut edit, &config.places.secrets)?)?;
         let survey = try_out(&mut edit, std::slice::from_ref(&name), &config, overrides).await?;
         if let Some(reason) = failure(&name, &survey) {

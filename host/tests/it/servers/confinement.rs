@@ -125,3 +125,36 @@ fn all_its_processes_end_even_if_zmcp_is_killed() {
         !processes.iter().any(|&pid| is_running(pid))
     });
 }
+
+#[test]
+fn a_server_that_can_change_its_first_line_gains_no_file_by_it() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let home = Home::new();
+    fs::create_dir(home.path("closed")).unwrap();
+    fs::copy("/bin/sh", home.path("closed/shell")).unwrap();
+    let run_with = |interpreter: &std::path::Path, access: &str| {
+        let script = format!(
+            "#!{}\nexec {:?}",
+            interpreter.display(),
+            example("plain_server")
+        );
+        home.write("open/server", script);
+        fs::set_permissions(home.path("open/server"), fs::Permissions::from_mode(0o755)).unwrap();
+        let grants = match access {
+            "write" => format!("write = ['open']\nread = [{:?}]", example("plain_server")),
+            _ => format!("read = ['open', {:?}]", example("plain_server")),
+        };
+        home.configure(&[
+            "[upstreams.a]\ncommand = ['open/server']\nexpose = ['*']",
+            &grants,
+        ]);
+        home.run(&["call", "echo"])
+    };
+    run_with("/bin/sh".as_ref(), "write").output();
+    run_with(&home.path("closed/shell"), "read").output();
+    assert_mentions(
+        &run_with(&home.path("closed/shell"), "write").error(),
+        &["ermission denied"],
+    );
+}

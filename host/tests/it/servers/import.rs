@@ -141,3 +141,41 @@ fn a_bad_entry_is_named_and_the_others_are_copied() {
         &[".cursor/mcp.json", "does not exist"],
     );
 }
+
+#[test]
+fn the_same_command_with_another_key_is_another_server() {
+    let home = Home::new();
+    for (token, copied) in [("personal-token", "a"), ("work-token", "a-2")] {
+        let entry = json!({ "command": example("plain_server"), "env": { "API_TOKEN": token } });
+        let output = import(
+            &home,
+            "cursor",
+            json!({ "mcpServers": { "a": entry } }).to_string(),
+        )
+        .output();
+        assert_mentions(&output, &[&format!("zmcp.toml: {copied}\n")]);
+        assert_mentions(&fs::read_to_string(home.secret_store()).unwrap(), &[token]);
+    }
+}
+
+#[test]
+fn a_secret_beside_a_variable_is_stored_too() {
+    let (home, server) = (Home::new(), example("plain_server"));
+    home.store_secret("DB_HOST", "db.test");
+    let servers = json!({
+        "a": { "command": server, "env": { "OWN": "postgres://app:hunter2secret@${DB_HOST}/x" } },
+        "b": { "command": server, "env": { "API_KEY": format!("${{API_KEY:-{KEY}}}") } },
+    });
+    let ran = import(
+        &home,
+        "claude-code",
+        json!({ "mcpServers": servers }).to_string(),
+    );
+    assert_mentions(
+        &ran.error(),
+        &["`b` is left out", "default looks like a secret"],
+    );
+    assert_hides(&home.config_text(), &["hunter2secret", KEY]);
+    let command = "test $OWN = postgres://app:hunter2secret@db.test/x";
+    assert_eq!(home.serve().text("run", json!({ "command": command })), "0");
+}

@@ -32,6 +32,8 @@ struct Provider {
     granted: String,
     /// The scope that a tool call needs.
     required: &'static str,
+    /// Whether it answers each refresh with an error that says nothing about the token.
+    fails_to_refresh: bool,
     sign_ins: usize,
     refreshes: usize,
 }
@@ -78,6 +80,9 @@ async fn handle(
         }
         "/token" => {
             let form = form(&body);
+            if own.fails_to_refresh && form.contains_key("refresh_token") {
+                return StatusCode::BAD_GATEWAY.into_response();
+            }
             let is_good = match form.get("code_verifier") {
                 Some(verifier) => {
                     BASE64_URL_SAFE_NO_PAD.encode(ring::digest::digest(
@@ -269,4 +274,23 @@ fn tokens_are_private_and_version_1_of_their_file_stays_readable() {
     assert_eq!(provider.lock().unwrap().refreshes, 1);
     fs::write(&file, r#"{"version": 2}"#).unwrap();
     assert_mentions(&home.run(&["check"]).stdout, &["upgrade zmcp"]);
+}
+
+#[test]
+fn a_running_server_follows_a_logout_and_a_login_cures_a_refresh_that_fails() {
+    let Some((provider, url)) = provider() else {
+        return;
+    };
+    let home = signed_in(&url);
+    let mut client = home.serve();
+    client.text("remote", json!({}));
+    {
+        let own = &mut *provider.lock().unwrap();
+        (own.fails_to_refresh, own.is_access_token_revoked) = (true, true);
+    }
+    assert_mentions(&home.run(&["check"]).stdout, &["zmcp login"]);
+    with_browser(&home, &["login", "shop"]).output();
+    client.text("remote", json!({}));
+    home.run(&["logout", "shop"]).output();
+    assert_mentions(&client.error("remote", json!({})), &["`zmcp login shop`"]);
 }

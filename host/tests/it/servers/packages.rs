@@ -229,3 +229,58 @@ fn a_package_that_cannot_be_added_changes_nothing() {
         assert!(!registry.home.path("zmcp.toml").exists());
     }
 }
+
+#[test]
+fn going_back_to_an_installed_version_brings_the_newest_data_and_keeps_the_tables_text() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    let home = &registry.home;
+    let table = "[upstreams.notes]\ncommand = [\n  \"npm:mcp-server-notes@1.0.0\", # pinned\n  'x', # why\n]\nexpose = ['*']\n\n[upstreams.notes.env]\nMODE = 'a' # mine\n";
+    home.write("zmcp.toml", table);
+    let add = |version: &str| {
+        registry
+            .run(&[
+                "add",
+                &format!("npm:mcp-server-notes@{version}"),
+                "--env",
+                "NOTES_KEY",
+            ])
+            .output();
+        registry
+            .run(&["call", "location"])
+            .output()
+            .trim()
+            .replace("main.mjs", "data")
+    };
+    fs::write(add("1.0.0"), "old").unwrap();
+    fs::write(add("1.1.0"), "new").unwrap();
+    assert_eq!(fs::read_to_string(add("1.0.0")).unwrap(), "new");
+    assert_eq!(fs::read_to_string(add("1.1.0")).unwrap(), "new");
+    assert_eq!(
+        home.config_text(),
+        table.replace("1.0.0", "1.1.0") + "NOTES_KEY = \"${NOTES_KEY}\"\n"
+    );
+}
+
+#[test]
+fn a_package_comes_from_the_registry_that_its_table_names() {
+    let Some(Registry { home, origin }) = Registry::new() else {
+        return;
+    };
+    let table =
+        "[upstreams.a]\ncommand = ['npx', 'mcp-server-notes', 'x']\nexpose = ['*']\nsandbox = true";
+    fs::write(
+        home.user.join(".npmrc"),
+        "registry=http://127.0.0.1:1\nfetch-retries=0",
+    )
+    .unwrap();
+    home.configure(&[table])
+        .write(".npmrc", format!("registry={origin}"));
+    assert_mentions(
+        &home.run(&["check"]).stdout,
+        &[".npmrc", "npm_config_registry"],
+    );
+    home.configure(&[table, &format!("env.npm_config_registry = '{origin}'")]);
+    assert_eq!(home.run(&["call", "version"]).output(), "1.1.0 x\n");
+}

@@ -224,3 +224,23 @@ fn roots_never_replace_a_folder_in_the_command_and_never_come_from_a_remote_call
     let status = capable_client(&home, LATEST).plain_status();
     assert_eq!(status["state"]["roots"], json!({ "roots": [] }));
 }
+
+#[test]
+fn a_late_request_for_the_sessions_roots_is_not_taken_for_a_remote_callers_question() {
+    let home = Home::with_plain("expose = ['*']\nenv.ROOTS = 'late'");
+    home.run(&["list"]).output();
+    let server = home.serve_http();
+    thread::scope(|scope| {
+        let wait =
+            json!({ "name": "wait", "arguments": { "arrived": "arrived", "until": "done" } });
+        let waiting = scope.spawn(|| round(&server, "", wait));
+        eventually("the first call runs", || home.path("arrived").exists());
+        thread::sleep(std::time::Duration::from_millis(200));
+        home.write("done", "");
+        assert_eq!(text(&waiting.join().unwrap()), "waited");
+    });
+    assert_mentions(
+        &text(&round(&server, "", json!({ "name": "status" }))),
+        &[r#""roots":{"roots":[]}"#],
+    );
+}

@@ -181,6 +181,14 @@ fn a_mistake_in_a_header_is_named_with_its_line_and_nothing_runs() {
             ["line 3", "`sandbox`"],
         ),
         (header("#", "dependencies = 'a'"), ["line 2", "sequence"]),
+        (
+            header("#", "[[tool.uv.index]]\nurl = 'https://a.test'"),
+            ["line 1", "`tool.uv.index`"],
+        ),
+        (
+            header("#", "dependencies = ['a @ file:///a']"),
+            ["a @ file:///a", "`allow_scripts`"],
+        ),
         (header("#", "dependences = []"), ["line 2", "`dependences`"]),
         (
             "\n# /// script\n# dependencies = []\nimport a".into(),

@@ -243,3 +243,35 @@ fn an_empty_string_counts_as_left_out_only_where_no_string_can_be() {
     assert_mentions(&received, &[r#""arguments":{"note":""}"#]);
     assert_mentions(&client.error("echo", json!({ "code": "" })), &["`code`"]);
 }
+
+#[test]
+fn odd_lines_in_an_event_stream_and_a_refused_list_do_not_cost_a_server_its_tools() {
+    let handle = |request: String| async move {
+        let request: Value = serde_json::from_str(&request).unwrap();
+        let mut response: Value =
+            serde_json::from_str(&minimal_response(&request, "done").1).unwrap();
+        match request["method"].as_str().unwrap() {
+            "initialize" => response["result"]["capabilities"]["resources"] = json!({}),
+            "tools/list" | "tools/call" => {}
+            "notifications/initialized" => return StatusCode::ACCEPTED.into_response(),
+            "resources/list" => return StatusCode::FORBIDDEN.into_response(),
+            "resources/templates/list" => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            _ => return StatusCode::BAD_REQUEST.into_response(),
+        }
+        let stream = format!(
+            "ping\nown: field\nretry: soon\nevent: a\nevent: message\ndata: {response}\n\n"
+        );
+        ([("content-type", "text/event-stream")], stream).into_response()
+    };
+    let origin = serve_routes(|_| Router::new().route("/mcp", post(handle)));
+    let home = Home::new();
+    home.configure(&[
+        &format!("[upstreams.remote]\nurl = '{origin}/mcp'"),
+        super::EVERYTHING,
+    ]);
+    assert_eq!(home.serve().text("remote", json!({})), "done");
+    assert_mentions(
+        &home.run(&["check"]).stdout,
+        &["lists is skipped", "403", "500"],
+    );
+}

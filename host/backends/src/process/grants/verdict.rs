@@ -157,25 +157,23 @@ impl Grants {
         (access == Access::Write && libraries.any(is_reached)).then_some("a plugin's library")
     }
 
-    /// Whether resolving `path` follows a symlink in a folder that the plugin can write to.
-    pub fn has_writable_link(&self, path: &Path, depth: usize) -> bool {
+    pub fn can_write(&self, path: &Path) -> bool {
         let written = self
             .paths
             .iter()
-            .filter(|grant| grant.access == Access::Write)
-            .map(|grant| &grant.path);
-        let is_writable = |folder: &Path| {
-            written
-                .clone()
-                .chain(&self.data_dir)
-                .any(|own| os::real_path(folder).starts_with(os::real_path(own)))
-        };
+            .filter(|grant| grant.access == Access::Write);
+        (written.map(|grant| &grant.path).chain(&self.data_dir))
+            .any(|own| os::real_path(path).starts_with(os::real_path(own)))
+    }
+
+    /// Whether resolving `path` follows a symlink in a folder that the plugin can write to.
+    pub fn has_writable_link(&self, path: &Path, depth: usize) -> bool {
         let mut links = path
             .ancestors()
             .filter_map(|step| Some((step.parent()?, step.read_link().ok()?)));
         links.any(|(folder, target)| {
             depth > os::MAX_LINKS
-                || is_writable(folder)
+                || self.can_write(folder)
                 || self.has_writable_link(&folder.join(target), depth + 1)
         })
     }
