@@ -106,7 +106,7 @@ pub async fn load(
         Ok::<_, String>((script.clone(), Definition::of_script(script, &own_config)))
     };
     let (script, definition) = os::blocking(read).await?;
-    let listing = McpServer::list_once(definition, workers).await?;
+    let listing = list(definition, workers).await?;
     Ok(Arc::new(ScriptBuild { script, listing }))
 }
 
@@ -118,7 +118,17 @@ pub async fn verify(
     workers: &Workers,
 ) -> Result<(), String> {
     let definition = Definition::of_script(Script::read(name, language, path)?, config);
-    McpServer::list_once(definition, workers).await.map(drop)
+    list(definition, workers).await.map(drop)
+}
+
+async fn list(definition: Definition, workers: &Workers) -> Result<Arc<Listing>, String> {
+    let listed = McpServer::list_once(definition, workers).await;
+    listed.map_err(|reason| match reason.contains("exited with status 0") {
+        true => {
+            reason + "\nA script must go on to serve over stdio, as with FastMCP's `server.run()`."
+        }
+        false => reason,
+    })
 }
 
 /// Returns what any version of a script last offered. This is for one that is disabled, and so must

@@ -17,12 +17,12 @@ pub struct ScriptHeader {
     tool: Tools,
 }
 
-/// Other programs' tables are ignored.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Tools {
     zmcp: Requested,
-    uv: toml::Table,
+    #[serde(flatten)]
+    others: toml::Table,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -36,6 +36,26 @@ struct Requested {
     #[serde(deserialize_with = "values::variable_names")]
     env: Option<Vec<String>>,
     programs: bool,
+}
+
+impl Tools {
+    /// Other programs' tables are ignored, except where that would surprise the author.
+    fn mistake(&self) -> Option<String> {
+        let tables =
+            (self.others.iter()).filter_map(|(name, table)| Some((name, table.as_table()?)));
+        let mut keys = tables
+            .flat_map(|(name, table)| table.keys().map(move |key| (name.as_str(), key.as_str())));
+        keys.find_map(|(name, key)| match (name, key) {
+            // Ignoring these would fetch a public package that has a private one's name.
+            ("uv", _) if key.contains("index") || ["sources", "find-links"].contains(&key) => Some(format!(
+                "its header has `tool.uv.{key}`, but packages come only from the indexes in your own `uv.toml` or `UV_INDEX`"
+            )),
+            (_, "read" | "write" | "network" | "programs" | "env") if strsim::osa_distance(&name.to_lowercase(), "zmcp") <= 1 => {
+                Some(format!("its header has `{key}` in [tool.{name}]; did you mean [tool.zmcp]?"))
+            }
+            _ => None,
+        })
+    }
 }
 
 impl ScriptHeader {
@@ -79,19 +99,7 @@ impl ScriptHeader {
                 format!("its header is wrong: {}", error.message()),
             )
         })?;
-        // Ignoring these would fetch a public package that has a private one's name.
-        let names_a_source = |key: &&String| {
-            key.contains("index") || ["sources", "find-links"].contains(&key.as_str())
-        };
-        match header.tool.uv.keys().find(names_a_source) {
-            Some(key) => Err(Flaw::new(
-                start + 1,
-                format!(
-                    "its header has `tool.uv.{key}`, but packages come only from the indexes in your own `uv.toml` or `UV_INDEX`"
-                ),
-            )),
-            None => Ok(header),
-        }
+        (header.tool.mistake()).map_or(Ok(header), |mistake| Err(Flaw::new(start + 1, mistake)))
     }
 
     pub fn needs(&self) -> Needs {

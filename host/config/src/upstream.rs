@@ -41,6 +41,7 @@ pub struct UpstreamConfig {
     /// These two are read only so that one message can explain a table in a client's format.
     args: Option<IgnoredAny>,
     r#type: Option<IgnoredAny>,
+    #[serde(deserialize_with = "variables")]
     pub env: BTreeMap<String, String>,
     pub folder: Option<PathBuf>,
     pub allow_scripts: bool,
@@ -285,6 +286,21 @@ impl UpstreamConfig {
             .chain(supplied.flat_map(|supplied| supplied.secrets(environment)))
             .collect()
     }
+}
+
+/// A plugin's `env` is a list of names, which people also try here.
+fn variables<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(
+        untagged,
+        expecting = "write a table of strings, as in { HOME = \"${HOME}\" }"
+    )]
+    enum Variables {
+        Table(BTreeMap<String, String>),
+    }
+    Variables::deserialize(deserializer).map(|Variables::Table(all)| all)
 }
 
 fn some_memory<'de, D: serde::Deserializer<'de>>(

@@ -48,55 +48,61 @@ pub fn run(
     let entries = ConfigFile::read(&file, client).and_then(|own| own.servers());
     let entries = entries.with_context(|| format!("cannot import from {}", file.display()))?;
 
-    let (mut edit, mut new) = (ConfigEdit::open(&config)?, Vec::new());
-    let (mut removable, mut has_skipped) = (Vec::new(), false);
+    let (mut edit, mut copied) = (ConfigEdit::open(&config)?, Vec::new());
+    let mut has_skipped = false;
     for (key, entry) in entries
         .iter()
         .filter(|(key, entry)| !ServerEntry::is_zmcp(key, entry))
     {
         match copy(key, entry, client, &file, &mut edit, &config, &overrides) {
-            Ok(name) => match config.upstreams.get(&name) {
-                None => new.push((key, name)),
-                Some(earlier) => removable
-                    .extend((earlier.enabled && earlier.expose.matches("*")).then_some(key)),
-            },
+            Ok(name) => copied.push((key.as_str(), name)),
             Err(error) => {
                 has_skipped = true;
                 terminal::print_to_stderr(&format!("warning: `{key}` is left out: {error:#}"));
             }
         }
     }
-    let names: Vec<String> = new.iter().map(|(_, name)| name.clone()).collect();
-    if names.is_empty() {
+    let names = copied.iter().map(|(_, name)| name.clone());
+    let new = Vec::from_iter(names.filter(|name| !config.upstreams.contains_key(name)));
+    let trying = server::try_out(&mut edit, &new, &config, &overrides);
+    let survey = block_on(Builder::new_current_thread(), trying)?;
+    edit.save()?;
+    if new.is_empty() {
         say(format!(
             "{} has no servers that are new to zmcp.",
             file.display()
         ))?;
     } else {
-        let trying = server::try_out(&mut edit, &names, &config, &overrides);
-        let survey = block_on(Builder::new_current_thread(), trying)?;
-        edit.save()?;
         say(format!(
             "Copied into {}: {}",
             config.file.display(),
-            names.join(", ")
+            new.join(", ")
         ))?;
-        for (key, name) in &new {
-            let upstream = survey.upstream(name).context("its table is missing")?;
-            check::show(upstream, &survey)?;
+        for name in &new {
+            check::show(
+                survey.upstream(name).context("its table is missing")?,
+                &survey,
+            )?;
             check::warn_of_problems(&survey, &format!("`{name}`"));
-            removable.extend((!upstream.offer().is_pending).then_some(key));
         }
         say(
             "The programs among them run unconfined, as they did in the client, until their tables are given grants such as `read` or `sandbox = true`.",
         )?;
     }
+    let is_served = |name: &str| {
+        survey
+            .upstream(name)
+            .is_some_and(|own| !own.offer().is_pending && own.failure().is_none())
+            && survey.catalog.config.upstreams[name].expose.matches("*")
+    };
+    let removable =
+        Vec::from_iter((copied.iter().filter(|(_, name)| is_served(name))).map(|(key, _)| *key));
     if !removable.is_empty() {
         let (zmcp, client) = (own_command(), client.name());
         say(format!(
             "{} was not changed. Once `{zmcp} install {client}` has added zmcp to it, you can remove these from it: {}",
             file.display(),
-            Vec::from_iter(removable.iter().map(|key| key.as_str())).join(", ")
+            removable.join(", ")
         ))?;
     }
     Ok(if has_skipped {

@@ -244,7 +244,10 @@ impl Definition {
         grants.env.extend(variables);
         Ok(Reach::Program(Box::new(Program {
             code: package.map_or(Code::Command, |(package, _)| Code::Package(package)),
-            installer: Installer::new(own.allow_scripts, &command.env),
+            installer: Installer {
+                replaces_npx: !written[0].starts_with("npm:"),
+                ..Installer::new(own.allow_scripts, &command.env)
+            },
             command,
             grants,
             memory: own.memory,

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::{io::AsyncReadExt, process::Child};
 use tokio_util::sync::CancellationToken;
 use zmcp_client::{Launched, Launcher, Target};
-use zmcp_common::{os, secrets::Secrets};
+use zmcp_common::{os, secrets::Secrets, text::Printable};
 use zmcp_sandbox::{Binding, Confinement, DenialHandler, Gap};
 
 use super::{
@@ -35,6 +35,13 @@ const DEPTH: &str = "ZMCP_UPSTREAM_DEPTH";
 const MAX_DEPTH: u32 = 3;
 /// The variables that a confined server inherits. The other plain ones name places outside its sandbox.
 const INHERITED: [&str; 3] = ["LANG", "LC_ALL", "TZ"];
+/// Without these, an unconfined `npx` or `uvx` cannot reach its registry from behind a company's proxy.
+const CERTIFICATE_VARIABLES: [&str; 4] = [
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
 /// FastMCP would otherwise ask PyPI for its latest version at each start, and draw a banner in the log.
 const QUIET_DEFAULTS: [(&str, &str); 2] = [
     ("FASTMCP_CHECK_FOR_UPDATES", "off"),
@@ -109,8 +116,15 @@ fn unconfined(
         folder,
     }: Command,
 ) -> Result<Target> {
-    let inherited = (zmcp_sandbox::PLAIN_VARIABLES.iter())
-        .filter_map(|name| Some((name.into(), env::var_os(name)?)));
+    ensure!(
+        folder.is_dir(),
+        "its folder, {}, does not exist",
+        folder.display()
+    );
+    let inherited = (zmcp_sandbox::PLAIN_VARIABLES
+        .iter()
+        .chain(&CERTIFICATE_VARIABLES))
+    .filter_map(|name| Some((name.into(), env::var_os(name)?)));
     let mut variables: Vec<(OsString, OsString)> = inherited.collect();
     // A program from one of the usual places needs its neighbours too, as `npx` needs `node`.
     let path: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
@@ -159,7 +173,12 @@ impl Launcher for SandboxLauncher {
             let is_logged =
                 sandbox.program.script().is_some() || tracing::enabled!(tracing::Level::DEBUG);
             let on_output = move |line: &str| {
-                if is_logged {
+                if let Some(script) = sandbox.program.script().filter(|_| hides_a_reply(line)) {
+                    tracing::warn!(
+                        "the plugin `{}` has printed text with no line end on stdout, so a reply is lost; print to stderr",
+                        Printable(&script.name)
+                    );
+                } else if is_logged {
                     let line = sandbox.shorten_paths(line);
                     log.lock()
                         .offer(&sandbox.program.grants, &sandbox.secrets.hide(&line));
@@ -173,6 +192,13 @@ impl Launcher for SandboxLauncher {
         }
         .boxed()
     }
+}
+
+/// Such a reply is not recovered, since a line may as well quote what a caller has sent.
+fn hides_a_reply(line: &str) -> bool {
+    [r#"{"result":{"#, r#"{"jsonrpc":"2.0","id":"#]
+        .iter()
+        .any(|start| line.contains(start))
 }
 
 /// Reads the worker's one line, and nothing of the server's. A worker that fails prints none.

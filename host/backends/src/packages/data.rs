@@ -36,8 +36,10 @@ impl Data {
         }
     }
 
-    pub fn last_written(&self) -> Option<SystemTime> {
-        self.files.iter().map(|(_, time)| *time).max()
+    /// Returns the one that was written to last.
+    pub fn latest(all: impl Iterator<Item = Self>) -> Option<Self> {
+        all.filter(|data| !data.files.is_empty())
+            .max_by_key(|data| data.files.iter().map(|(_, time)| *time).max())
     }
 
     /// Copies it into an environment in which nothing has run yet. Blocks.

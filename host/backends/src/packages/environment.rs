@@ -40,6 +40,8 @@ pub struct Installer {
     pub allow_scripts: bool,
     /// Besides this process's own environment.
     pub variables: BTreeMap<String, String>,
+    /// Whether it stands in for `npx`, which may have run this server before it was confined.
+    pub replaces_npx: bool,
 }
 
 /// An environment that is not in its place yet.
@@ -86,6 +88,7 @@ impl Installer {
         Self {
             allow_scripts,
             variables,
+            replaces_npx: false,
         }
     }
 }
@@ -273,10 +276,13 @@ async fn install(root: &Path, wanted: &Requirements) -> Result<Staged> {
         .await
         .with_context(|| format!("cannot write to {}", root.display()))?;
     let (folder, mut record) = (staged.path().join("new"), Record::default());
-    let files = folder.join(FILES);
+    let (files, mut npx_cache) = (folder.join(FILES), None);
     if wanted.registry == Registry::Npm {
         let node = runtime::node(None).await?;
         npm::install(&files, wanted, &node).await?;
+        if wanted.installer.replaces_npx {
+            npx_cache = Some(npm::npx_cache(&files, wanted, &node).await?);
+        }
         record.node = Some(node.executable);
     } else {
         uv::install(&files, wanted).await?;
@@ -290,7 +296,7 @@ async fn install(root: &Path, wanted: &Requirements) -> Result<Staged> {
         record.server = server.clone().map(inspect).transpose()?;
         let installed = *record.installed.insert(SystemTime::now());
         let data = (server.filter(|package| package.registry == Registry::Npm))
-            .and_then(|package| latest_data(&root, &package));
+            .and_then(|package| latest_data(&root, npx_cache, &package));
         if let Some(data) = &data {
             (data.copy_to(&files, installed))
                 .context("cannot copy the data of its last version")?;
@@ -305,13 +311,25 @@ async fn install(root: &Path, wanted: &Requirements) -> Result<Staged> {
     .await
 }
 
-/// Returns the data that an npm package has written last, in any of the environments in `root`. Blocks.
-fn latest_data(root: &Path, package: &Package) -> Option<Data> {
+/// Returns the data that an npm package has written last, in any of the environments in `root`, or else
+/// under npx. Blocks.
+fn latest_data(root: &Path, npx_cache: Option<PathBuf>, package: &Package) -> Option<Data> {
     let own = Path::new("node_modules").join(&package.name);
     let all = entries(root).filter_map(|folder| {
         let record: Record = serde_json::from_slice(&fs::read(folder.join(RECORD)).ok()?).ok()?;
         Some(Data::find(folder.join(FILES), &own, record.installed?))
     });
-    all.filter(|data| data.last_written().is_some())
-        .max_by_key(Data::last_written)
+    let under_npx = npx_cache
+        .into_iter()
+        .flat_map(entries)
+        .filter_map(|folder| {
+            let installed = folder
+                .join("package-lock.json")
+                .metadata()
+                .ok()?
+                .modified()
+                .ok()?;
+            Some(Data::find(folder, &own, installed))
+        });
+    Data::latest(all).or_else(|| Data::latest(under_npx))
 }

@@ -1,9 +1,14 @@
 //! Installs packages with npm.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use tokio::process::Command;
 
 use super::{
     Package, Requirements,
@@ -22,15 +27,10 @@ pub async fn install(folder: &Path, wanted: &Requirements, node: &Node) -> Resul
             "`{spec}` is not NAME or NAME@VERSION; a folder or a repository takes `allow_scripts`"
         );
     }
-    let npm = runtime::package_manager("npm", node.executable.parent()).await;
-    let mut npm = npm
-        .context("it needs npm, which was not found; it comes with Node from https://nodejs.org")?;
+    let mut npm = npm(folder, wanted, node).await?;
     let manifest = folder.join("package.json");
     zmcp_common::os::blocking(|| fs::write(manifest, "{}")).await?;
-    (npm.current_dir(folder)
-        .args(["install", "--prefix"])
-        .arg(folder))
-    .args([
+    npm.args(["install", "--prefix"]).arg(folder).args([
         "--global=false",
         "--no-audit",
         "--no-fund",
@@ -43,9 +43,23 @@ pub async fn install(folder: &Path, wanted: &Requirements, node: &Node) -> Resul
         // The last two stop the scripts of a repository or a folder that another package depends on.
         npm.args(["--ignore-scripts", "--git=false", "--script-shell=false"]);
     }
-    npm.envs(&wanted.installer.variables);
     npm.arg("--").args(&wanted.packages);
     tool::run(npm).await.map(drop)
+}
+
+/// Returns the folder in which npx has one for each package that it has run.
+pub async fn npx_cache(folder: &Path, wanted: &Requirements, node: &Node) -> Result<PathBuf> {
+    let mut npm = npm(folder, wanted, node).await?;
+    npm.args(["config", "get", "cache"]);
+    Ok(Path::new(tool::run(npm).await?.trim()).join("_npx"))
+}
+
+async fn npm(folder: &Path, wanted: &Requirements, node: &Node) -> Result<Command> {
+    let npm = runtime::package_manager("npm", node.executable.parent()).await;
+    let mut npm = npm
+        .context("it needs npm, which was not found; it comes with Node from https://nodejs.org")?;
+    npm.current_dir(folder).envs(&wanted.installer.variables);
+    Ok(npm)
 }
 
 /// Blocks.

@@ -57,7 +57,15 @@ pub async fn install(folder: &Path, wanted: &Requirements) -> Result<()> {
         install.args(["--no-build", "--no-compile-bytecode"]);
     }
     install.arg("--").args(&wanted.packages);
-    tool::run(install).await.map(drop)
+    match tool::run(install).await {
+        Err(error)
+            if !wanted.installer.allow_scripts
+                && error.to_string().contains("no usable wheels") =>
+        {
+            Err(error.context("one has to be built from source, which takes `allow_scripts`"))
+        }
+        outcome => outcome.map(drop),
+    }
 }
 
 async fn uv(folder: &Path, wanted: &Requirements) -> Result<Command> {

@@ -1,6 +1,6 @@
 //! `zmcp add` of a package or a remote server, each of which becomes an `[upstreams]` table.
 
-use std::{path::Path, process::ExitCode};
+use std::{fs, path::Path, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::runtime::Builder;
@@ -46,7 +46,9 @@ pub fn add_package(
             config.environment.get(variable).is_some(),
             describe_unset(variable)
         );
-        if !config.environment.stored.0.contains_key(variable) {
+        if !config.environment.stored.0.contains_key(variable)
+            && !zmcp_sandbox::PLAIN_VARIABLES.contains(&variable.as_str())
+        {
             terminal::print_to_stderr(&format!(
                 "warning: a desktop client does not pass {variable} on; store it with `{} secret set {variable}`",
                 own_command()
@@ -242,6 +244,11 @@ pub async fn try_out(
     config: &Config,
     overrides: &Overrides,
 ) -> Result<Survey> {
+    // Commands run in this folder, which a new user does not have yet.
+    if let Some(folder) = config.file.parent() {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+    }
     let survey = Survey::of(edit.preview(config, overrides)?, Some(new)).await;
     let prefixed = setup::choose_prefixes(&survey, new);
     if prefixed.is_empty() {

@@ -129,3 +129,14 @@ fn a_table_in_a_clients_format_gets_one_message_with_the_right_form() {
         );
     }
 }
+
+#[test]
+fn a_plugins_form_of_env_gets_a_message_that_shows_the_right_one() {
+    let home = Home::new();
+    home.configure(&["[upstreams.a]\ncommand = ['a']\nenv = ['HOME']"]);
+    let ran = home.run(&["check"]);
+    assert_mentions(
+        &(ran.stdout + &ran.stderr),
+        &["upstreams.a.env", r#"{ HOME = "${HOME}" }"#],
+    );
+}

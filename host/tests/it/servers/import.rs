@@ -136,6 +136,12 @@ fn a_bad_entry_is_named_and_the_others_are_copied() {
         ],
     );
     assert_eq!(home.config_text().matches("[upstreams.").count(), 1);
+    let again = import(
+        &home,
+        "cursor",
+        json!({ "mcpServers": servers }).to_string(),
+    );
+    assert_hides(&again.stdout, &["you can remove"]);
     assert_mentions(
         &home.run(&["import", "cursor"]).error(),
         &[".cursor/mcp.json", "does not exist"],
@@ -178,4 +184,19 @@ fn a_secret_beside_a_variable_is_stored_too() {
     assert_hides(&home.config_text(), &["hunter2secret", KEY]);
     let command = "test $OWN = postgres://app:hunter2secret@db.test/x";
     assert_eq!(home.serve().text("run", json!({ "command": command })), "0");
+}
+
+#[test]
+fn the_first_import_works_before_there_is_a_home() {
+    let home = Home::new();
+    home.write(
+        "client.json",
+        json!({ "mcpServers": { "a": { "command": example("plain_server") } } }).to_string(),
+    );
+    let mut command = home.command();
+    command
+        .env("ZMCP_HOME", home.path("new"))
+        .args(["import", "cursor", "--file"])
+        .arg(home.path("client.json"));
+    assert_mentions(&Ran::of(&mut command, "").output(), &["Tools (10)"]);
 }

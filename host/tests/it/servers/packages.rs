@@ -284,3 +284,27 @@ fn a_package_comes_from_the_registry_that_its_table_names() {
     home.configure(&[table, &format!("env.npm_config_registry = '{origin}'")]);
     assert_eq!(home.run(&["call", "version"]).output(), "1.1.0 x\n");
 }
+
+#[test]
+fn confining_an_npx_command_keeps_the_data_that_it_had() {
+    let Some(Registry { home, origin }) = Registry::new() else {
+        return;
+    };
+    let table = "[upstreams.a]\ncommand = ['npx', '-y', 'mcp-server-notes']\nexpose = ['*']";
+    let data_file = |keys: &str| {
+        home.configure(&[
+            table,
+            &format!("env.npm_config_registry = '{origin}'"),
+            keys,
+        ]);
+        let program = home.run(&["call", "location"]).output();
+        fs::canonicalize(program.trim())
+            .unwrap()
+            .with_file_name("data")
+    };
+    let unconfined = data_file("");
+    fs::write(&unconfined, "its data").unwrap();
+    let confined = data_file("sandbox = true");
+    assert_ne!(confined, unconfined);
+    assert_eq!(fs::read_to_string(confined).unwrap(), "its data");
+}

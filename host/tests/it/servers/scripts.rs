@@ -189,6 +189,10 @@ fn a_mistake_in_a_header_is_named_with_its_line_and_nothing_runs() {
             header("#", "dependencies = ['a @ file:///a']"),
             ["a @ file:///a", "`allow_scripts`"],
         ),
+        (
+            header("#", "[tool.zmpc]\nread = []"),
+            ["[tool.zmpc]", "did you mean"],
+        ),
         (header("#", "dependences = []"), ["line 2", "`dependences`"]),
         (
             "\n# /// script\n# dependencies = []\nimport a".into(),
@@ -293,4 +297,21 @@ fn add_verifies_a_script_and_writes_its_grants() {
         &home.run(&["remove", "b"]).output(),
         &["Removed", "plugins/b.py"],
     );
+}
+
+#[test]
+fn a_script_that_does_not_serve_or_that_spoils_a_reply_is_told_so() {
+    if !has_python() {
+        return;
+    }
+    let home = Home::new();
+    assert_mentions(
+        &home.write("plugins/a.py", "pass").run(&["check"]).stdout,
+        &["server.run()"],
+    );
+    home.write(
+        "plugins/a.py",
+        "print('working...', end='')\nprint('{\"result\":{}}')\n".to_owned() + PYTHON,
+    );
+    home.serve().wait_for_log("print to stderr");
 }

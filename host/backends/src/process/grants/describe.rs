@@ -34,9 +34,13 @@ impl Grants {
     }
 
     fn describe_keys(&self, gaps: &[Gap]) -> String {
-        let env = quote_list(self.variable_names());
+        let env = match self.kind {
+            // Its `env` is a table of values, so a list would be wrong to copy.
+            "upstream" => String::new(),
+            _ => format!(", env = {}", quote_list(self.variable_names())),
+        };
         if !self.is_sandboxed {
-            return format!("sandbox = false, env = {env}");
+            return format!("sandbox = false{env}");
         }
         let own = if self.runs_untrusted_code {
             "a temporary folder for each call"
@@ -54,15 +58,15 @@ impl Grants {
         } = self;
         if gaps.contains(&Gap::SystemCalls) {
             format!(
-                "{own}, and {files}, the network and any program (`network` and `programs` are not enforced), env = {env}"
+                "{own}, and {files}, the network and any program (`network` and `programs` are not enforced){env}"
             )
         } else if gaps.contains(&Gap::Broker) && *network != NetworkGrant::Any && !network.is_none()
         {
             format!(
-                "{own}, and {files}, no network (this system cannot enforce its list of hosts), env = {env}, programs = {programs}"
+                "{own}, and {files}, no network (this system cannot enforce its list of hosts){env}, programs = {programs}"
             )
         } else {
-            format!("{own}, and {files}, network = {network}, env = {env}, programs = {programs}")
+            format!("{own}, and {files}, network = {network}{env}, programs = {programs}")
         }
     }
 
