@@ -1,12 +1,8 @@
-"""Times the start of five real servers, directly and through zmcp, and a call to one of them.
-
-Each argument is another build of zmcp to time as well.
-"""
+"""Times the start of five real servers, directly and through zmcp, and a call to one of them."""
 
 import json
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -40,8 +36,8 @@ def receive(server: Server) -> Json:
 
 
 @contextmanager
-def listed(commands: list[list[str]]) -> Iterator[tuple[list[Server], float, int]]:
-    """Starts the servers together. Gives them, the time to their first lists, and their tools."""
+def listed(commands: list[list[str]]) -> Iterator[tuple[list[Server], float]]:
+    """Starts the servers together. Gives them, and the time to their first lists."""
     pipe, started = subprocess.PIPE, time.perf_counter()
     with ExitStack() as stack:
         servers = [
@@ -50,17 +46,15 @@ def listed(commands: list[list[str]]) -> Iterator[tuple[list[Server], float, int
             )
             for command in commands
         ]
-        # server-everything has more tools for a client that can answer its questions, as zmcp can.
-        answers: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
-        hello = {"capabilities": answers, "clientInfo": {"name": "bench", "version": "0"}}
+        hello = {"capabilities": {}, "clientInfo": {"name": "bench", "version": "0"}}
         for server in servers:
             send(server, "initialize", protocolVersion="2025-11-25", **hello)
         for server in servers:
             receive(server)
             send(server, "notifications/initialized")
             send(server, "tools/list")
-        tools = sum(len(receive(server)["tools"]) for server in servers)
-        yield servers, (time.perf_counter() - started) * 1000, tools
+        assert all(receive(server)["tools"] for server in servers)
+        yield servers, (time.perf_counter() - started) * 1000
 
 
 def memory(pid: int) -> float:
@@ -72,7 +66,7 @@ def memory(pid: int) -> float:
 
 
 def measure(commands: list[list[str]], folder: Path) -> list[float]:
-    with listed(commands) as (servers, first_list, tools):
+    with listed(commands) as (servers, first_list):
         time.sleep(0.3)
         idle = sum(memory(server.pid) for server in servers)
 
@@ -84,7 +78,7 @@ def measure(commands: list[list[str]], folder: Path) -> list[float]:
         first_call = milliseconds(lambda: read("small"))
         small = median(milliseconds(lambda: read("small")) for _ in range(CALLS))
         large = median(milliseconds(lambda: read("large")) for _ in range(10))
-        return [tools, first_list, idle, first_call, small, large]
+        return [first_list, idle, first_call, small, large]
 
 
 with home() as root:
@@ -106,13 +100,13 @@ with home() as root:
     direct[0].append(str(notes))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-    setups = [direct, *([[build]] for build in [ZMCP, *sys.argv[1:]])]
+    setups = [direct, [[ZMCP]]]
     rounds = [[measure(commands, notes) for commands in setups] for _ in range(ROUNDS + 1)][1:]
 
-NAMES = ["Tools", "Start to first list, ms", "Memory until a call, MiB", "First call, ms"]
+NAMES = ["Start to first list, ms", "Memory until a call, MiB", "First call, ms"]
 NAMES += ["A later call, ms", "A call that returns a file of 1 MB, ms"]
 rows = [
-    [name, *(f"{median(each[setup][row] for each in rounds):.4g}" for setup in range(len(setups)))]
+    [name, *(f"{median(each[setup][row] for each in rounds):.4g}" for setup in range(2))]
     for row, name in enumerate(NAMES)
 ]
-print_table(["Measure", "Directly", "Through zmcp", *sys.argv[1:]], rows)
+print_table(["Measure", "Directly", "Through zmcp"], rows)
