@@ -4,6 +4,7 @@
 //! policy, the deadline, the result check; and last redaction, the size limit, audit and metrics.
 
 mod content;
+mod reply;
 mod starting;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -11,21 +12,22 @@ use std::{collections::BTreeMap, sync::Arc};
 use arc_swap::ArcSwap;
 pub use content::Reference;
 use parking_lot::Mutex;
-use serde::Serialize;
+pub(crate) use reply::Ending;
+pub use reply::Reply;
+use reply::masking;
 use serde_json::{Value, json, value::RawValue};
 use tokio::{sync::Notify, time::timeout_at};
 use tokio_util::sync::DropGuard;
 use zmcp_common::{
-    limits::{Buffered, Buffers, Lease, SMALL_MESSAGE},
-    secrets::{Mask, Placeholders, Redactor},
+    limits::{Buffers, Lease},
+    secrets::{Placeholders, Redactor},
 };
 use zmcp_plugin_api::{
     Capabilities,
-    wire::{Event, Input, InputRequest},
+    wire::{Input, InputRequest},
 };
 use zmcp_protocol::{
-    CallError, ErrorKind, Members, Output, ParseCost, RequestId, Revision, ToolResult, older,
-    outgoing::{self, Implementation, ResultKind, Stamped},
+    CallError, ErrorKind, Output, ParseCost, RequestId, Revision, ToolResult, outgoing::ResultKind,
 };
 
 use crate::{
@@ -88,20 +90,6 @@ pub enum Asked {
     Answered(Input),
     /// The request ends with this result, and the client sends its answers in a new request.
     Deferred(Value),
-}
-
-/// A finished JSON-RPC response.
-pub struct Reply {
-    pub json: Buffered,
-    pub error: Option<ErrorKind>,
-}
-
-/// A reply that is no JSON-RPC error, with what the audit log says about it.
-pub(crate) enum Ending {
-    Succeeded,
-    /// The tool ran, and its result has `isError`.
-    ToolError,
-    InputRequired,
 }
 
 impl Pipeline {
@@ -453,121 +441,6 @@ impl Call {
         })
     }
 
-    /// Turns a backend's output into the reply.
-    fn deliver(&self, mut output: Output, kind: ResultKind) -> Result<(Reply, Ending), CallError> {
-        older::output(&mut output, self.revision);
-        let ending = match &output {
-            Output::Tool(result) if result.is_error => Ending::ToolError,
-            _ => Ending::Succeeded,
-        };
-        let meta = (!self.revision.has_handshake())
-            .then(|| output.take_meta())
-            .flatten();
-        let (json, buffers) = (
-            self.encode_with_meta(&output, kind, meta.as_ref())?,
-            &self.pipeline.buffers,
-        );
-        let (reserved, holder) = (self.reserved.lock().take(), self.caller.holder());
-        if json.len() > SMALL_MESSAGE && reserved.is_none() && buffers.is_crowding_out(&holder) {
-            return Err(ErrorKind::ResultDropped.failed(format!(
-                "The call ran, but its result was dropped. {}",
-                buffers.behind_message()
-            )));
-        }
-        Ok((
-            Reply {
-                json: buffers.hold(&holder, json),
-                error: None,
-            },
-            ending,
-        ))
-    }
-
-    /// A reply with this result. It fails only if that is larger than `limits.message_size`.
-    pub fn reply(&self, result: &impl Serialize, kind: ResultKind) -> Result<Reply, CallError> {
-        let json = self
-            .pipeline
-            .buffers
-            .hold(&self.caller.holder(), self.encode(result, kind)?);
-        Ok(Reply { json, error: None })
-    }
-
-    /// A reply with this error.
-    pub fn fail(&self, error: CallError) -> Reply {
-        let error = self.redacted(error);
-        let mut json = error.to_rpc(self.revision);
-        json.get_mut("data")
-            .into_iter()
-            .for_each(|data| self.redactor.value(data));
-        Reply {
-            json: outgoing::error(Some(&self.id), &json, self.revision).into(),
-            error: Some(error.kind),
-        }
-    }
-
-    /// Returns the JSON-RPC response for a result, with its secrets hidden.
-    pub fn encode(&self, result: &impl Serialize, kind: ResultKind) -> Result<String, CallError> {
-        self.encode_with_meta(result, kind, None)
-    }
-
-    /// `meta` joins zmcp's own `_meta`, in the revision that has one.
-    fn encode_with_meta(
-        &self,
-        result: &impl Serialize,
-        mut kind: ResultKind,
-        meta: Option<&Members>,
-    ) -> Result<String, CallError> {
-        let config = &self.catalog.config;
-        let json = if self.revision.has_handshake() {
-            self.encode_redacted(result)
-        } else {
-            // What a caller sees depends on their scopes.
-            if kind == ResultKind::CacheableByAll && self.caller.identity().is_some() {
-                kind = ResultKind::CacheableByCaller;
-            }
-            let server = Implementation {
-                name: &config.server.name,
-                version: &config.server.version,
-            };
-            self.encode_redacted(&Stamped::new(result, kind, server, meta))
-        };
-        if json.len() > config.limits.message_size.bytes() {
-            return Err(CallError::too_large(config.limits.message_size));
-        }
-        Ok(json)
-    }
-
-    fn encode_redacted(&self, result: &impl Serialize) -> String {
-        match self.redactor.json(result) {
-            Some(redacted) => outgoing::result(&self.id, &redacted),
-            None => outgoing::result(&self.id, result),
-        }
-    }
-
-    fn redacted(&self, error: CallError) -> CallError {
-        error.reworded(|message| self.redactor.text(message).into_owned())
-    }
-
-    fn redacting(&self, observer: Observer) -> Observer {
-        let redactor = self.redactor.clone();
-        Arc::new(move |mut event| {
-            match &mut event {
-                Event::Progress {
-                    message: Some(message),
-                    ..
-                } => *message = redactor.text(message).into_owned(),
-                Event::Log { data, logger, .. } => {
-                    redactor.value(data);
-                    *logger = logger
-                        .as_deref()
-                        .map(|name| redactor.text(name).into_owned());
-                }
-                _ => {}
-            }
-            observer(event);
-        })
-    }
-
     pub(crate) fn hide(&self, secrets: impl IntoIterator<Item = String>) {
         self.redactor.add(&Arc::new(secrets.into_iter().collect()));
     }
@@ -589,28 +462,4 @@ struct Round<'a> {
     capabilities: &'a Capabilities,
     input: Option<Input>,
     observer: Option<Observer>,
-}
-
-fn masking(observer: Observer, mask: Mask) -> Observer {
-    Arc::new(move |mut event| {
-        match &mut event {
-            Event::Progress {
-                message: Some(message),
-                ..
-            } => mask.apply(message),
-            Event::Log { data, .. } => *data = mask.json(data.take()),
-            _ => {}
-        }
-        observer(event);
-    })
-}
-
-impl Reply {
-    /// For an error that arises before a [`Call`] has begun, and so quotes no backend.
-    pub fn error(id: Option<&RequestId>, error: &CallError, revision: Revision) -> Self {
-        Self {
-            json: outgoing::error(id, &error.to_rpc(revision), revision).into(),
-            error: Some(error.kind.clone()),
-        }
-    }
 }
