@@ -243,7 +243,18 @@ impl Request<'_> {
     }
 }
 
+impl Exposed {
+    pub fn includes(&self, tool: &str) -> bool {
+        self.expose.matches(tool) && !self.hide.matches(tool)
+    }
+}
+
 impl Profile {
+    /// The `fixed` and `inject` of this backend's table.
+    pub(crate) fn supplied(&self) -> Option<&VirtualTool> {
+        self.expose.as_ref()?.supplied.as_ref()
+    }
+
     /// The full name of a key in this backend's table, such as `plugins.hello.timeout`.
     pub(crate) fn setting(&self, key: &str) -> String {
         format!("{}s.{}.{key}", self.kind, self.name)

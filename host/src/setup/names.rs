@@ -75,10 +75,8 @@ pub fn choose_prefixes(survey: &Survey, new: &[String]) -> Vec<(String, String)>
 
 fn served_names(backend: &dyn Backend) -> Vec<(&'static str, String)> {
     let (profile, offer) = (backend.profile(), backend.offer());
-    let is_exposed = |name: &&String| {
-        (profile.expose.as_ref())
-            .is_none_or(|own| own.expose.matches(name) && !own.hide.matches(name))
-    };
+    let is_exposed =
+        |name: &&String| (profile.expose.as_ref()).is_none_or(|own| own.includes(name));
     let prefix = profile
         .prefix
         .as_ref()

@@ -155,8 +155,7 @@ impl<'a> Exposure<'a> {
         }
         // A raw tool can be both named in `expose` and wrapped only after a faulty live edit of the config.
         let is_served = |name: &&str| {
-            exposed.expose.matches(name)
-                && !exposed.hide.matches(name)
+            exposed.includes(name)
                 && !mistyped.iter().any(|pattern| may_mean(pattern, name))
                 && !wrappers.wrapped.contains(&(&profile.name, name))
         };
@@ -329,12 +328,8 @@ impl<'a> Exposure<'a> {
     }
 }
 
-fn supplied(profile: &crate::Profile) -> Option<&VirtualTool> {
-    profile.expose.as_ref()?.supplied.as_ref()
-}
-
 fn with_supplied(table: VirtualTool, raw: &Tool) -> VirtualTool {
-    match supplied(raw.profile()) {
+    match raw.profile().supplied() {
         Some(supplied) => table.also_supplying(supplied, raw.argument_names().iter()),
         None => table,
     }
@@ -343,7 +338,7 @@ fn with_supplied(table: VirtualTool, raw: &Tool) -> VirtualTool {
 /// Fail closed: after a typo in an upstream's `fixed` or `inject`, the model could set the argument
 /// that was meant. Returns a description of such a typo.
 fn misspelt_argument(offer: &CompiledOffer) -> Option<String> {
-    let supplied = supplied(offer.backend.profile())?;
+    let supplied = offer.backend.profile().supplied()?;
     let tools = offer.tools().filter_map(|(_, tool)| tool.as_ref().ok());
     let arguments: Vec<String> = tools.flat_map(|tool| tool.argument_names()).collect();
     let name = supplied.unused_name(&arguments)?;

@@ -122,8 +122,7 @@ impl Tool {
     /// A tool may take arguments that it does not declare, so what its upstream's table supplies to
     /// other tools is refused here too.
     pub(crate) fn refuse_supplied_arguments(&self, arguments: &RawValue) -> Result<(), CallError> {
-        let exposed = self.profile().expose.as_ref();
-        let Some(supplied) = exposed.and_then(|exposed| exposed.supplied.as_ref()) else {
+        let Some(supplied) = self.profile().supplied() else {
             return Ok(());
         };
         match serde_json::from_str::<zmcp_protocol::Members>(arguments.get()) {
