@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::Value;
 use zmcp_common::{
     limits::{Buffered, SMALL_MESSAGE},
     secrets::Mask,
@@ -133,19 +134,11 @@ impl Call {
     pub(super) fn redacting(&self, observer: Observer) -> Observer {
         let redactor = self.redactor.clone();
         Arc::new(move |mut event| {
-            match &mut event {
-                Event::Progress {
-                    message: Some(message),
-                    ..
-                } => *message = redactor.text(message).into_owned(),
-                Event::Log { data, logger, .. } => {
-                    redactor.value(data);
-                    *logger = logger
-                        .as_deref()
-                        .map(|name| redactor.text(name).into_owned());
-                }
-                _ => {}
-            }
+            rewrite(
+                &mut event,
+                |text| *text = redactor.text(text).into_owned(),
+                |data| redactor.value(data),
+            );
             observer(event);
         })
     }
@@ -153,16 +146,25 @@ impl Call {
 
 pub(super) fn masking(observer: Observer, mask: Mask) -> Observer {
     Arc::new(move |mut event| {
-        match &mut event {
-            Event::Progress {
-                message: Some(message),
-                ..
-            } => mask.apply(message),
-            Event::Log { data, .. } => *data = mask.json(data.take()),
-            _ => {}
-        }
+        rewrite(
+            &mut event,
+            |text| mask.apply(text),
+            |data| *data = mask.json(data.take()),
+        );
         observer(event);
     })
+}
+
+/// Visits each part of a report that its backend has written.
+fn rewrite(event: &mut Event, text: impl Fn(&mut String), value: impl Fn(&mut Value)) {
+    match event {
+        Event::Progress { message, .. } => message.iter_mut().for_each(text),
+        Event::Log { data, logger, .. } => {
+            value(data);
+            logger.iter_mut().for_each(text);
+        }
+        _ => {}
+    }
 }
 
 impl Reply {

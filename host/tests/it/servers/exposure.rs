@@ -140,3 +140,24 @@ fn a_plugins_form_of_env_gets_a_message_that_shows_the_right_one() {
         &["upstreams.a.env", r#"{ HOME = "${HOME}" }"#],
     );
 }
+
+#[test]
+fn an_injected_value_is_masked_in_every_part_of_a_log_message() {
+    let schema = json!({ "type": "object", "properties": { "user": {}, "text": {} } });
+    let home = Home::with_results(
+        &format!(
+            "{}\ninject.user = 'caller.id'\n{CALLERS}",
+            super::EVERYTHING
+        ),
+        json!({ "tools/list": { "tools": [tool("print", schema)] } }),
+    );
+    // Escaped, since what a caller has sent is not masked.
+    let line = r#"{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"error","logger":"db of user\u002dlocal","data":"for user\u002dlocal"}}"#;
+    let call = json!({ "name": "print", "arguments": { "text": line } });
+    let (_, sent) = home
+        .serve_in("2025-11-25")
+        .with_notifications("tools/call", call);
+    let sent = json!(sent).to_string();
+    assert_mentions(&sent, &["db of ", "for "]);
+    assert_hides(&sent, &["user-local"]);
+}
