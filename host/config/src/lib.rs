@@ -41,7 +41,7 @@ pub use environment::{Environment, describe_unset};
 pub use folders::Folders;
 pub use limits::Limits;
 pub use network::NetworkGrant;
-pub use paths::{Places, absolute, expand_tilde};
+pub use paths::{Places, absolute, expand_tilde, from_env};
 pub use patterns::Patterns;
 pub use plugin::PluginConfig;
 pub use script_header::ScriptHeader;

@@ -50,10 +50,9 @@ pub fn run(
 
     let (mut edit, mut copied) = (ConfigEdit::open(&config)?, Vec::new());
     let mut has_skipped = false;
-    for (key, entry) in entries
-        .iter()
-        .filter(|(key, entry)| !ServerEntry::is_zmcp(key, entry))
-    {
+    for (key, entry) in entries.iter().filter(|(key, entry)| {
+        !ServerEntry::is_zmcp(key, entry, client.shape) && !setup::is_built_in(entry)
+    }) {
         match copy(key, entry, client, &file, &mut edit, &config, &overrides) {
             Ok(name) => copied.push((key.as_str(), name)),
             Err(error) => {
@@ -98,7 +97,7 @@ pub fn run(
     let removable =
         Vec::from_iter((copied.iter().filter(|(_, name)| is_served(name))).map(|(key, _)| *key));
     if !removable.is_empty() {
-        let (zmcp, client) = (own_command(), client.name());
+        let (zmcp, client) = (own_command(), client.name);
         say(format!(
             "{} was not changed. Once `{zmcp} install {client}` has added zmcp to it, you can remove these from it: {}",
             file.display(),
@@ -131,7 +130,7 @@ fn copy(
     let Converted {
         mut upstream,
         left_out,
-    } = setup::convert(base.clone(), entry, client, &project_of(file)?)?;
+    } = setup::convert(base.clone(), entry, client, &project_of(file, client)?)?;
     for name in names.by_ref() {
         if is_same(&upstream, &name, edit, config) {
             return Ok(name);
@@ -188,13 +187,12 @@ fn is_same(new: &NewUpstream, name: &str, edit: &ConfigEdit, config: &Config) ->
 }
 
 /// The folder of the project whose config this is. For the user's own config, the working directory.
-fn project_of(file: &Path) -> Result<PathBuf> {
-    let folder = file.parent().unwrap_or(file);
-    Ok(match folder.parent() {
-        _ if file.ends_with(".mcp.json") => folder.to_owned(),
-        Some(project) if folder.ends_with(".vscode") || folder.ends_with(".cursor") => {
-            project.to_owned()
-        }
-        _ => std::env::current_dir()?,
-    })
+fn project_of(file: &Path, client: McpClient) -> Result<PathBuf> {
+    let within = client.project_file.map(Path::new).filter(|within| {
+        file.ends_with(within) && client.user_file().is_none_or(|own| own != file)
+    });
+    match within.and_then(|within| file.ancestors().nth(within.iter().count())) {
+        Some(project) => Ok(project.to_owned()),
+        None => Ok(std::env::current_dir()?),
+    }
 }

@@ -2,15 +2,14 @@
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use serde_json::json;
 use zmcp_client::terminal;
 use zmcp_common::text::excerpt;
 use zmcp_config::Config;
 
 use super::{arguments::Sources, block_on, say, say_home, trial::Trial};
-use crate::install::{ConfigFile, McpClient, NAME, SaveOutcome, ServerEntry};
+use crate::install::{ConfigFile, McpClient, SaveOutcome, ServerEntry};
 
 #[derive(Args)]
 pub struct Install {
@@ -54,11 +53,16 @@ pub fn run(
             file.display()
         ));
         let entry = ServerEntry::new(program, arguments, home_text, None);
-        terminal::print_json(&json!({ client.key(): { NAME: entry.to_json(client) } }))?;
+        terminal::print_line(ConfigFile::with_only(&entry, client)?.trim_end())?;
         return Ok(ExitCode::SUCCESS);
     }
 
     say_home(&home)?;
+    if client.overwrites_edits {
+        say(format!(
+            "Quit {client} before you install: while it runs, it can write its old config over this one."
+        ))?;
+    }
     let make = |earlier| {
         ServerEntry::new(
             program.clone(),
@@ -69,6 +73,7 @@ pub fn run(
     };
     let (entry, saved) = ConfigFile::update(&file, client, make)
         .with_context(|| format!("{} was left as it is", file.display()))?;
+    let disabling_setting = ConfigFile::read(&file, client)?.disabling_setting();
     let file = file.display();
     say(match saved {
         SaveOutcome::Unchanged => format!("{file} has the entry already."),
@@ -78,6 +83,11 @@ pub fn run(
             format!("Updated {file}{}", kept.unwrap_or_default())
         }
     })?;
+    if let Some(setting) = disabling_setting {
+        bail!(
+            "the entry is in place, but {client} will not start it while its {setting} in {file}"
+        );
+    }
     let trial = block_on(
         tokio::runtime::Builder::new_current_thread(),
         Trial::of(&entry),
@@ -86,8 +96,14 @@ pub fn run(
         "the entry is in place, but does not work when it is started as the client starts it",
     )?;
     if trial.lacking.is_empty() && trial.variables.is_empty() {
+        let next_step = match client.overwrites_edits {
+            true => format!(
+                "Start {client} to use them. If it was still running, quit it and run this command again first."
+            ),
+            false => format!("Restart {client} to use them."),
+        };
         say(format!(
-            "The entry works. Tools: {}. Restart the client to use them.",
+            "The entry works. Tools: {}. {next_step}",
             trial.tools
         ))?;
         return Ok(ExitCode::SUCCESS);

@@ -6,11 +6,15 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::McpClient;
+use super::clients::Shape;
 
 const HOME: &str = "ZMCP_HOME";
+
+/// The keys with which the clients describe a remote server.
+const REMOTE_KEYS: &str =
+    "bearer_token_env_var env_http_headers headers http_headers httpUrl serverUrl uri url";
 
 pub struct ServerEntry {
     pub program: String,
@@ -41,8 +45,8 @@ impl ServerEntry {
     }
 
     /// Whether an entry of a client's config is zmcp's own, whatever its key.
-    pub fn is_zmcp(key: &str, json: &Value) -> bool {
-        key == super::NAME || Self::read(json).is_some_and(|entry| entry.starts_zmcp())
+    pub fn is_zmcp(key: &str, json: &Value, shape: Shape) -> bool {
+        key == super::NAME || Self::read(json, shape).is_some_and(|entry| entry.starts_zmcp())
     }
 
     fn starts_zmcp(&self) -> bool {
@@ -52,17 +56,15 @@ impl ServerEntry {
     }
 
     /// Returns `None` for an entry that starts no program, such as one with a URL.
-    pub(super) fn read(json: &Value) -> Option<Self> {
-        let mut words = Vec::<String>::deserialize(&json["command"])
+    pub(super) fn read(json: &Value, shape: Shape) -> Option<Self> {
+        let program = &json[shape.program];
+        let mut words = Vec::<String>::deserialize(program)
             .ok()
-            .or_else(|| Some(vec![json["command"].as_str()?.to_owned()]))?;
-        words.extend(Vec::deserialize(&json["args"]).unwrap_or_default());
-        let env = json["env"]
-            .as_object()
-            .or(json["environment"].as_object())
-            .into_iter()
-            .flatten();
-        let env = env
+            .or_else(|| Some(vec![program.as_str()?.to_owned()]))?;
+        if let Some(key) = shape.arguments {
+            words.extend(Vec::deserialize(&json[key]).unwrap_or_default());
+        }
+        let env = (json[shape.environment].as_object().into_iter().flatten())
             .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
             .collect();
         let (program, arguments) = words.split_first()?;
@@ -73,25 +75,35 @@ impl ServerEntry {
         })
     }
 
-    pub fn to_json(&self, client: McpClient) -> Map<String, Value> {
-        let fields = match client {
-            McpClient::Kilo => vec![
-                ("command", json!(self.command())),
-                ("environment", json!(self.env)),
-            ],
-            _ => vec![
-                ("command", json!(self.program)),
-                ("args", json!(self.arguments)),
-                ("env", json!(self.env)),
-            ],
-        };
-        client
-            .entry_type()
-            .map(|kind| ("type", json!(kind)))
-            .into_iter()
-            .chain(fields)
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect()
+    /// Returns this entry as the client needs it. It keeps the keys that the client or the user has
+    /// added to the `earlier` one, such as tool approvals.
+    pub(super) fn written_over(&self, earlier: &Value, shape: Shape) -> Value {
+        let mut keys = earlier.as_object().cloned().unwrap_or_default();
+        keys.retain(|key, value| match key.as_str() {
+            "type" => value == "stdio",
+            key => REMOTE_KEYS.split_whitespace().all(|remote| remote != key),
+        });
+        keys.extend(shape.kind.map(|kind| ("type".to_owned(), kind.into())));
+        let mut entry = Value::from(keys);
+        match shape.arguments {
+            Some(key) => {
+                entry[shape.program] = json!(self.program);
+                entry[key] = json!(self.arguments);
+            }
+            None => entry[shape.program] = json!(self.command()),
+        }
+        if !entry[shape.environment].is_object() {
+            entry[shape.environment] = json!({});
+        }
+        for (name, value) in &self.env {
+            entry[shape.environment][name] = json!(value);
+        }
+        for (key, default) in shape.defaults {
+            if entry[key].is_null() {
+                entry[key] = serde_json::from_str(default).expect("a default is JSON");
+            }
+        }
+        entry
     }
 
     pub fn command(&self) -> Vec<&String> {
@@ -100,7 +112,8 @@ impl ServerEntry {
 
     /// Returns the home that this entry serves, or `None` if it uses the platform's default.
     pub(super) fn home(&self) -> Option<PathBuf> {
-        let script = Some(Path::new(&self.program)).filter(|program| program.ends_with("zmcp.sh"));
+        let script = Some(Path::new(&self.program))
+            .filter(|program| program.ends_with("zmcp.sh") || program.ends_with("zmcp.cmd"));
         let beside_script = || Some(zmcp_common::os::real_path(script?).parent()?.to_owned());
         self.env
             .get(HOME)

@@ -9,15 +9,23 @@ use toml_edit::Array;
 use zmcp_protocol::schema::plain;
 
 use super::{NewUpstream, Text, new_upstream::variable_name};
-use crate::install::McpClient;
+use crate::install::{McpClient, References};
 
 /// The keys that only say how the client shows or approves a server's tools.
-const CLIENTS_OWN: &str = "alwaysAllow autoApprove description dev gallery name timeout version";
+const CLIENTS_OWN: &str = "alwaysAllow autoApprove bundled description dev display_name gallery name required source \
+    startup_timeout_sec timeout tool_timeout_sec trust version";
 
 pub struct Converted {
     pub upstream: NewUpstream,
     /// The entry's keys that have no equivalent.
     pub left_out: Vec<String>,
+}
+
+/// Whether an entry is a part of the client, as Goose lists its own tools, and not an MCP server.
+pub fn is_built_in(entry: &Value) -> bool {
+    ["builtin", "platform"]
+        .iter()
+        .any(|kind| entry["type"] == *kind)
 }
 
 /// `project` is the folder that `${workspaceFolder}` stands for.
@@ -50,8 +58,10 @@ pub fn convert(
     };
     let mut upstream = NewUpstream {
         name,
-        command: words(take(&["command"])),
-        url: take(&["url", "serverUrl", "httpUrl"]).as_ref().map(text),
+        command: words(take(&[client.shape.program])),
+        url: take(&["url", "serverUrl", "httpUrl", "uri"])
+            .as_ref()
+            .map(text),
         ..NewUpstream::default()
     };
     let (arguments, kind) = (words(take(&["args"])), take(&["type", "transportType"]));
@@ -60,7 +70,15 @@ pub fn convert(
         (Some(_), []) => {
             let options = take(&["requestInit"])
                 .and_then(|mut options| Some(options.get_mut("headers")?.take()));
-            upstream.headers = members(take(&["headers"]).or(options));
+            upstream.headers = members(take(&["headers", "http_headers"]).or(options));
+            let named = members(take(&["env_http_headers"])).into_iter();
+            upstream
+                .headers
+                .extend(named.map(|(header, name)| (header, reference("", &name))));
+            let token = words(take(&["bearer_token_env_var"])).into_iter();
+            upstream.headers.extend(
+                token.map(|name| ("Authorization".to_owned(), reference("Bearer ", &name))),
+            );
             upstream.other.extend(
                 kind.filter(|kind| kind == "sse")
                     .map(|_| ("transport", "sse".into())),
@@ -70,14 +88,18 @@ pub fn convert(
         (None, command) => {
             // Cursor takes a whole command line.
             if let ([Text::Literal(line)], []) = (command, &arguments[..])
-                && client == McpClient::Cursor
+                && client.name == "cursor"
                 && !Path::new(line).exists()
                 && let Some(words @ [_, _, ..]) = shlex::split(line).as_deref()
             {
                 upstream.command = words.iter().cloned().map(Text::Literal).collect();
             }
             upstream.command.extend(arguments);
-            upstream.env = members(take(&["env", "environment"]));
+            upstream.env = members(take(&["env", "environment", "envs"]));
+            let passed_on = words(take(&["env_vars", "env_keys"])).into_iter();
+            upstream
+                .env
+                .extend(passed_on.map(|name| (name.as_str().to_owned(), reference("", &name))));
             let written = take(&["cwd"]).map(|folder| text(&folder).as_str().to_owned());
             // A client runs a project's servers in that project, where their relative paths lead.
             let is_relative = |word: &Text| {
@@ -100,7 +122,18 @@ pub fn convert(
     {
         upstream.other.push(("enabled", false.into()));
     }
-    let hidden = words(take(&["disabledTools", "excludeTools"]));
+    // Codex has a table named `tools`, with approvals. Goose's empty list means every tool.
+    let allowed = take(&["enabled_tools", "includeTools"])
+        .or_else(|| take(&["tools"]).filter(Value::is_array))
+        .or_else(|| take(&["available_tools"]).filter(|list| list[0].is_string()));
+    if allowed.is_some() {
+        let names = words(allowed);
+        upstream.other.push((
+            "expose",
+            Array::from_iter(names.iter().map(Text::as_str)).into(),
+        ));
+    }
+    let hidden = words(take(&["disabledTools", "disabled_tools", "excludeTools"]));
     if !hidden.is_empty() {
         upstream.other.push((
             "hide",
@@ -118,14 +151,18 @@ pub fn convert(
     })
 }
 
+fn reference(prefix: &str, variable: &Text) -> Text {
+    Text::WithVariables(format!("{prefix}${{{}}}", variable.as_str()))
+}
+
 /// Rewrites a client's references to variables as zmcp's.
 fn translate(text: &str, client: McpClient, project: &Path) -> Text {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"\$?\{(?<kind>env|input):(?<name>[\w.-]+)\}|\$\{(?<own>userHome|workspaceFolder|pathSeparator|/)\}|\$\{\w+(?::-[^}]*)?\}";
+        let pattern = r"\$?\{(?<kind>env|input):(?<name>[\w.-]+)\}|\$\{(?<own>userHome|workspaceFolder|pathSeparator|/)\}|\$\{\w+(?::-[^}]*)?\}|\$(?<bare>[A-Za-z_]\w*)";
         Regex::new(pattern).expect("a valid pattern")
     });
     // It expands nothing, so such text is meant for the server.
-    if client == McpClient::ClaudeDesktop {
+    if client.references == References::None {
         return Text::Literal(text.to_owned());
     }
     let mut has_variables = false;
@@ -137,9 +174,13 @@ fn translate(text: &str, client: McpClient, project: &Path) -> Text {
                 .to_string(),
             Some("workspaceFolder") => project.display().to_string(),
             Some(_) => std::path::MAIN_SEPARATOR_STR.to_owned(),
+            None if found.name("bare").is_some() && client.references != References::AsInAShell => {
+                found[0].to_owned()
+            }
             None => {
                 has_variables = true;
                 match found.name("kind").map(|kind| kind.as_str()) {
+                    None if found.name("bare").is_some() => format!("${{{}}}", &found["bare"]),
                     Some("input") => format!("${{{}}}", variable_name(&found["name"])),
                     Some(_) => format!("${{{}}}", &found["name"]),
                     None => found[0].to_owned(),

@@ -20,61 +20,9 @@ fn read(file: impl AsRef<std::path::Path>) -> Value {
 fn install_over(home: &Home, contents: impl AsRef<[u8]>) -> (Ran, PathBuf) {
     let file = home.write("client.json", contents).path("client.json");
     (
-        home.run(&[
-            "install",
-            "claude-desktop",
-            "--file",
-            file.to_str().unwrap(),
-        ]),
+        home.run(&["install", "cursor", "--file", file.to_str().unwrap()]),
         file,
     )
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn each_client_gets_an_entry_in_its_own_file_and_shape() {
-    let home = Home::with(&["hello"]);
-    let env = json!({ "ZMCP_HOME": home.user.join("home") });
-    let plain = json!({ "command": ZMCP, "args": ["--stdio"], "env": env });
-    let typed = json!({ "type": "stdio", "command": ZMCP, "args": ["--stdio"], "env": env });
-    let local = json!({ "type": "local", "command": [ZMCP, "--stdio"], "environment": env });
-    let cline =
-        ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json";
-    for (client, file, key, entry) in [
-        (
-            "claude-desktop",
-            ".config/Claude/claude_desktop_config.json",
-            "mcpServers",
-            &plain,
-        ),
-        ("claude-code", ".claude.json", "mcpServers", &typed),
-        ("vscode", ".config/Code/User/mcp.json", "servers", &typed),
-        ("cursor", ".cursor/mcp.json", "mcpServers", &plain),
-        ("cline", cline, "mcpServers", &plain),
-        ("kilo", ".config/kilo/kilo.jsonc", "mcp", &local),
-        (
-            "intellij",
-            ".config/github-copilot/intellij/mcp.json",
-            "servers",
-            &typed,
-        ),
-    ] {
-        let (file, expected) = (home.user.join(file), json!({ key: { "zmcp": entry } }));
-        let printed = home.run(&["install", client, "--print"]).output();
-        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), expected);
-        assert!(!file.exists());
-
-        assert_mentions(
-            &home.run(&["install", client]).output(),
-            &["Home: ", "The entry works. Tools: 4."],
-        );
-        assert_eq!(read(&file), expected);
-        assert_mentions(
-            &home.run(&["install", client]).output(),
-            &["has the entry already"],
-        );
-        assert!(!file.with_added_extension("bak").exists());
-    }
 }
 
 #[test]

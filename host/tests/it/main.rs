@@ -12,6 +12,7 @@ mod authoring;
 mod bundled;
 mod changes;
 mod chat;
+mod client_configs;
 mod commands;
 mod config;
 mod config_edits;

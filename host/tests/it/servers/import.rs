@@ -107,6 +107,38 @@ fn each_clients_format_and_variables_are_understood() {
 }
 
 #[test]
+fn codex_gemini_and_goose_keep_their_variables_and_their_choice_of_tools() {
+    let server = example("plain_server");
+    let gemini = json!({ "command": server, "env": { "OWN": "$OWN" }, "includeTools": ["status"], "trust": true });
+    for (client, contents) in [
+        (
+            "codex",
+            format!(
+                "[mcp_servers.a]\ncommand = {server:?}\nenv_vars = ['OWN']\nenabled_tools = ['status']"
+            ),
+        ),
+        (
+            "gemini",
+            json!({ "mcpServers": { "a": gemini } }).to_string(),
+        ),
+        (
+            "goose",
+            format!(
+                "extensions:\n  developer: {{type: builtin}}\n  a: {{cmd: {server:?}, env_keys: [OWN], available_tools: [status]}}"
+            ),
+        ),
+    ] {
+        let home = Home::new();
+        home.store_secret("OWN", "red");
+        let ran = import(&home, client, contents);
+        assert_hides(&ran.stderr, &["warning"]);
+        ran.output();
+        assert_mentions(&home.config_text(), &["OWN = \"${OWN}\""]);
+        assert_eq!(home.serve().tools(), ["status"], "{client}");
+    }
+}
+
+#[test]
 fn a_config_is_read_however_it_was_saved() {
     let contents = json!({ "mcpServers": { "a": { "command": example("plain_server"), "env": { "OWN": "é" } } } });
     for bytes in as_people_save(&format!("{contents:#}")) {

@@ -11,6 +11,15 @@ use tempfile::TempDir;
 
 use super::{Client, LATEST, library, zmcp};
 
+/// The system's folder for applications' settings, within the user's home.
+pub const SETTINGS: &str = if cfg!(windows) {
+    "AppData/Roaming"
+} else if cfg!(target_os = "macos") {
+    "Library/Application Support"
+} else {
+    ".config"
+};
+
 pub struct Home {
     /// What `~` stands for.
     pub user: PathBuf,

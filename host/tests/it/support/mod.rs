@@ -21,7 +21,7 @@ pub use backend::{CALLERS, MY_ORDERS, assert_hides};
 pub use build::{OutsideCrate, built, example, library, plugin_manifest, repository, zmcp};
 pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;
-pub use home::Home;
+pub use home::{Home, SETTINGS};
 pub use http::HttpServer;
 #[cfg(target_os = "linux")]
 pub use kernel::{faking, without_landlock, without_user_notification};
