@@ -361,3 +361,22 @@ fn the_context_is_sized_to_need_and_dropped_history_is_announced() {
         .collect();
     assert_eq!(sizes, [(4096, 2), (20_480, 4), (20_480, 2), (20_480, 2)]);
 }
+
+#[test]
+fn a_model_that_thinks_first_has_room_left_for_its_answer() {
+    let only_thinks =
+        json!({ "message": { "thinking": "hm" }, "done": true, "done_reason": "length" });
+    let shown = json!({ "capabilities": ["tools", "thinking"], "model_info": { "a.context_length": 131_072 } });
+    let ollama = Ollama::start(
+        (200, shown.to_string()),
+        [(200, only_thinks.to_string()), says("Four.")],
+    );
+    let ran = ollama.chat(&Home::with(&["hello"]), &["--ask", "two and two"], "");
+    assert_mentions(&ran.output(), &["Four."]);
+    let requests = ollama.requests();
+    assert!(requests[0]["options"]["num_predict"].as_u64() >= Some(8192));
+    assert_eq!(
+        [&requests[0]["think"], &requests[1]["think"]],
+        [&Value::Null, &json!(false)]
+    );
+}

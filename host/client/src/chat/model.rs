@@ -15,12 +15,15 @@ const CONTEXT_STEP: usize = 4096;
 /// History alone never grows the context beyond this, since more would exhaust a small machine.
 const CONTEXT_FOR_HISTORY: usize = 32_768;
 const ROOM_FOR_ANSWER: usize = 1024;
+/// For a model that thinks first. Its thoughts count against the same limit as its answer.
+const ROOM_FOR_THOUGHTS: usize = 7168;
 
 #[derive(Clone)]
 pub struct Model {
     ollama: Ollama,
     pub name: String,
     pub may_have_tools: bool,
+    thinks: bool,
     max_context: usize,
     context: usize,
 }
@@ -34,9 +37,14 @@ pub struct Reply {
 impl Model {
     pub async fn find(ollama: Ollama, name: &str) -> Result<Self, OllamaError> {
         let shown = ollama.show(name).await?;
-        let may_have_tools = shown["capabilities"]
-            .as_array()
-            .is_none_or(|all| all.iter().any(|capability| capability == "tools"));
+        let has = |wanted: &str| {
+            Some(
+                shown["capabilities"]
+                    .as_array()?
+                    .iter()
+                    .any(|capability| capability == wanted),
+            )
+        };
         let length = shown["model_info"]
             .as_object()
             .into_iter()
@@ -48,7 +56,8 @@ impl Model {
         Ok(Self {
             ollama,
             name: name.to_owned(),
-            may_have_tools,
+            may_have_tools: has("tools").unwrap_or(true),
+            thinks: has("thinking").unwrap_or(false),
             max_context,
             context: 0,
         })
@@ -75,11 +84,20 @@ impl Model {
         request["stream"] = json!(true);
         // Without these, Ollama silently truncates a long prompt and answers 200.
         request["truncate"] = json!(false);
-        request["options"] = json!({ "num_ctx": self.context, "num_predict": if is_shown { self.context - prompt } else { ROOM_FOR_ANSWER } });
+        request["options"] = json!({ "num_ctx": self.context, "num_predict": if is_shown { self.context - prompt } else { self.room_for_reply() } });
 
         let mut reply = Reply::default();
-        let stop_reason =
+        let mut stop_reason =
             unless_interrupted(self.stream_reply(&request, &mut reply, is_shown)).await;
+        let has_only_thought = self.thinks && reply.text.is_empty() && reply.tool_calls.is_empty();
+        if has_only_thought && stop_reason.as_ref().is_ok_and(|reason| reason == "length") {
+            print_to_stderr(
+                "The model ran out of room while thinking, so it is asked to answer directly.",
+            );
+            request["think"] = json!(false);
+            stop_reason =
+                unless_interrupted(self.stream_reply(&request, &mut reply, is_shown)).await;
+        }
         if is_shown && !reply.text.is_empty() && !reply.text.ends_with('\n') {
             print_line("")?;
         }
@@ -89,13 +107,15 @@ impl Model {
         Ok(reply)
     }
 
+    fn room_for_reply(&self) -> usize {
+        let wanted = ROOM_FOR_ANSWER + if self.thinks { ROOM_FOR_THOUGHTS } else { 0 };
+        wanted.min(self.max_context / 4)
+    }
+
     /// Drops old history and grows the context until the prompt fits. `fixed` is the token count of
     /// the system prompt and the tools. Returns the token count of the whole prompt.
     fn make_room(&mut self, fixed: usize, history: &mut History) -> Result<usize> {
-        let (reserve, least) = (
-            ROOM_FOR_ANSWER.min(self.max_context / 4),
-            fixed + history.latest_turn_tokens(),
-        );
+        let (reserve, least) = (self.room_for_reply(), fixed + history.latest_turn_tokens());
         ensure!(
             least + reserve <= self.max_context,
             "this takes about {least} tokens with the tools, and {} has room for {}; shorten it, or choose another model",

@@ -1,6 +1,10 @@
 //! Ollama's HTTP API.
 
-use std::{env, time::Duration};
+use std::{
+    env,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 use anyhow::Context;
 use reqwest::{Response, StatusCode};
@@ -44,29 +48,8 @@ pub struct Chunks {
 }
 
 impl Ollama {
-    /// `OLLAMA_HOST` is a URL, or a host with an optional port, as Ollama itself takes it.
     pub async fn from_env() -> anyhow::Result<Self> {
-        let host = env::var("OLLAMA_HOST").unwrap_or_default();
-        let base = match host.trim().trim_end_matches('/') {
-            url if url.contains("://") => format!("{url}/"),
-            port if port.is_empty() || port.starts_with(':') => format!(
-                "http://127.0.0.1{}/",
-                if port.is_empty() {
-                    format!(":{PORT}")
-                } else {
-                    port.to_owned()
-                }
-            ),
-            host if host
-                .rsplit_once(':')
-                .is_some_and(|(_, port)| port.parse::<u16>().is_ok()) =>
-            {
-                format!("http://{host}/")
-            }
-            host => format!("http://{host}:{PORT}/"),
-        };
-        // Ollama's server also binds to `OLLAMA_HOST`, so it may be the wildcard address.
-        let base = Url::parse(&base.replace("//0.0.0.0", "//127.0.0.1"))
+        let base = base_url(&env::var("OLLAMA_HOST").unwrap_or_default())
             .context("OLLAMA_HOST is not a host or a URL")?;
         Ok(Self {
             http: http_client(&base, Default::default(), None).await?,
@@ -137,6 +120,39 @@ impl Ollama {
     }
 }
 
+/// Reads `OLLAMA_HOST` by Ollama's own rules. Its server binds to the same value, which may therefore be
+/// the wildcard address.
+fn base_url(value: &str) -> Result<Url, url::ParseError> {
+    let value = value.trim().trim_matches(['"', '\'']).trim();
+    let (scheme, rest, usual_port) = match value.split_once("://") {
+        Some(("http", rest)) => ("http", rest, 80),
+        Some((scheme, rest)) => (scheme, rest, 443),
+        None if value == "ollama.com" => ("https", value, 443),
+        None => ("http", value, PORT),
+    };
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let address = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().ok();
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if address(authority).is_none() => {
+            (host, port.parse().unwrap_or(usual_port))
+        }
+        _ => (authority, usual_port),
+    };
+    let authority = match address(host).or(host.is_empty().then_some(Ipv4Addr::UNSPECIFIED.into()))
+    {
+        Some(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => {
+            SocketAddr::from((Ipv4Addr::LOCALHOST, port)).to_string()
+        }
+        Some(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => {
+            SocketAddr::from((Ipv6Addr::LOCALHOST, port)).to_string()
+        }
+        Some(address) => SocketAddr::from((address, port)).to_string(),
+        None => format!("{host}:{port}"),
+    };
+    let base = format!("{scheme}://{authority}/{path}");
+    Url::parse(&format!("{}/", base.trim_end_matches('/')))
+}
+
 impl Chunks {
     /// Returns the next chunk. The last one has `done` set, and a stream that ends without it has
     /// failed.
@@ -166,5 +182,29 @@ impl Chunks {
             Err(OllamaError::Failed(message.to_owned()))
         })?;
         Ok(chunk)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_host_is_read_as_ollama_reads_it() {
+        for (value, url) in [
+            ("", "http://127.0.0.1:11434/"),
+            (":8000", "http://127.0.0.1:8000/"),
+            ("0.0.0.0", "http://127.0.0.1:11434/"),
+            ("::1", "http://[::1]:11434/"),
+            ("[::]", "http://[::1]:11434/"),
+            ("[fd00::7]:8000", "http://[fd00::7]:8000/"),
+            ("box/ollama", "http://box:11434/ollama/"),
+            ("box:8000/a/b/", "http://box:8000/a/b/"),
+            ("box:99999", "http://box:11434/"),
+            (" \"box\" ", "http://box:11434/"),
+            ("http://box", "http://box/"),
+            ("https://box/ollama", "https://box/ollama/"),
+            ("ollama.com", "https://ollama.com/"),
+        ] {
+            assert_eq!(super::base_url(value).unwrap().as_str(), url, "{value}");
+        }
     }
 }
