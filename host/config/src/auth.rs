@@ -45,6 +45,11 @@ pub struct JwtConfig {
     #[serde(default = "subject")]
     pub id_claim: String,
     pub tenant_claim: Option<String>,
+    #[serde(default = "scope_claims")]
+    pub scope_claims: Vec<String>,
+    /// What clients are told to ask for, if that differs from the scopes that tokens then have.
+    #[serde(default, deserialize_with = "some_scopes")]
+    pub advertised_scopes: Option<Vec<String>>,
 }
 
 /// The contents of `[auth.local]`, or of one `[[auth.tokens]]` table, before validation.
@@ -69,6 +74,18 @@ impl AuthConfig {
 
     pub fn static_tokens(&self) -> &[StaticToken] {
         self.tokens.as_deref().unwrap_or_default()
+    }
+
+    /// Returns the name under which a client asks for a scope, such as `api://APP/read` for `read`.
+    pub fn advertised_name<'a>(&'a self, scope: &'a str) -> &'a str {
+        let mut advertised = (self.jwt.iter())
+            .flat_map(|jwt| &jwt.advertised_scopes)
+            .flatten();
+        let is_same = |name: &&String| {
+            name.strip_suffix(scope)
+                .is_some_and(|start| start.ends_with('/'))
+        };
+        advertised.find(is_same).map_or(scope, String::as_str)
     }
 
     /// Removes each token that several callers share, since it identifies none of them. Returns an
@@ -140,6 +157,16 @@ fn secure_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Erro
             "use https, since whoever can change these keys can pass for anyone",
         ))
     }
+}
+
+fn some_scopes<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    values::scopes(deserializer).map(Some)
+}
+
+fn scope_claims() -> Vec<String> {
+    ["scope", "scp"].map(str::to_owned).into()
 }
 
 fn subject() -> String {

@@ -2,6 +2,7 @@
 
 mod error;
 pub mod file_uri;
+pub mod gemini;
 mod incoming;
 mod input_required;
 mod listing;

@@ -40,6 +40,7 @@ pub struct Exchange {
 struct ClientInfo {
     revision: Revision,
     capabilities: Arc<Capabilities>,
+    is_gemini_cli: bool,
     /// The lowest level of log message that it wants, if any.
     log_level: Option<LogLevel>,
     progress_token: Option<RequestId>,
@@ -117,6 +118,10 @@ impl Exchange {
 impl Client for Exchange {
     fn capabilities(&self) -> &Capabilities {
         &self.client.capabilities
+    }
+
+    fn is_gemini_cli(&self) -> bool {
+        self.client.is_gemini_cli
     }
 
     fn observer(&self) -> Option<Observer> {
@@ -205,6 +210,7 @@ fn identify(
         (None, None) if method.may_precede_handshake() => Revision::LATEST_WITH_HANDSHAKE,
         (None, None) => return Err(CallError::missing_meta("protocolVersion")),
     };
+    let is_gemini_cli = (handshake.as_ref()).is_some_and(|handshake| handshake.is_gemini_cli);
     let (capabilities, log_level) = if revision.has_handshake() {
         // Without a handshake there is no session for an answer to come back in, so such a client
         // has no capabilities and is asked nothing.
@@ -228,6 +234,7 @@ fn identify(
         ClientInfo {
             revision,
             capabilities,
+            is_gemini_cli,
             log_level,
             progress_token: meta.progress_token,
         },

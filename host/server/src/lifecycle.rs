@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use zmcp_pipeline::{Call, Caller, Reply};
 use zmcp_plugin_api::{Capabilities, LogLevel};
-use zmcp_protocol::{CallError, Revision, outgoing::ResultKind};
+use zmcp_protocol::{CallError, Revision, gemini, outgoing::ResultKind};
 
 use crate::{exchange::Exchange, session::Handshake};
 
@@ -27,6 +27,8 @@ pub fn initialize(exchange: &Exchange) -> Result<Reply, CallError> {
     struct Params {
         protocol_version: String,
         capabilities: Option<Arc<Capabilities>>,
+        #[serde(default)]
+        client_info: Value,
     }
     let params: Params = exchange.params.read()?;
     let wanted =
@@ -42,6 +44,9 @@ pub fn initialize(exchange: &Exchange) -> Result<Reply, CallError> {
     let handshake = Handshake {
         revision,
         capabilities,
+        is_gemini_cli: params.client_info["name"]
+            .as_str()
+            .is_some_and(gemini::is_its_name),
     };
     exchange
         .session

@@ -35,6 +35,9 @@ pub struct Session {
 pub struct Handshake {
     pub revision: Revision,
     pub capabilities: Arc<Capabilities>,
+    /// An id that an older replica has issued lacks this.
+    #[serde(default)]
+    pub is_gemini_cli: bool,
 }
 
 impl Session {

@@ -93,8 +93,12 @@ impl Issuer {
     }
 
     fn serve(&self, home: &Home) -> HttpServer {
+        self.serve_with(home, &format!("audience = '{AUDIENCE}'"))
+    }
+
+    fn serve_with(&self, home: &Home, keys: &str) -> HttpServer {
         let table = format!(
-            "[auth.jwt]\nissuer = 'https://id.example.test'\naudience = '{AUDIENCE}'\njwks_url = 'http://{}'\ntenant_claim = 'org'",
+            "[auth.jwt]\nissuer = 'https://id.example.test'\njwks_url = 'http://{}'\ntenant_claim = 'org'\n{keys}",
             self.address
         );
         home.configure(&[&table, "[plugins.faulty]\nscopes = ['b']"])
@@ -365,6 +369,102 @@ fn rotated_keys_are_fetched_and_a_client_is_told_where_to_get_a_token() {
             ],
             [AUDIENCE, "https://id.example.test", "b"]
         );
+    }
+}
+
+#[test]
+fn discovery_from_sse_names_that_url_and_its_tokens_work_only_there() {
+    let (home, issuer) = (Home::with(&["faulty"]), Issuer::start());
+    issuer.publish(1);
+    let keys = "audience = 'https://localhost/tools/mcp'";
+    let server = issuer.serve_with(&home, keys);
+    let get = |client: &HttpClient, path: &str| {
+        client
+            .draft(Method::GET, path)
+            .header("host", "localhost")
+            .send()
+    };
+    let path = "/.well-known/oauth-protected-resource/sse";
+    assert_mentions(
+        &get(&server, "/sse").header("www-authenticate"),
+        &[
+            "scope=\"b\"",
+            &format!("resource_metadata=\"https://localhost/tools{path}\""),
+        ],
+    );
+    let metadata: Value = get(&server, path).text().parse().unwrap();
+    assert_eq!(metadata["resource"], "https://localhost/tools/sse");
+
+    let client = server.with_token(&jwt(1, json!({ "aud": metadata["resource"] })));
+    let mut stream = get(&client, "/sse");
+    let posted = client.post(&stream.data().unwrap(), request("ping", json!({})));
+    assert_eq!([posted.send().status, list_status(&client)], [202, 401]);
+}
+
+#[test]
+fn entra_is_asked_for_other_scopes_than_are_checked_and_its_roles_can_count() {
+    let (home, issuer) = (Home::with(&["faulty"]), Issuer::start());
+    issuer.publish(1);
+    let with_role = jwt(1, json!({ "scope": null, "roles": ["b"] }));
+    let call = |client: &HttpClient| client.call("status", json!({})).send();
+    assert_eq!(
+        call(&issuer.serve(&home).with_token(&with_role)).status,
+        403
+    );
+
+    let keys = "scope_claims = ['scp', 'roles']\nadvertised_scopes = ['api://APP/b']";
+    let server = issuer.serve_with(&home, &format!("audience = '{AUDIENCE}'\n{keys}"));
+    assert_eq!(call(&server.with_token(&with_role)).status, 200);
+    assert_eq!(
+        call(&server.with_token(&jwt(1, json!({ "scp": "b" })))).status,
+        200
+    );
+    for (client, status) in [
+        (&*server, 401),
+        (&server.with_token(&jwt(1, json!({}))), 403),
+    ] {
+        let refused = call(client);
+        assert_eq!(refused.status, status);
+        assert_mentions(
+            &refused.header("www-authenticate"),
+            &["scope=\"api://APP/b\""],
+        );
+    }
+    let metadata = server.draft(Method::GET, "/.well-known/oauth-protected-resource");
+    assert_mentions(
+        &metadata.send().text(),
+        &[r#""scopes_supported":["api://APP/b"]"#],
+    );
+}
+
+#[test]
+fn cognitos_access_token_is_accepted_and_no_id_token_is() {
+    let (home, issuer) = (Home::with(&["faulty"]), Issuer::start());
+    issuer.publish(1);
+    let server = issuer.serve_with(&home, "audience = 'app'");
+    for (claims, status) in [
+        (
+            json!({ "aud": null, "token_use": "access", "client_id": "app" }),
+            200,
+        ),
+        (
+            json!({ "aud": null, "token_use": "access", "client_id": "other" }),
+            401,
+        ),
+        (
+            json!({ "aud": "other", "token_use": "access", "client_id": "app" }),
+            401,
+        ),
+        (
+            json!({ "aud": 7, "token_use": "access", "client_id": "app" }),
+            401,
+        ),
+        (json!({ "aud": null, "client_id": "app" }), 401),
+        (json!({ "aud": "app", "token_use": "id" }), 401),
+        (json!({ "aud": "app", "typ": "ID" }), 401),
+    ] {
+        let client = server.with_token(&jwt(1, claims.clone()));
+        assert_eq!(list_status(&client), status, "{claims}");
     }
 }
 

@@ -357,3 +357,14 @@ fn the_sse_transport_answers_on_its_stream() {
     eventually("the call stops", || waiting(&server) == "0");
     assert_eq!(post(request("ping", json!({}))), 404);
 }
+
+#[test]
+fn the_sse_endpoint_stays_under_the_path_at_which_a_proxy_serves_zmcp() {
+    let home = Home::new();
+    let server = home.serve_http();
+    for path in ["/sse", "/sse/"] {
+        let endpoint = server.draft(Method::GET, path).send().data().unwrap();
+        let public = url::Url::parse(&format!("https://example.test/tools{path}")).unwrap();
+        assert_eq!(public.join(&endpoint).unwrap().path(), "/tools/messages");
+    }
+}

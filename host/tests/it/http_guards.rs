@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::{
     http::waiting,
     support::{
-        Client, Home, HttpServer, LATEST, assert_mentions, descendants, eventually,
-        http::{initialize, read_to_close, request},
+        CALLERS, Client, Home, HttpServer, LATEST, assert_mentions, descendants, eventually,
+        http::{HttpClient, initialize, read_to_close, request},
         is_running, text,
     },
 };
@@ -322,4 +322,26 @@ fn a_call_that_outlasts_the_shutdown_deadline_is_failed() {
         );
     });
     server.process.finish();
+}
+
+#[test]
+fn metrics_can_be_scraped_by_a_pods_address_but_not_by_a_web_pages_name() {
+    let home = Home::new();
+    let status = |client: &HttpClient, path, host| {
+        client
+            .draft(Method::GET, path)
+            .header("host", host)
+            .send()
+            .status
+    };
+    let open = home.serve_http();
+    assert_eq!(status(&open, "/metrics", "10.1.2.3:8090"), 200);
+    assert_eq!(status(&open, "/metrics", "[fd00::1]:8090"), 200);
+    assert_eq!(status(&open, "/metrics", "page.example.test"), 403);
+    assert_eq!(status(&open, "/sse", "10.1.2.3:8090"), 403);
+
+    let guarded = home.configure(&[CALLERS]).serve_http();
+    let scraper = guarded.with_token("token-of-a");
+    assert_eq!(status(&scraper, "/metrics", "zmcp-0.zmcp.svc:8090"), 200);
+    assert_eq!(status(&guarded, "/metrics", "10.1.2.3:8090"), 401);
 }

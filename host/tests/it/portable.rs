@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{Home, assert_mentions};
+use crate::support::{
+    Home, assert_mentions,
+    http::{initialize, request},
+};
 
 #[test]
 fn a_branching_root_is_listed_flat_for_older_clients_and_still_enforced() {
@@ -108,10 +111,37 @@ fn check_names_the_client_that_would_refuse_a_tool() {
     assert_mentions(
         &ran.stdout,
         &[
-            "`branching`: Claude Code drops it under MCP 2026-07-28, where the `oneOf`",
             "`dotted.name`: Claude Desktop",
-            "longlong`: Claude Code refuses its name",
-            "3 problems.",
+            "longlong`: OpenAI's API refuses its name",
+            "2 problems.",
         ],
     );
+}
+
+#[test]
+fn only_gemini_cli_gets_structured_content_for_a_text_that_is_json() {
+    let home = Home::with(&["hello"]);
+    let server = home.serve_http();
+    let echo = |name: &str, text: &str| {
+        let mut handshake = initialize("2025-11-25", json!({}));
+        handshake["params"]["clientInfo"]["name"] = name.into();
+        let session = server
+            .post("/mcp", handshake)
+            .send()
+            .header("mcp-session-id");
+        let call = json!({ "name": "echo", "arguments": { "message": text } });
+        let call = server.post("/mcp", request("tools/call", call));
+        let reply = call.header("mcp-session-id", &session).send().text();
+        let mut result = reply.parse::<serde_json::Value>().unwrap()["result"].take();
+        assert_eq!(result["content"][0]["text"], text);
+        result["structuredContent"].take()
+    };
+    for text in ["41.75", "[\n1\n]", "null", "\"a\"", " true "] {
+        assert_eq!(
+            echo("gemini-cli-mcp-client", text),
+            json!({ "result": text })
+        );
+        assert!(echo("claude-code", text).is_null());
+    }
+    assert!(echo("gemini-cli-mcp-client", "41 apples").is_null());
 }

@@ -126,7 +126,7 @@ impl Call {
             observer: None,
         };
         match self.dispatch(&**backend, operation, round).await? {
-            Response::Done(output) => Ok(self.deliver(output, ResultKind::Complete)?.0),
+            Response::Done(output) => Ok(self.deliver(output, ResultKind::Complete, client)?.0),
             Response::NeedsInput { .. } => {
                 Err(ErrorKind::InvalidResult.failed("A completion cannot ask for input."))
             }

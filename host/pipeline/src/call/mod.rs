@@ -73,6 +73,8 @@ pub struct Call {
 pub trait Client: Sync {
     fn capabilities(&self) -> &Capabilities;
 
+    fn is_gemini_cli(&self) -> bool;
+
     /// Returns `None` if the client wants neither progress nor log messages.
     fn observer(&self) -> Option<Observer>;
 
@@ -244,7 +246,7 @@ impl Call {
                 observer: observer.clone(),
             };
             let (mut requests, state) = match run(round).await? {
-                Response::Done(output) => return self.deliver(output, kind),
+                Response::Done(output) => return self.deliver(output, kind, client),
                 Response::NeedsInput { requests, state } => (requests, state),
             };
             let params = requests

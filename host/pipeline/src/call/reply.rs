@@ -10,11 +10,11 @@ use zmcp_common::{
 };
 use zmcp_plugin_api::wire::Event;
 use zmcp_protocol::{
-    CallError, ErrorKind, Members, Output, RequestId, Revision, older,
+    CallError, ErrorKind, Members, Output, RequestId, Revision, gemini, older,
     outgoing::{self, Implementation, ResultKind, Stamped},
 };
 
-use super::Call;
+use super::{Call, Client};
 use crate::Observer;
 
 /// A finished JSON-RPC response.
@@ -37,8 +37,14 @@ impl Call {
         &self,
         mut output: Output,
         kind: ResultKind,
+        client: &impl Client,
     ) -> Result<(Reply, Ending), CallError> {
         older::output(&mut output, self.revision);
+        if let Output::Tool(result) = &mut output
+            && client.is_gemini_cli()
+        {
+            gemini::adapt(result);
+        }
         let ending = match &output {
             Output::Tool(result) if result.is_error => Ending::ToolError,
             _ => Ending::Succeeded,

@@ -139,8 +139,8 @@ impl Tool {
     /// Returns the reasons why known clients would reject this tool, apart from those that zmcp
     /// fixes when it lists the tool.
     pub fn client_objections(&self) -> impl Iterator<Item = Problem> {
-        // Claude Code adds the longest prefix to tool names.
-        const LONGEST_NAME: usize = 64 - "mcp__zmcp__".len();
+        // OpenAI's limit, less opencode's prefix.
+        const LONGEST_NAME: usize = 64 - "zmcp_".len();
         let name = &self.spec.name;
         let has_odd_name = name
             .chars()
@@ -157,11 +157,8 @@ impl Tool {
             ["enum", "not"].into_iter().find(|keyword| schema.get(keyword).is_some()).map(|keyword| {
                 format!("OpenAI's API refuses the `{keyword}` at the root of its schema; give it another `input_schema` with a virtual tool")
             }),
-            has_odd_name.then(|| "Claude Desktop, Claude Code and VS Code refuse its name; keep to A-Z, a-z, 0-9, `_` and `-`".to_owned()),
-            (name.len() > LONGEST_NAME).then(|| format!("Claude Code refuses its name, which is over 64 characters with a prefix; shorten it to {LONGEST_NAME}")),
-            portable::root_branching(&self.spec.input_schema).map(|keyword| {
-                format!("Claude Code drops it under MCP 2026-07-28, where the `{keyword}` at the root of its schema is listed as written; move that into an argument")
-            }),
+            has_odd_name.then(|| "Claude Desktop refuses its name; keep to A-Z, a-z, 0-9, `_` and `-`".to_owned()),
+            (name.len() > LONGEST_NAME).then(|| format!("OpenAI's API refuses its name, which is over 64 characters with opencode's prefix; shorten it to {LONGEST_NAME}")),
         ];
         objections.into_iter().flatten().map(move |objection| {
             Problem::new(&self.file, format!("the tool `{name}`: {objection}"))

@@ -25,8 +25,8 @@ pub fn output(schema: &Value) -> Value {
     without_private_formats(schema.clone())
 }
 
-/// Returns the `allOf`, `anyOf` or `oneOf` keyword at the schema's root, if there is one. Claude
-/// Code drops a tool with such a schema.
+/// Returns the `allOf`, `anyOf` or `oneOf` keyword at the schema's root, if there is one. Model APIs
+/// refuse such a schema, and clients of the older revisions pass it on or drop its tool.
 pub fn root_branching(schema: &Value) -> Option<&'static str> {
     BRANCHING
         .into_iter()

@@ -1,5 +1,6 @@
 //! Authentication: static tokens and JWTs.
 
+mod endpoint;
 #[cfg(feature = "jwt")]
 mod jwt;
 
@@ -13,6 +14,8 @@ use subtle::ConstantTimeEq;
 use tokio::{sync::watch, time::timeout};
 use zmcp_config::AuthConfig;
 use zmcp_pipeline::Identity;
+
+pub use self::endpoint::Endpoint;
 
 /// How often an open request's JWT is checked against the issuer's keys, in case a key is revoked.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
@@ -35,10 +38,12 @@ pub enum Denial {
 }
 
 impl Authenticator {
+    #[cfg_attr(not(feature = "jwt"), expect(unused_variables))]
     pub async fn identify(
         &self,
         config: &AuthConfig,
         token: &str,
+        endpoint: Endpoint,
     ) -> Result<Arc<Identity>, Denial> {
         // Compare fixed-length digests and never stop early, so that timing reveals nothing.
         let (digest, mut found) = (digest(&SHA256, token.as_bytes()), None);
@@ -50,7 +55,9 @@ impl Authenticator {
         match (found, &config.jwt) {
             (Some(identity), _) => Ok(identity.clone()),
             #[cfg(feature = "jwt")]
-            (None, Some(jwt)) => jwt::verify(token, jwt, &self.keys).await.map(Arc::new),
+            (None, Some(jwt)) => jwt::verify(token, jwt, endpoint, &self.keys)
+                .await
+                .map(Arc::new),
             (None, _) => Err(Denial::Invalid("the token is not known")),
         }
     }
@@ -63,6 +70,7 @@ impl Authenticator {
         accepted: Arc<AuthConfig>,
         mut latest: watch::Receiver<Arc<AuthConfig>>,
         bearer: Option<(Arc<str>, Arc<Identity>)>,
+        endpoint: Endpoint,
     ) {
         let mut checked = accepted;
         let Some((token, identity)) = bearer else {
@@ -80,7 +88,7 @@ impl Authenticator {
                         .iter()
                         .all(|scope| now.scopes.contains(scope))
             };
-            if !Box::pin(self.identify(&checked, &token))
+            if !Box::pin(self.identify(&checked, &token, endpoint))
                 .await
                 .is_ok_and(is_unchanged)
             {

@@ -1,32 +1,31 @@
-//! Requires a bearer token if the config has `[auth]`, and tells clients where to get one.
+//! Requires a bearer token if the config has `[auth]`.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
-    extract::{FromRequestParts, State},
+    extract::FromRequestParts,
     http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use serde_json::json;
-use url::Url;
-use zmcp_config::{AuthConfig, JwtConfig, web_url};
+use zmcp_config::AuthConfig;
 use zmcp_pipeline::{Caller, Reply};
 use zmcp_protocol::{ErrorKind, RequestId, Revision};
 
 use super::{
-    Http,
-    headers::mount_prefix,
-    respond::{self, Refusal},
+    Http, discovery,
+    respond::{MissingScopes, Refusal},
 };
-use crate::{auth::Denial, outbox::Answer};
-
-pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+use crate::{
+    auth::{Denial, Endpoint},
+    outbox::Answer,
+};
 
 /// An axum extractor that authenticates the request. A handler that takes it requires a token.
 pub struct Bearer {
     pub caller: Caller,
     metadata_url: Option<String>,
     token: Option<Arc<str>>,
+    endpoint: Endpoint,
     /// The config that the request was checked against.
     config: Arc<AuthConfig>,
 }
@@ -40,6 +39,7 @@ impl FromRequestParts<Arc<Http>> for Bearer {
             caller: Caller::Anonymous,
             metadata_url: None,
             token: None,
+            endpoint: discovery::endpoint_of(request),
             config: config.clone(),
         };
         if !config.is_required() {
@@ -48,14 +48,14 @@ impl FromRequestParts<Arc<Http>> for Bearer {
         bearer.metadata_url = config
             .jwt
             .as_ref()
-            .map(|jwt| base_url(request, jwt) + METADATA_PATH);
-        let (reason, challenge) =
-            match token(&request.headers) {
-                None => (
-                    "there is no bearer token",
-                    "Bearer realm=\"zmcp\"".to_owned(),
-                ),
-                Some(token) => match Box::pin(http.authenticator.identify(&config, token)).await {
+            .map(|jwt| discovery::metadata_url(request, jwt));
+        let (reason, mut challenge) = match token(&request.headers) {
+            None => (
+                "there is no bearer token",
+                "Bearer realm=\"zmcp\"".to_owned(),
+            ),
+            Some(token) => {
+                match Box::pin(http.authenticator.identify(&config, token, bearer.endpoint)).await {
                     Ok(identity) => {
                         return Ok(Self {
                             caller: Caller::Authenticated(identity),
@@ -71,13 +71,18 @@ impl FromRequestParts<Arc<Http>> for Bearer {
                         "The token cannot be checked, since its issuer's keys cannot be fetched.",
                     ))
                     .into_response()),
-                },
-            };
+                }
+            }
+        };
         http.server
             .pipeline
             .audit
             .record_unauthenticated(reason)
             .await;
+        if let Some(jwt) = &config.jwt {
+            let scopes = discovery::scopes_to_request(&http.server.catalog(), jwt).join(" ");
+            challenge.extend((!scopes.is_empty()).then(|| format!(", scope=\"{scopes}\"")));
+        }
         let refusal = Refusal::new(StatusCode::UNAUTHORIZED, format!("Unauthorized: {reason}"));
         Err(bearer
             .complete_challenge(([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()))
@@ -87,12 +92,12 @@ impl FromRequestParts<Arc<Http>> for Bearer {
 impl Bearer {
     /// Completes once this request would no longer be authorized.
     pub fn revoked(&self, http: &Arc<Http>) -> impl Future<Output = ()> + use<> {
-        let (http, config) = (http.clone(), self.config.clone());
+        let (http, config, endpoint) = (http.clone(), self.config.clone(), self.endpoint);
         let bearer = self.token.clone().zip(self.caller.identity().cloned());
         async move {
             let latest = http.server.auth.subscribe();
             (http.authenticator)
-                .wait_for_revocation(config, latest, bearer)
+                .wait_for_revocation(config, latest, bearer, endpoint)
                 .await
         }
     }
@@ -114,48 +119,28 @@ impl Bearer {
         })
     }
 
-    /// Adds `resource_metadata` to the response's `WWW-Authenticate` header, if it has one.
+    /// Adds the scopes to ask for and `resource_metadata` to the response's `WWW-Authenticate` header, if
+    /// it has one.
     pub fn complete_challenge(&self, mut response: Response) -> Response {
-        if let (Some(url), Some(challenge)) = (
-            &self.metadata_url,
-            response.headers_mut().get_mut(header::WWW_AUTHENTICATE),
-        ) && let Ok(longer) = HeaderValue::from_bytes(
-            &[
-                challenge.as_bytes(),
-                format!(", resource_metadata=\"{url}\"").as_bytes(),
-            ]
-            .concat(),
-        ) {
-            *challenge = longer;
+        let Some(challenge) = response.headers().get(header::WWW_AUTHENTICATE) else {
+            return response;
+        };
+        let mut challenge = challenge.to_str().unwrap_or_default().to_owned();
+        if let Some(MissingScopes(scopes)) = response.extensions().get() {
+            let advertised = scopes
+                .iter()
+                .map(|scope| self.config.advertised_name(scope));
+            challenge += &format!(", scope=\"{}\"", Vec::from_iter(advertised).join(" "));
+        }
+        challenge
+            .extend((self.metadata_url.iter()).map(|url| format!(", resource_metadata=\"{url}\"")));
+        if let Ok(challenge) = HeaderValue::try_from(challenge) {
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, challenge);
         }
         response
     }
-}
-
-/// RFC 9728's protected resource metadata.
-pub async fn metadata(State(http): State<Arc<Http>>, request: Parts) -> Result<Response, Refusal> {
-    let catalog = http.server.catalog();
-    let jwt = catalog
-        .config
-        .auth
-        .jwt
-        .as_ref()
-        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "This server does not use OAuth"))?;
-    let scopes: BTreeSet<&String> = catalog
-        .tools
-        .values()
-        .flat_map(|tool| &tool.scopes)
-        .chain(catalog.config.scopes())
-        .collect();
-    let mut metadata = json!({
-        "resource": if web_url(&jwt.audience).is_ok() { jwt.audience.clone() } else { base_url(&request, jwt) + "/mcp" },
-        "authorization_servers": Vec::from_iter(web_url(&jwt.issuer).is_ok().then_some(&jwt.issuer)),
-        "bearer_methods_supported": ["header"],
-    });
-    if !scopes.is_empty() {
-        metadata["scopes_supported"] = json!(scopes);
-    }
-    Ok(respond::json(StatusCode::OK, metadata.to_string().into()))
 }
 
 fn token(headers: &HeaderMap) -> Option<&str> {
@@ -163,25 +148,4 @@ fn token(headers: &HeaderMap) -> Option<&str> {
         .ok()??
         .split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// Returns the base URL that the client used. The guard has already checked `Host`.
-fn base_url(request: &Parts, jwt: &JwtConfig) -> String {
-    let header = |name| {
-        request
-            .headers
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default()
-    };
-    let host = header("host");
-    let is_public = Url::parse(&jwt.audience).is_ok_and(|audience| {
-        audience.scheme() == "https" && audience.authority().eq_ignore_ascii_case(host)
-    });
-    let scheme = if is_public || header("x-forwarded-proto") == "https" {
-        "https"
-    } else {
-        "http"
-    };
-    format!("{scheme}://{host}{}", mount_prefix(request))
 }

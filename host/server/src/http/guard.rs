@@ -12,11 +12,16 @@ use axum::{
 use futures_util::FutureExt;
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
+use url::Host;
 use zmcp_common::{net::is_loopback, text::excerpt};
-use zmcp_config::{Authority, Origin, ServerConfig};
+use zmcp_config::{Authority, Config, Origin, ServerConfig};
 use zmcp_protocol::CallError;
 
-use super::{headers::SESSION, respond::Refusal};
+use super::{
+    METRICS_PATH,
+    headers::{self, SESSION},
+    respond::Refusal,
+};
 use crate::Server;
 
 pub async fn check(
@@ -26,7 +31,9 @@ pub async fn check(
 ) -> Result<Response, Refusal> {
     let config = server.catalog().config.clone();
     check_size(request.headers())?;
-    check_host(request.headers(), &config.server)?;
+    if !is_safe_scrape(&request, &config) {
+        check_host(request.headers(), &config.server)?;
+    }
     check_origin(request.headers(), &config.server)?;
     let respond = async {
         let Some(cors) = cors(&config.server) else {
@@ -38,6 +45,17 @@ pub async fn check(
     // Catch panics, or hyper would close the connection without a response.
     let responded = AssertUnwindSafe(respond).catch_unwind().await;
     responded.map_err(|_| CallError::panicked().into())
+}
+
+/// Prometheus names each pod's own address as the host. The `Host` check stops a web page that has
+/// pointed its own name at this server, and such a page has no token and cannot have an address as its name.
+fn is_safe_scrape(request: &Request, config: &Config) -> bool {
+    let names_an_address = || {
+        let host = headers::single(request.headers(), "host").ok().flatten();
+        let host = host.and_then(|host| Authority::try_from(host.to_owned()).ok());
+        host.is_some_and(|given| !matches!(given.host, Host::Domain(_)))
+    };
+    request.uri().path() == METRICS_PATH && (config.auth.is_required() || names_an_address())
 }
 
 /// hyper's own limit is only approximate, and its refusal has no message.

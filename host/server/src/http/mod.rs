@@ -3,6 +3,7 @@
 mod bearer;
 mod body;
 mod connections;
+mod discovery;
 mod guard;
 mod headers;
 mod respond;
@@ -25,8 +26,10 @@ use futures_util::future::BoxFuture;
 use zmcp_config::{Address, Config};
 use zmcp_pipeline::metrics;
 
-use self::{bearer::Bearer, respond::Refusal};
+use self::{bearer::Bearer, discovery::METADATA_PATH, respond::Refusal};
 use crate::{Server, auth::Authenticator};
+
+const METRICS_PATH: &str = "/metrics";
 
 /// What every route shares.
 struct Http {
@@ -69,7 +72,7 @@ async fn serve_routes(server: &Arc<Server>, listener: TcpListener) -> io::Result
     };
     let routes = guarded(
         mcp_routes()
-            .route("/metrics", get(scrape))
+            .route(METRICS_PATH, get(scrape))
             .fallback(not_found),
         server,
     );
@@ -107,11 +110,9 @@ fn mcp_routes() -> Router<Arc<Http>> {
         .route("/sse", get(sse::open))
         .route("/sse/", get(sse::open))
         .route(sse::MESSAGE_PATH, post(sse::post))
-        .route(bearer::METADATA_PATH, get(bearer::metadata))
-        .route(
-            &format!("{}/mcp", bearer::METADATA_PATH),
-            get(bearer::metadata),
-        )
+        .route(METADATA_PATH, get(discovery::metadata))
+        .route(&format!("{METADATA_PATH}/mcp"), get(discovery::metadata))
+        .route(&format!("{METADATA_PATH}/sse"), get(discovery::metadata))
 }
 
 fn guarded(routes: Router<Arc<Http>>, server: &Arc<Server>) -> Router {

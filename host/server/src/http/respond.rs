@@ -176,6 +176,10 @@ pub fn json(status: StatusCode, body: Buffered) -> Response {
         .into_response()
 }
 
+/// The scopes that a refused request needs. `Bearer::complete_challenge` puts them in its response.
+#[derive(Clone)]
+pub struct MissingScopes(pub Vec<String>);
+
 /// Adds `Retry-After` or `WWW-Authenticate`, if the error calls for one.
 fn with_error_header(mut response: Response, error: Option<&ErrorKind>) -> Response {
     let challenge =
@@ -186,10 +190,12 @@ fn with_error_header(mut response: Response, error: Option<&ErrorKind>) -> Respo
             retry_after_seconds,
         } => Some((header::RETRY_AFTER, retry_after_seconds.to_string())),
         ErrorKind::Unauthorized => challenge("error=\"invalid_token\"".to_owned()),
-        ErrorKind::InsufficientScope(scopes) => challenge(format!(
-            "error=\"insufficient_scope\", scope=\"{}\"",
-            scopes.join(" ")
-        )),
+        ErrorKind::InsufficientScope(scopes) => {
+            response
+                .extensions_mut()
+                .insert(MissingScopes(scopes.to_vec()));
+            challenge("error=\"insufficient_scope\"".to_owned())
+        }
         _ => None,
     });
     if let Some((name, Ok(value))) =

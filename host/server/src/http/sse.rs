@@ -19,7 +19,6 @@ use super::{
     Http,
     bearer::Bearer,
     body,
-    headers::mount_prefix,
     respond::{self, Refusal},
 };
 use crate::{outbox::Outbox, seal::random_token, session::Session};
@@ -71,10 +70,15 @@ pub async fn open(
         listening.http.channels.0.lock().remove(&listening.id);
         None
     };
-    let prefix = mount_prefix(&request);
+    // The address is relative, because a proxy may serve zmcp under a path that it does not tell of.
+    let base = if request.uri.path().ends_with('/') {
+        ".."
+    } else {
+        "."
+    };
     let endpoint = Event::default()
         .event("endpoint")
-        .data(format!("{prefix}{MESSAGE_PATH}?sessionId={id}"));
+        .data(format!("{base}{MESSAGE_PATH}?sessionId={id}"));
     let messages = respond::messages(drain, notifying.boxed()).flat_map(move |json| {
         let _held_by_the_stream = &channel;
         respond::message(json)

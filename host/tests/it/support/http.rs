@@ -116,9 +116,9 @@ impl HttpClient {
     }
 
     pub fn draft(&self, method: Method, path: &str) -> Draft {
-        let builder = self
-            .http
-            .request(method, format!("http://{}{path}", self.address));
+        // An `/sse` stream announces a relative address.
+        let base = url::Url::parse(&format!("http://{}/sse", self.address)).unwrap();
+        let builder = self.http.request(method, base.join(path).unwrap());
         let draft = Draft {
             builder,
             headers: HeaderMap::new(),
