@@ -13,12 +13,14 @@ if not exist "%~dp0host\Cargo.toml" (
     exit /b 1
 )
 set "PATH=%PATH%;%USERPROFILE%\.cargo\bin"
-where /q cargo || (
+cargo --version <nul >nul 2>nul
+if errorlevel 1 (
     echo zmcp.cmd: cargo was not found; install Rust from https://rustup.rs and run this again 1>&2
     exit /b 1
 )
 echo zmcp.cmd: building zmcp and the hello plugin; the first time takes a few minutes 1>&2
-cargo build --release --manifest-path "%~dp0Cargo.toml" --target-dir "%~dp0target" -p zmcp -p hello <nul 1>&2 || exit /b 1
+cargo build --release --manifest-path "%~dp0Cargo.toml" --target-dir "%~dp0target" -p zmcp -p hello <nul 1>&2
+if errorlevel 1 exit /b 1
 if not exist "%~dp0plugins\hello.dll" copy "%~dp0target\release\hello.dll" "%~dp0plugins" >nul
 
 :run

@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use zmcp_common::problem::{Problem, Scan};
+use zmcp_common::{
+    os,
+    problem::{Problem, Scan},
+};
 
 use super::paths;
 
@@ -51,7 +54,7 @@ pub fn choose(
     let (mut scan, mut real_paths) = (Scan::default(), Vec::new());
     for folder in folders {
         let folder = paths::absolute(&folder).unwrap_or(folder);
-        let fault = match folder.canonicalize() {
+        let fault = match os::canonical(&folder) {
             Ok(real) if real_paths.contains(&real) => continue,
             Ok(real) if real.is_dir() => {
                 real_paths.push(real);

@@ -29,27 +29,39 @@ pub struct Places {
 
 impl Places {
     pub fn find() -> anyhow::Result<Self> {
-        let platform = ProjectDirs::from("", "", "zmcp")
-            .context("cannot find this user's home folder; set HOME")?;
-        let home = from_env("ZMCP_HOME").unwrap_or_else(|| platform.data_dir().to_owned());
+        let (data, cache) =
+            platform_folders().context("cannot find this user's home folder; set HOME")?;
+        let home = from_env("ZMCP_HOME").unwrap_or_else(|| data.clone());
         Ok(Self {
             home: absolute(&home)?,
-            data: platform.data_dir().join("data"),
-            environments: platform.data_dir().join(".environments"),
-            history: platform.data_dir().join(".history"),
-            secrets: SecretStore::in_folder(platform.data_dir().join(".secrets")),
-            cache: platform.cache_dir().to_owned(),
+            data: data.join("data"),
+            environments: data.join(".environments"),
+            history: data.join(".history"),
+            secrets: SecretStore::in_folder(data.join(".secrets")),
+            cache,
         })
     }
 
     /// Returns the default home, which is used if `ZMCP_HOME` is not set.
     pub fn platform_home() -> Option<PathBuf> {
-        Some(ProjectDirs::from("", "", "zmcp")?.data_dir().to_owned())
+        Some(platform_folders()?.0)
     }
 
     pub(super) fn default_config(&self) -> PathBuf {
         self.home.join("zmcp.toml")
     }
+}
+
+/// Returns zmcp's data folder and its cache folder.
+fn platform_folders() -> Option<(PathBuf, PathBuf)> {
+    // On Windows, `ProjectDirs` has these same paths, but ignores the variables.
+    if cfg!(windows)
+        && let Some((roaming, local)) = from_env("APPDATA").zip(from_env("LOCALAPPDATA"))
+    {
+        return Some((roaming.join(r"zmcp\data"), local.join(r"zmcp\cache")));
+    }
+    let folders = ProjectDirs::from("", "", "zmcp")?;
+    Some((folders.data_dir().into(), folders.cache_dir().into()))
 }
 
 /// An empty variable counts as unset.

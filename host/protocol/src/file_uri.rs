@@ -48,7 +48,10 @@ mod tests {
 
         #[test]
         fn a_name_survives_being_listed_and_read(name in r"a(%2e|%2F|\.\.|[%#?\[|\\ +\n]|[^/\x00])*") {
-            let path = Path::new("/folder").join(name);
+            let path = match cfg!(windows) {
+                true => Path::new(r"C:\folder").join(name.replace(['\\', ':'], "")),
+                false => Path::new("/folder").join(name),
+            };
             let uri = of_file(&path).unwrap();
             prop_assert!(uri.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._~/:%".contains(&b)));
             prop_assert_eq!(to_path(&uri), Some(path));

@@ -1,15 +1,11 @@
 //! The sandbox policy for a worker, and the parts of it that a system may be unable to enforce.
 
 use std::{
-    net::{Ipv4Addr, SocketAddrV4},
+    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-
-/// Where a worker with [`Network::Proxy`] finds its proxy. Nothing listens there: the broker answers
-/// each `connect` to this address itself, so no other process can use the proxy.
-pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 3128);
 
 /// Everything that a worker is allowed to do. The paths are canonical.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,6 +26,8 @@ pub struct Confinement {
     pub runs_untrusted_code: bool,
     /// Whether the broker looks at each use of a path, in order to report what Landlock refuses.
     pub reports_denials: bool,
+    /// Where the worker finds its proxy, if this system has one. `Broker::attach` sets it.
+    pub proxy: Option<SocketAddr>,
     /// The descriptor on which the worker reaches its broker. `Broker::attach` sets it.
     pub broker_channel: Option<i32>,
 }
@@ -38,7 +36,7 @@ pub struct Confinement {
 pub enum Network {
     #[default]
     None,
-    /// TCP connections to [`PROXY_ADDRESS`] only.
+    /// TCP connections to [`Confinement::proxy`] only.
     Proxy,
     Any,
 }
@@ -73,6 +71,10 @@ fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
 )]
 pub enum Gap {
+    #[error(
+        "confine plugins: zmcp has no file or network sandbox on Windows, so a plugin can use all your files, the network and any program"
+    )]
+    Sandbox,
     #[error("keep plugins to their paths, which takes Linux with Landlock")]
     Files,
     #[error("keep plugins from truncating files, which takes Linux 6.2")]
@@ -89,11 +91,18 @@ pub enum Gap {
     Broker,
     #[error("limit a plugin's memory")]
     Memory,
+    #[error(
+        "limit how many processes untrusted code starts and how much they write in all, or end a program that has left its process group"
+    )]
+    Descendants,
 }
 
 impl Gap {
     /// Whether this gap lets a plugin exceed its `read`, `write`, `network` or `programs` grant.
     pub fn breaks_grants(self) -> bool {
-        matches!(self, Self::Files | Self::Truncation | Self::SystemCalls)
+        matches!(
+            self,
+            Self::Sandbox | Self::Files | Self::Truncation | Self::SystemCalls
+        )
     }
 }

@@ -3,34 +3,38 @@
 mod bindings;
 mod confinement;
 mod denial;
+mod keeping;
 mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod memory;
 #[cfg(feature = "proxy")]
 mod proxy;
 mod proxy_variables;
+#[cfg(any(target_os = "macos", test))]
+mod seatbelt;
 mod spawner;
-#[cfg(not(target_os = "linux"))]
-mod unconfined;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
 pub use bindings::{Binding, Purpose};
-pub use confinement::{Confinement, Gap, Network, PROXY_ADDRESS};
+pub use confinement::{Confinement, Gap, Network};
 pub use denial::{ConnectionHandler, Denial, DenialHandler};
+pub use keeping::Keeping;
 pub use limits::*;
 #[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 pub use memory::*;
 #[cfg(feature = "proxy")]
 pub use proxy::Proxy;
 pub use proxy_variables::{OuterProxies, node_option, proxy_variables};
 pub use spawner::spawn_detached;
-#[cfg(not(target_os = "linux"))]
-pub use unconfined::*;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]

@@ -1,8 +1,6 @@
 //! The environment variables that name a proxy: the operator's own, and those that a worker gets.
 
-use std::{ffi::OsString, fs, io, path::Path};
-
-use crate::PROXY_ADDRESS;
+use std::{ffi::OsString, fs, io, net::SocketAddr, path::Path};
 
 /// The variables that hold a proxy's URL. Programs differ in which case they read.
 const URL_VARIABLES: [&str; 3] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"];
@@ -60,8 +58,8 @@ impl OuterProxies {
 }
 
 /// Returns the variables that send a worker's HTTP clients to zmcp's proxy, for every host.
-pub fn proxy_variables() -> Vec<(String, OsString)> {
-    let url = format!("http://{PROXY_ADDRESS}");
+pub fn proxy_variables(proxy: SocketAddr) -> Vec<(String, OsString)> {
+    let url = format!("http://{proxy}");
     let urls = URL_VARIABLES
         .into_iter()
         .flat_map(|name| in_both_cases(name, &url));

@@ -11,6 +11,10 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
+use zmcp_common::os;
+
+/// With Rust 1.97 or older, macOS 27 can refuse to load a stripped library (rust-lang/rust#157750).
+const NO_STRIPPING: (&str, &str) = ("CARGO_PROFILE_RELEASE_STRIP", "none");
 
 pub struct Source {
     pub kind: SourceKind,
@@ -70,6 +74,7 @@ impl Source {
         let cargo = |arguments: &[&str]| {
             run(
                 Command::new(find_cargo())
+                    .envs(cfg!(target_os = "macos").then_some(NO_STRIPPING))
                     .current_dir(folder)
                     .args(arguments),
                 "cargo",
@@ -121,11 +126,11 @@ impl Source {
             .iter()
             .filter(is_plugin)
             .collect();
-        let manifest = folder.canonicalize()?.join("Cargo.toml");
+        let manifest = os::real_path(&folder.join("Cargo.toml"));
         let is_here = |package: &Value| {
             package["manifest_path"]
                 .as_str()
-                .is_some_and(|path| manifest == Path::new(path))
+                .is_some_and(|path| manifest == os::real_path(path.as_ref()))
         };
         let is_a_package = list(&metadata["packages"]).iter().any(is_here);
         let chosen = match &self.package {
@@ -162,7 +167,11 @@ fn find_cargo() -> OsString {
     let mut candidates = in_path
         .into_iter()
         .chain(rustup.map(|home| home.join("bin")))
-        .map(|folder| folder.join("cargo"));
+        .map(|folder| {
+            folder
+                .join("cargo")
+                .with_extension(env::consts::EXE_EXTENSION)
+        });
     candidates
         .find(|cargo| cargo.is_absolute() && cargo.is_file())
         .map_or_else(|| "cargo".into(), PathBuf::into_os_string)

@@ -162,7 +162,7 @@ fn a_call_that_may_write_is_in_the_log_even_if_the_server_is_killed_during_it() 
     client.error("status", json!({ "invalid": 1 }));
     client.status();
     home.hold(&mut client, "a-value");
-    client.signal("KILL");
+    client.child.kill().unwrap();
     let lines = home.recorded("audit.jsonl");
     let events: Vec<Value> = lines
         .iter()

@@ -168,3 +168,23 @@ fn a_misuse_of_a_macro_says_what_to_do() {
         assert_mentions(&rendered, &[advice]);
     }
 }
+
+#[test]
+fn no_profile_strips_a_library_since_macos_27_may_refuse_it() {
+    for file in ["Cargo.toml", "host/src/authoring/template/manifest.toml"] {
+        let text = fs::read_to_string(repository().join(file)).unwrap();
+        let manifest: serde_json::Value =
+            toml::from_str(&text.replace("DEPENDENCY", "''")).unwrap();
+        for (name, profile) in manifest["profile"].as_object().unwrap() {
+            let base = &manifest["profile"][profile["inherits"].as_str().unwrap_or(name)];
+            assert_eq!(
+                profile.get("strip").unwrap_or(&base["strip"]),
+                "none",
+                "{name}"
+            );
+            let packages = profile["package"].as_object().into_iter().flatten();
+            let mut stripped = packages.filter(|(_, own)| own.get("strip").is_some());
+            assert!(stripped.all(|(package, _)| package == "zmcp"), "{name}");
+        }
+    }
+}

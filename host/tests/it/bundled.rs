@@ -1,25 +1,10 @@
 //! The plugins that come with zmcp, under the default sandbox. Each has its own tests too.
 
-use std::{
-    fs,
-    net::TcpListener,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
-    thread,
-};
+use std::{fs, thread};
 
-use rustix::thread::CapabilitySet;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{
-    CALLERS, Client, Home, LATEST, Ran, assert_mentions, descendants, text, without_landlock,
-};
-
-fn run_code(client: &mut Client, language: &str, code: &str) -> Value {
-    client
-        .text("run_code", json!({ "language": language, "code": code }))
-        .parse()
-        .unwrap()
-}
+use crate::support::{CALLERS, Home, Ran, assert_mentions, descendants, text};
 
 #[test]
 fn knowledge_searches_the_resources_from_several_processes_and_keeps_its_index() {
@@ -42,13 +27,16 @@ fn knowledge_searches_the_resources_from_several_processes_and_keeps_its_index()
             });
         }
     });
-    // Reading a file would start a second worker.
+    // Reading a file would start a second worker. On macOS each has a keeper.
     let mut client = home.serve();
     assert_mentions(
         &client.text("knowledge_search", json!({ "query": "apple8" })),
         &["8.md"],
     );
-    assert_eq!(descendants(client.child.id()).len(), 1);
+    assert_eq!(
+        descendants(client.child.id()).len(),
+        1 + usize::from(cfg!(target_os = "macos"))
+    );
 }
 
 #[test]
@@ -137,79 +125,14 @@ fn linkinfo_reaches_loopback_only_once_it_is_allowed_to() {
 }
 
 #[test]
-fn exec_runs_each_language_without_the_network_or_the_users_files() {
-    let home = Home::with(&["exec"]);
-    let secret = home.write("secret", "s").path("secret");
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut client = home.serve();
-    for (language, code) in [
-        ("python", "print(6 * 7)"),
-        ("javascript", "console.log(6 * 7)"),
-        ("shell", "touch a && echo $((6 * 7))"),
-    ] {
-        // Not every machine has the first two.
-        let result = client.call("run_code", json!({ "language": language, "code": code }));
-        if language == "shell" || !text(&result).starts_with("There is no") {
-            assert_eq!(
-                result["structuredContent"],
-                json!({ "stdout": "42\n", "stderr": "", "exit_status": 0 }),
-                "{result}"
-            );
-        }
-    }
-    let (port, host, data) = (
-        listener.local_addr().unwrap().port(),
-        client.child.id(),
-        home.data("exec"),
-    );
-    for attempt in [
-        format!("cat {secret:?}"),
-        format!("chmod 0 {secret:?}"),
-        format!("touch -c {secret:?}"),
-        format!("mkdir -p {data:?}"),
-        format!("kill -0 {host}"),
-        format!(": </dev/tcp/127.0.0.1/{port}"),
-    ] {
-        assert_ne!(
-            run_code(&mut client, "shell", &attempt)["exit_status"],
-            0,
-            "{attempt}"
-        );
-    }
-    assert_ne!(secret.metadata().unwrap().permissions().mode() & 0o777, 0);
-}
-
-#[test]
-fn nothing_that_exec_started_or_wrote_outlives_its_call() {
-    let home = Home::with(&["exec"]);
-    let mut client = home.serve();
-    let ran = run_code(&mut client, "shell", "setsid sleep 600 & echo $! $PWD");
-    let (pid, folder) = ran["stdout"]
-        .as_str()
-        .unwrap()
-        .trim()
-        .split_once(' ')
-        .unwrap();
-    assert!(!crate::support::is_running(pid.parse().unwrap()) && !fs::exists(folder).unwrap());
-}
-
-#[test]
-fn with_no_sandbox_exec_runs_only_where_the_config_says_so() {
-    let home = Home::with(&["exec"]);
-    let code = json!({ "language": "shell", "code": "echo ran" });
-    assert_mentions(
-        &Client::start(&mut without_landlock(&home), LATEST).error("run_code", code.clone()),
-        &["sandbox = false"],
-    );
-    home.write("zmcp.toml", "[plugins.exec]\nsandbox = false");
-    assert_mentions(
-        &Client::start(&mut without_landlock(&home), LATEST).text("run_code", code),
-        &["ran"],
-    );
-}
-
-#[test]
+#[cfg(target_os = "linux")]
 fn filestore_works_beside_a_folder_that_it_cannot_read() {
+    use std::os::unix::{fs::PermissionsExt, process::CommandExt};
+
+    use rustix::thread::CapabilitySet;
+
+    use crate::support::{Client, LATEST};
+
     let home = Home::with(&["filestore"]);
     let closed = home.data("filestore/lost+found");
     fs::create_dir_all(&closed).unwrap();

@@ -1,10 +1,10 @@
 //! Subscriptions, and the watching of prompt and resource folders.
 
-use std::{fs, os::unix::fs::symlink};
+use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Home, eventually, names};
+use crate::support::{Client, Home, eventually, is_wine, names};
 
 const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
@@ -108,19 +108,20 @@ fn an_older_client_hears_of_lists_unasked_and_of_resources_that_it_subscribed_to
     client.finish();
 }
 
+/// Waits until the prompt `p` has this text, or fails with this message.
+fn wait_for_prompt(client: &mut Client, expected: &str) {
+    eventually(expected, || {
+        let prompt = client.prompt("p", json!({}));
+        prompt.unwrap_or_else(|failure| failure.message) == expected
+    });
+}
+
 #[test]
 fn edits_renames_and_new_folders_are_live() {
     let home = Home::new();
     fs::remove_dir(home.path("prompts")).unwrap();
     let mut client = home.serve();
-    let mut becomes = |expected: &str| {
-        eventually(expected, || {
-            client
-                .prompt("p", json!({}))
-                .unwrap_or_else(|failure| failure.message)
-                == expected
-        });
-    };
+    let mut becomes = |expected: &str| wait_for_prompt(&mut client, expected);
     home.write("prompts/a/b/p.md", "in new folders");
     becomes("in new folders");
     home.write("prompts/a/b/p.md", "edited");
@@ -135,13 +136,26 @@ fn edits_renames_and_new_folders_are_live() {
     fs::rename(home.path("prompts/a"), home.path("prompts/moved")).unwrap();
     home.write("prompts/moved/b/p.md", "in a moved folder");
     becomes("in a moved folder");
-    home.write("prompts/moved/b/p.md", "still watched");
-    becomes("still watched");
+    // Wine goes on reporting changes under a folder's old name.
+    if !is_wine() {
+        home.write("prompts/moved/b/p.md", "still watched");
+        becomes("still watched");
+    }
 
     fs::remove_dir_all(home.path("prompts")).unwrap();
+    home.write("prompts/p.md", "in a new prompt folder");
+    becomes("in a new prompt folder");
+}
+
+#[test]
+#[cfg(unix)]
+fn changes_behind_a_link_and_a_new_home_are_live() {
+    let home = Home::new();
+    let mut client = home.serve();
+    let mut becomes = |expected: &str| wait_for_prompt(&mut client, expected);
     home.write("dotfiles/real.md", "linked")
         .write("prompts/.keep", "");
-    symlink("../dotfiles/real.md", home.path("prompts/p.md")).unwrap();
+    crate::support::symlink("../dotfiles/real.md", home.path("prompts/p.md")).unwrap();
     becomes("linked");
     home.write("dotfiles/real.md", "edited behind a link");
     becomes("edited behind a link");
@@ -191,4 +205,25 @@ fn where_watches_run_out_it_says_so_and_still_follows() {
         names(&client.list("prompts")) == ["late"]
     });
     assert_mentions(&client.finish(), &["cannot watch", "max_user_watches"]);
+}
+
+#[test]
+fn each_of_a_thousand_folders_is_followed_and_can_be_renamed() {
+    let home = Home::new();
+    (0..1000).for_each(|number| _ = home.write(&format!("resources/{number}/inner/a.md"), "old"));
+    let mut client = home.serve();
+    let mut reads = |path: &str, expected: &str| {
+        let uri = home.uri(&format!("resources/{path}"));
+        eventually(path, || {
+            client.read(&uri).is_ok_and(|read| read["text"] == expected)
+        });
+    };
+    reads("999/inner/a.md", "old");
+    fs::rename(home.path("resources/999"), home.path("resources/moved")).unwrap();
+    reads("moved/inner/a.md", "old");
+    for path in ["0/inner/b.md", "500/inner/b.md", "998/inner/b.md"] {
+        home.write(&format!("resources/{path}"), "new");
+        reads(path, "new");
+    }
+    assert!(!client.finish().contains("cannot watch"));
 }

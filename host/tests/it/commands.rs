@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Ran, assert_mentions, eventually, is_running, library, names, signal};
+use crate::support::{Home, Ran, assert_mentions, eventually, is_running, library, names};
 
 const ZMCP: &str = env!("CARGO_BIN_EXE_zmcp");
 
@@ -144,7 +144,7 @@ fn a_servers_text_cannot_drive_the_terminal() {
 
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
-    let home = Home::with(&["hello"]);
+    let home = Home::new();
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = home.command().arg("list").stdout(writer).output().unwrap();
@@ -192,6 +192,7 @@ fn it_reaches_a_server_over_each_transport_and_sends_the_headers() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_command_gets_the_environment_and_may_print_a_banner_or_exit_at_a_probe() {
     let home = Home::with(&["hello"]);
     // It hangs up on any first message but `initialize`, as some older servers do.
@@ -206,6 +207,7 @@ fn a_command_gets_the_environment_and_may_print_a_banner_or_exit_at_a_probe() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_server_that_fails_gets_a_clear_error_and_is_ended() {
     let home = Home::new();
     assert_mentions(
@@ -333,12 +335,15 @@ fn the_repl_follows_list_changes_and_ctrl_c_cancels_only_the_call() {
         say("do-nothing", "Done.").contains("The tool `hold` was added.")
     });
 
-    say("hold name=never", "> hold");
-    eventually("the call runs", || {
-        home.data("faulty/never.started").exists()
-    });
-    signal(child.id(), "INT");
-    assert_mentions(&say("do-nothing", "Done."), &["error: cancelled"]);
+    #[cfg(unix)]
+    {
+        say("hold name=never", "> hold");
+        eventually("the call runs", || {
+            home.data("faulty/never.started").exists()
+        });
+        crate::support::signal(child.id(), "INT");
+        assert_mentions(&say("do-nothing", "Done."), &["error: cancelled"]);
+    }
     say("quit", "> quit");
     assert!(child.wait().unwrap().success());
 }

@@ -1,6 +1,6 @@
 //! No edit of the config, however wrong or unfinished, allows more than the operator wrote.
 
-use std::{fs, os::unix::fs::symlink};
+use std::fs;
 
 use serde_json::json;
 
@@ -83,9 +83,10 @@ fn a_file_of_comments_revokes_what_it_granted_and_lifts_no_restriction() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_config_that_is_a_broken_link_does_not_mean_the_defaults() {
     let home = Home::new();
-    symlink("moved.toml", home.path("zmcp.toml")).unwrap();
+    crate::support::symlink("moved.toml", home.path("zmcp.toml")).unwrap();
     assert_mentions(&home.refusal(&[]), &["cannot read the config file"]);
 }
 

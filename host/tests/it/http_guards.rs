@@ -97,7 +97,12 @@ fn the_config_adds_hosts_and_origins() {
 fn it_refuses_another_address_and_a_port_in_use_in_one_line() {
     let home = Home::new();
     let server = home.serve_http();
-    for (address, reason) in [("0.0.0.0:0", "authentication"), (&server.address, "in use")] {
+    let in_use = if cfg!(windows) {
+        "os error 10048"
+    } else {
+        "in use"
+    };
+    for (address, reason) in [("0.0.0.0:0", "authentication"), (&server.address, in_use)] {
         let message = home.refusal(&["--listen", address]);
         assert_mentions(&message, &[address, reason]);
         assert_eq!(message.lines().count(), 1);
@@ -267,6 +272,7 @@ fn a_client_that_is_not_reading_or_has_gone_holds_no_call() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_signal_lets_calls_finish_closes_subscriptions_and_stops_the_workers() {
     let home = Home::with(&["sampler"]);
     for signal in ["TERM", "INT"] {
@@ -307,6 +313,7 @@ fn a_signal_lets_calls_finish_closes_subscriptions_and_stops_the_workers() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_call_that_outlasts_the_shutdown_deadline_is_failed() {
     let home = Home::with(&["sampler"]);
     let server = home

@@ -1,16 +1,12 @@
 //! `zmcp install`.
 
-use std::{
-    fs,
-    os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
-    path::PathBuf,
-};
+#[cfg(unix)]
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Ran, as_people_save, assert_hides, assert_mentions, is_root, library};
-
-const ZMCP: &str = env!("CARGO_BIN_EXE_zmcp");
+use crate::support::{Home, Ran, as_people_save, assert_hides, assert_mentions, library, zmcp};
 
 fn read(file: impl AsRef<std::path::Path>) -> Value {
     serde_json::from_slice(&fs::read(file).unwrap()).unwrap()
@@ -40,7 +36,7 @@ fn the_rest_of_a_file_stays_however_it_was_saved_and_the_original_is_backed_up()
                 "// Café",
                 "\"theme\": 1.10",
                 "\"other\": { \"command\": \"npx\" }",
-                ZMCP,
+                &json!(zmcp()).to_string(),
             ],
         );
         assert_eq!(fs::read(file.with_added_extension("bak")).unwrap(), saved);
@@ -65,13 +61,14 @@ fn a_file_that_cannot_be_understood_is_left_untouched() {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_update_keeps_the_users_arguments_variables_link_mode_and_earlier_backup() {
     let home = Home::new();
     let entry = json!({ "command": "/old/zmcp.sh", "args": ["~/home/resources"], "env": { "A": "b" }, "autoApprove": ["add"] });
     home.write("real.json", "")
         .write("real.json.bak", "earlier");
     fs::set_permissions(home.path("real.json"), PermissionsExt::from_mode(0o640)).unwrap();
-    symlink("real.json", home.path("client.json")).unwrap();
+    crate::support::symlink("real.json", home.path("client.json")).unwrap();
 
     let (ran, file) = install_over(
         &home,
@@ -81,7 +78,7 @@ fn an_update_keeps_the_users_arguments_variables_link_mode_and_earlier_backup() 
     let env = json!({ "A": "b", "ZMCP_HOME": home.user.join("home") });
     assert_eq!(
         read(&file)["mcpServers"]["zmcp"],
-        json!({ "command": ZMCP, "args": ["~/home/resources"], "env": env, "autoApprove": ["add"] })
+        json!({ "command": zmcp(), "args": ["~/home/resources"], "env": env, "autoApprove": ["add"] })
     );
     assert!(file.is_symlink());
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
@@ -143,9 +140,10 @@ fn add_warns_where_an_installed_entry_serves_another_home() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_dangling_link_and_a_hard_link_both_stay() {
     let home = Home::new();
-    symlink("dotfiles/real.json", home.path("dangling.json")).unwrap();
+    crate::support::symlink("dotfiles/real.json", home.path("dangling.json")).unwrap();
     fs::hard_link(
         home.write("one.json", "{}").path("one.json"),
         home.path("two.json"),
@@ -163,9 +161,10 @@ fn a_dangling_link_and_a_hard_link_both_stay() {
 }
 
 #[test]
+#[cfg(unix)]
 fn as_root_it_leaves_each_file_to_the_user() {
     const USER: (u32, u32) = (54321, 54322);
-    if !is_root() {
+    if !crate::support::is_root() {
         return eprintln!("skipped: only root can write a file of another user's");
     }
     let home = Home::new();

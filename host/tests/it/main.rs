@@ -1,14 +1,13 @@
 //! Tests through the real binary, real pipes and real compiled plugins.
 
-// They use signals, terminals and `ps`. Windows has `.ci/smoke`.
-#![cfg(unix)]
 #![allow(clippy::unwrap_used)]
+// Some helpers serve only the tests that are about Unix or Linux.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod abi;
 mod audit;
 mod auth;
 mod authoring;
-#[cfg(target_os = "linux")]
 mod bundled;
 mod changes;
 mod chat;
@@ -26,6 +25,7 @@ mod http;
 mod http_guards;
 mod input;
 mod install;
+#[cfg(unix)]
 mod launcher;
 mod manage;
 #[cfg(target_os = "linux")]
@@ -38,12 +38,13 @@ mod protocol;
 mod reload;
 #[cfg(target_os = "linux")]
 mod reload_cost;
+#[cfg(unix)]
 mod replicas;
 mod resource_folders;
 mod resources;
 mod revocation;
 mod rmcp_client;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 mod sandbox;
 mod secrets;
 mod servers;
@@ -56,3 +57,5 @@ mod support;
 mod tools;
 mod upstreams;
 mod virtual_tools;
+#[cfg(windows)]
+mod windows;

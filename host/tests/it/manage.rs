@@ -5,8 +5,8 @@ use std::{fs, process::Command};
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, LATEST, OutsideCrate, Ran, assert_mentions, eventually, library, names,
-    plugin_manifest, repository,
+    Client, Home, LATEST, OutsideCrate, Ran, assert_mentions, eventually, library, library_file,
+    machine_shell, names, plugin_manifest, repository,
 };
 
 fn as_author(home: &Home, arguments: &[&str]) -> Ran {
@@ -91,15 +91,11 @@ fn a_plugin_is_picked_from_a_workspace_at_a_git_url() {
         outside.write(&format!("{name}/src/lib.rs"), &source_with(name));
     }
     let commit = "git init -q && git add . && git -c user.name=test -c user.email=test@example.test commit -qm test";
-    Ran::of(
-        home.desktop_command("sh")
-            .args(["-c", commit])
-            .current_dir(outside.path()),
-        "",
-    )
-    .output();
+    Ran::of(machine_shell(commit).current_dir(outside.path()), "").output();
 
-    let url = format!("file://{}", outside.path().display());
+    let url = url::Url::from_file_path(outside.path())
+        .unwrap()
+        .to_string();
     assert_mentions(
         &as_author(&home, &["add", &url]).error(),
         &["--package: left, right"],
@@ -138,7 +134,7 @@ fn what_is_no_plugin_replaces_nothing() {
     let home = Home::with(&["hello"]);
     let (good, broken) = (
         fs::read(library("hello")).unwrap(),
-        home.path("libhello.so"),
+        home.path(&library_file("hello")),
     );
     for (contents, reason) in [
         (&good[..good.len() / 2], "truncated"),
@@ -182,36 +178,35 @@ fn remove_takes_a_plugin_from_a_running_server_and_keeps_its_data() {
 #[test]
 fn check_reports_every_problem_with_its_place_and_what_each_plugin_may_touch() {
     let home = Home::with(&["hello"]);
-    assert_mentions(
-        &home.run(&["check"]).output(),
-        &["Home: ", "say_hello(", "No problems."],
-    );
+    assert_mentions(&home.check_expecting(0), &["Home: ", "say_hello("]);
 
     let config = "[server]\nnmae = 'a'\n[limits]\nresource_size = 4\ncall_timeout = 5\n[plugins.hello]\nnetwork = true\nenv = ['UNSET']";
     home.write("zmcp.toml", config)
-        .write("plugins/libempty.so", "")
+        .write(&format!("plugins/{}", library_file("empty")), "")
         .write(
             "prompts/review.md",
             "---\narguments:\n  - name: a\n    requierd: true\n---\nText",
         )
         .write("resources/large.txt", "12345");
-    let ran = home.run(&["check"]);
-    assert_eq!(ran.code, Some(1));
     assert_mentions(
-        &ran.stdout,
+        &home.check_expecting(5),
         &[
-            "network = true, env = [\"UNSET\"]",
+            if cfg!(windows) {
+                "env = [\"UNSET\"]"
+            } else {
+                "network = true, env = [\"UNSET\"]"
+            },
             "zmcp.toml:2: `server.nmae`",
             "zmcp.toml:5: `limits.call_timeout`: write a duration",
-            "libempty.so: skipped: it is empty",
+            &format!("{}: skipped: it is empty", library_file("empty")),
             "review.md:4:",
             "large.txt",
-            "5 problems.",
         ],
     );
 }
 
 #[test]
+#[cfg(unix)]
 fn the_help_has_examples_and_bash_completes_commands() {
     let home = Home::new();
     assert_mentions(

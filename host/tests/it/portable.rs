@@ -106,14 +106,11 @@ fn a_string_is_not_coerced_where_that_would_lose_something() {
 
 #[test]
 fn check_names_the_client_that_would_refuse_a_tool() {
-    let ran = Home::with(&["handwritten"]).run(&["check"]);
-    assert_eq!(ran.code, Some(1));
     assert_mentions(
-        &ran.stdout,
+        &Home::with(&["handwritten"]).check_expecting(2),
         &[
             "`dotted.name`: Claude Desktop",
             "longlong`: OpenAI's API refuses its name",
-            "2 problems.",
         ],
     );
 }

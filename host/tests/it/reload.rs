@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, LATEST, assert_mentions, descendants, eventually, faulty_build, is_running,
-    library, names,
+    CACHE, Client, Home, LATEST, assert_mentions, descendants, eventually, faulty_build,
+    is_running, library, names,
 };
 
 fn wait_for_build(client: &mut Client, build: &str) {
@@ -164,10 +164,13 @@ fn a_warm_cache_starts_no_worker_and_a_stale_or_corrupt_one_is_rebuilt() {
         .modified()
         .unwrap();
     fs::write(home.plugin("faulty"), faulty_build(1)).unwrap();
-    fs::File::open(home.plugin("faulty"))
-        .unwrap()
-        .set_modified(modified)
-        .unwrap();
+    // Only Unix notices a change that keeps a file's size and times.
+    if cfg!(unix) {
+        fs::File::open(home.plugin("faulty"))
+            .unwrap()
+            .set_modified(modified)
+            .unwrap();
+    }
     assert!(runs_the_plugin_to_list(&home));
 
     for file in home.cached("libraries") {
@@ -191,8 +194,8 @@ fn a_cache_that_is_damaged_later_or_cannot_be_written_does_no_harm() {
     assert_eq!(client.status()["build"], "0");
     client.finish();
 
-    fs::remove_dir_all(home.user.join(".cache")).unwrap();
-    fs::write(home.user.join(".cache"), "a file, not a folder").unwrap();
+    fs::remove_dir_all(home.in_user(CACHE)).unwrap();
+    home.write(&format!("../{CACHE}"), "a file, not a folder");
     let mut client = home.serve();
     assert_eq!(client.status()["build"], "0");
     client.finish();
@@ -202,11 +205,12 @@ fn a_cache_that_is_damaged_later_or_cannot_be_written_does_no_harm() {
 fn a_load_that_failed_for_a_passing_reason_is_tried_again() {
     let home = Home::with(&["faulty"]);
     // With no cache and no temporary folder there is nowhere to copy it, as on a full disk.
-    fs::write(home.user.join(".cache"), "a file, not a folder").unwrap();
-    let mut client = Client::start(home.command().env("TMPDIR", "/no/such"), LATEST);
+    home.write(&format!("../{CACHE}"), "a file, not a folder");
+    let nowhere = [("TMPDIR", "/no/such"), ("TMP", "/no/such")];
+    let mut client = Client::start(home.command().envs(nowhere), LATEST);
     assert_eq!(client.tools(), [""; 0]);
     client.wait_for_log("cannot make a private copy");
-    fs::remove_file(home.user.join(".cache")).unwrap();
+    fs::remove_file(home.in_user(CACHE)).unwrap();
     eventually("it is served", || {
         client.tools().contains(&"status".to_owned())
     });

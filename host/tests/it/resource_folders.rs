@@ -1,6 +1,6 @@
 //! Resource folders as people really have them: in a repository, behind a link, or from Kubernetes.
 
-use std::{fs, os::unix::fs::symlink};
+use std::fs;
 
 use serde_json::json;
 
@@ -20,20 +20,22 @@ fn wait_for(client: &mut Client, expected: &[&str]) {
     });
 }
 
+#[cfg(unix)]
 fn move_link(home: &Home, link: &str, target: &str) {
-    symlink(target, home.path(".link")).unwrap();
+    crate::support::symlink(target, home.path(".link")).unwrap();
     fs::rename(home.path(".link"), home.path(link)).unwrap();
 }
 
 /// As the kubelet writes a new version of a ConfigMap.
+#[cfg(unix)]
 fn publish(home: &Home, volume: &str, version: &str, files: &[(&str, &str)]) {
-    let earlier = home.path(&format!("{volume}/..data")).canonicalize();
+    let earlier = zmcp_common::os::canonical(&home.path(&format!("{volume}/..data")));
     for (name, text) in files {
         home.write(&format!("{volume}/..{version}/{name}"), text);
     }
     move_link(home, &format!("{volume}/..data"), &format!("..{version}"));
     for top in files.iter().filter_map(|(name, _)| name.split('/').next()) {
-        let _ = symlink(
+        let _ = crate::support::symlink(
             format!("..data/{top}"),
             home.path(&format!("{volume}/{top}")),
         );
@@ -132,12 +134,13 @@ fn rules_that_ignore_the_served_folder_itself_do_not_count() {
 }
 
 #[test]
+#[cfg(unix)]
 fn check_says_why_a_folder_lists_nothing() {
     let home = Home::new();
     home.write("repo/.git/HEAD", "")
         .write("repo/.gitignore", "docs/*")
         .write("repo/docs/a.md", "");
-    symlink("../repo/docs/a.md", home.path("resources/a.md")).unwrap();
+    crate::support::symlink("../repo/docs/a.md", home.path("resources/a.md")).unwrap();
     for (folder, reason) in [
         ("~/home/repo/docs", "ignore rules"),
         ("~/home/resources", "links that lead out"),
@@ -151,6 +154,7 @@ fn check_says_why_a_folder_lists_nothing() {
 }
 
 #[test]
+#[cfg(unix)]
 fn each_kind_of_folder_follows_a_link_that_is_moved() {
     let home = Home::new();
     for (version, plugin) in [("v1", "hello"), ("v2", "raw")] {
@@ -178,6 +182,7 @@ fn each_kind_of_folder_follows_a_link_that_is_moved() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_config_map_is_served_under_its_visible_names_and_followed() {
     for (volume, prefix) in [("resources", ""), ("resources/mount", "mount/")] {
         let home = Home::new();
@@ -210,6 +215,7 @@ fn a_config_map_is_served_under_its_visible_names_and_followed() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_config_in_a_config_map_is_followed_and_not_served() {
     let home = Home::new();
     let files = |name| [("zmcp.toml", name), ("a.md", "text")];
@@ -240,7 +246,7 @@ fn a_config_in_a_config_map_is_followed_and_not_served() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 fn knowledge_keeps_to_the_same_rules_in_its_sandbox() {
     let home = Home::with(&["knowledge"]);
     home.write("repo/.git/HEAD", "")

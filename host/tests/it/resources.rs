@@ -1,6 +1,6 @@
 //! Resource files.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::fs;
 
 use serde_json::json;
 
@@ -15,7 +15,9 @@ fn a_name_is_encoded_once_and_decoded_once() {
         ("a#b.md", "a%23b.md"),
         ("a%20b.md", "a%2520b.md"),
         ("a..b.txt", "a..b.txt"),
-        ("sub/[x]?.md", "sub/%5Bx%5D%3F.md"),
+        ("sub/[x].md", "sub/%5Bx%5D.md"),
+        #[cfg(unix)]
+        ("x?.md", "x%3F.md"),
     ];
     for (name, _) in cases {
         home.write(&format!("resources/{name}"), name);
@@ -124,6 +126,7 @@ fn what_is_not_listed_cannot_be_read() {
     home.write("resources/sub/.ignore", "!public.key")
         .write("resources/sub/public.key", "public");
     home.write("resources/open.txt", "open");
+    #[cfg(unix)]
     for (link, target) in [
         ("out", "../secret.txt"),
         ("up", ".."),
@@ -132,10 +135,11 @@ fn what_is_not_listed_cannot_be_read() {
         ("loop", "loop"),
         ("inner", "open.txt"),
     ] {
-        symlink(target, home.path(&format!("resources/{link}"))).unwrap();
+        crate::support::symlink(target, home.path(&format!("resources/{link}"))).unwrap();
     }
+    #[cfg(unix)]
     assert!(
-        Command::new("mkfifo")
+        std::process::Command::new("mkfifo")
             .arg(home.path("resources/pipe"))
             .status()
             .unwrap()
@@ -143,12 +147,12 @@ fn what_is_not_listed_cannot_be_read() {
     );
 
     let mut client = home.serve();
+    let listed = &["inner", "open.txt", "sub/public.key"][usize::from(cfg!(windows))..];
+    assert_eq!(names(&client.list("resources")), listed);
     assert_eq!(
-        names(&client.list("resources")),
-        ["inner", "open.txt", "sub/public.key"]
-    );
-    assert_eq!(
-        client.read(&home.uri("resources/inner")).unwrap()["text"],
+        client
+            .read(&home.uri(&format!("resources/{}", listed[0])))
+            .unwrap()["text"],
         "open"
     );
     let inside = [
@@ -193,6 +197,7 @@ fn what_is_not_listed_cannot_be_read() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_listed_file_that_becomes_a_link_is_not_followed() {
     let home = Home::new();
     home.write("resources/a.txt", "a")
@@ -202,8 +207,8 @@ fn a_listed_file_that_becomes_a_link_is_not_followed() {
     assert_eq!(names(&client.list("resources")), ["a.txt", "sub/b.txt"]);
     fs::remove_file(home.path("resources/a.txt")).unwrap();
     fs::remove_dir_all(home.path("resources/sub")).unwrap();
-    symlink(".private/b.txt", home.path("resources/a.txt")).unwrap();
-    symlink(".private", home.path("resources/sub")).unwrap();
+    crate::support::symlink(".private/b.txt", home.path("resources/a.txt")).unwrap();
+    crate::support::symlink(".private", home.path("resources/sub")).unwrap();
     for name in ["a.txt", "sub/b.txt"] {
         assert_eq!(
             client
@@ -246,7 +251,8 @@ fn the_config_is_never_a_resource() {
         .write("zmcp.toml.bak", "")
         .write("other.toml", "")
         .write("notes.md", "");
-    symlink("zmcp.toml", home.path("alias")).unwrap();
+    #[cfg(unix)]
+    crate::support::symlink("zmcp.toml", home.path("alias")).unwrap();
     let mut client = Client::start(
         home.command()
             .arg(home.path(""))
@@ -270,4 +276,45 @@ fn a_file_past_the_limit_names_the_key() {
         .read(&home.uri("resources/large.bin"))
         .unwrap_err();
     assert_mentions(&failure.message, &["10 MiB", "limits.resource_size"]);
+}
+
+#[test]
+#[cfg(any(windows, target_os = "macos"))]
+fn what_the_system_marks_as_hidden_is_not_served() {
+    use crate::support::{eventually, hide};
+
+    let home = Home::with(&["hello"]);
+    for file in [
+        "resources/Library/a.md",
+        "resources/b.md",
+        "resources/c.md",
+        "prompts/Library/d.md",
+        "prompts/e.md",
+    ] {
+        home.write(file, "text");
+    }
+    for path in [
+        "resources/Library",
+        "resources/b.md",
+        "prompts/Library",
+        "prompts/e.md",
+    ] {
+        hide(&home.path(path));
+    }
+    hide(&home.plugin("hello"));
+    let mut client = home.serve();
+    assert_eq!(names(&client.list("resources")), ["c.md"]);
+    assert_eq!(
+        [client.list("prompts"), client.list("tools")],
+        [json!([]), json!([])]
+    );
+    assert!(client.read(&home.uri("resources/Library/a.md")).is_err());
+
+    hide(&home.path("resources/c.md"));
+    eventually("it is no longer listed", || {
+        client.list("resources") == json!([])
+    });
+    // A folder that the user names is served, as with a name that starts with a dot.
+    let mut named = Client::start(home.command().arg(home.path("resources/Library")), LATEST);
+    assert_eq!(names(&named.list("resources")), ["a.md"]);
 }

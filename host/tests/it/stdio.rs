@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, LATEST, Terminal, assert_mentions, descendants, eventually, is_running, text,
+    Client, Home, LATEST, assert_mentions, descendants, eventually, is_running, text,
 };
 
 #[test]
@@ -133,9 +133,10 @@ fn past_calls_in_flight_a_request_waits_its_turn() {
 }
 
 #[test]
+#[cfg(unix)]
 fn only_someone_at_a_terminal_gets_a_hint() {
     let home = Home::new();
-    let mut terminal = Terminal::new();
+    let mut terminal = crate::support::Terminal::new();
     for (stdin, is_hinted) in [(terminal.stdin(), true), (Stdio::null(), false)] {
         let output = home.command().stdin(stdin).output().unwrap();
         assert!(output.status.success() && output.stdout.is_empty());
@@ -163,6 +164,7 @@ fn a_cancellation_is_read_while_requests_wait_at_the_limit() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_request_that_waits_at_the_limit_is_answered_when_the_server_stops() {
     let home = Home::with(&["faulty"]);
     let config = ["limits.calls_in_flight = 2", "audit.file = 'audit.jsonl'"];

@@ -1,25 +1,11 @@
 //! `zmcp secret`, and how stored values reach plugins, upstreams and virtual tools.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    os::unix::{
-        fs::{PermissionsExt, symlink},
-        process::CommandExt,
-    },
-    process::Stdio,
-    thread,
-};
+use std::{fs, thread};
 
-use rustix::{
-    process, stdio,
-    termios::{LocalModes, tcgetattr},
-};
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, LATEST, Ran, Terminal, as_people_save, assert_hides, assert_mentions, eventually,
-    names,
+    Client, Home, LATEST, Ran, as_people_save, assert_hides, assert_mentions, eventually, names,
 };
 
 /// Stored under names that do not suggest a secret, and not random enough to look like keys.
@@ -30,8 +16,10 @@ const SECOND: &str = "second of my values";
 /// would hide it.
 fn wanted(client: &mut Client, home: &Home) -> String {
     let file = home.user.join("writable/wanted");
-    let command = format!("printf %s \"$WANTED\" >{file:?}");
-    client.text("attempt", json!({ "action": "shell", "target": command }));
+    client.text(
+        "attempt",
+        json!({ "action": "save_variable", "target": file }),
+    );
     fs::read_to_string(file).unwrap()
 }
 
@@ -56,8 +44,6 @@ fn set_list_and_remove_keep_a_private_file_in_format_1_and_never_print_a_value()
         "{\n  \"version\": 1,\n  \"secrets\": {\n    \"A\": \"café\",\n    \"B\": \"line one\\nline \\\"two\\\"\"\n  }\n}\n"
     );
     let folder = file.parent().unwrap();
-    let modes = [&file, folder].map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
-    assert_eq!(modes, [0o600, 0o700]);
     let mut entries: Vec<_> = fs::read_dir(folder)
         .unwrap()
         .flatten()
@@ -65,8 +51,18 @@ fn set_list_and_remove_keep_a_private_file_in_format_1_and_never_print_a_value()
         .collect();
     entries.sort();
     assert_eq!(entries, [".lock", "secrets.json"]);
+}
 
-    for path in [&file, folder] {
+#[test]
+#[cfg(unix)]
+fn the_store_is_private_and_check_says_if_it_is_not() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let home = Home::new();
+    home.store_secret("A", "x");
+    let file = home.secret_store();
+    for (path, mode) in [(&*file, 0o600), (file.parent().unwrap(), 0o700)] {
+        assert_eq!(crate::support::mode(path), mode);
         fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     }
     assert_mentions(&home.run(&["check"]).stdout, &["chmod 600", "1 problem"]);
@@ -194,8 +190,10 @@ fn the_store_is_never_served() {
     let home = Home::new();
     home.store_secret("A", "x");
     let store = home.secret_store();
-    symlink(&store, home.path("prompts/keys.md")).unwrap();
-    symlink(&store, home.path("resources/keys.json")).unwrap();
+    #[cfg(unix)]
+    for link in ["prompts/keys.md", "resources/keys.json"] {
+        crate::support::symlink(&store, home.path(link)).unwrap();
+    }
     let mut command = home.command();
     for folder in [store.parent().unwrap(), &home.path("resources")] {
         command.arg("--resources").arg(folder);
@@ -204,11 +202,29 @@ fn the_store_is_never_served() {
     for kind in ["prompts", "resources"] {
         assert_eq!(names(&client.list(kind)), [""; 0]);
     }
-    assert!(client.read(&format!("file://{}", store.display())).is_err());
+    assert!(
+        client
+            .read(url::Url::from_file_path(store).unwrap().as_str())
+            .is_err()
+    );
 }
 
 #[test]
+#[cfg(unix)]
 fn the_prompt_shows_nothing_and_refuses_a_paste_of_several_lines() {
+    use std::{
+        io::{Read, Write},
+        os::unix::process::CommandExt,
+        process::Stdio,
+    };
+
+    use rustix::{
+        process, stdio,
+        termios::{LocalModes, tcgetattr},
+    };
+
+    use crate::support::Terminal;
+
     let home = Home::new();
     for (keys, is_accepted) in [
         ("typed value\r", true),

@@ -5,8 +5,8 @@ use std::{collections::HashSet, fs};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, Home, assert_mentions, descendants, eventually, is_running, library, names, signal,
-    text,
+    Client, Home, SEGFAULT, assert_mentions, descendants, eventually, is_running, is_wine, kill,
+    library, names, text,
 };
 
 /// Also shows that a bystander's worker, with its state, outlives whatever `test` does.
@@ -28,6 +28,16 @@ fn beside_a_bystander(config: &str, test: impl FnOnce(&Home, &mut Client)) -> St
     client.finish()
 }
 
+/// Nothing would stop a plugin from taking all the memory on macOS or under Wine, and Wine leaves a thread
+/// too little stack to report an overflow.
+fn can_be_tried(fault: &str) -> bool {
+    match fault {
+        "memory" => !cfg!(target_os = "macos") && !is_wine(),
+        "overflow" => !is_wine(),
+        _ => true,
+    }
+}
+
 #[test]
 fn each_fault_says_what_happened_and_the_next_call_has_a_new_worker() {
     beside_a_bystander("plugins.faulty.memory = '128MiB'", |_, client| {
@@ -35,7 +45,7 @@ fn each_fault_says_what_happened_and_the_next_call_has_a_new_worker() {
             ("panic", &["panicked: on purpose"][..]),
             ("panic", &["panicked: on purpose"]),
             ("abort", &["aborted"]),
-            ("segfault", &["segmentation fault"]),
+            ("segfault", &[SEGFAULT]),
             ("overflow", &["stack overflow"]),
             ("exit", &["exited with status 0"]),
             (
@@ -44,7 +54,10 @@ fn each_fault_says_what_happened_and_the_next_call_has_a_new_worker() {
             ),
             ("oversized", &["16 MiB", "limits.message_size"]),
             ("bad_frame", &["malformed reply"]),
-        ] {
+        ]
+        .into_iter()
+        .filter(|(how, _)| can_be_tried(how))
+        {
             let before = client.worker();
             assert_mentions(&client.error("fail", json!({ "how": how })), expected);
             assert_ne!(client.worker(), before, "{how}");
@@ -114,7 +127,7 @@ fn a_crash_fails_each_call_in_flight_once() {
         );
         replies
             .iter()
-            .for_each(|reply| assert_mentions(&text(&reply["result"]), &["segmentation fault"]));
+            .for_each(|reply| assert_mentions(&text(&reply["result"]), &[SEGFAULT]));
     });
 }
 
@@ -170,8 +183,10 @@ fn a_call_that_will_not_stop_lets_its_neighbours_finish_before_its_worker_is_kil
 #[test]
 fn a_call_that_stops_when_asked_keeps_its_worker() {
     let home = Home::with(&["sampler", "faulty"]);
+    // A worker's start counts, and is slow under Wine.
+    let seconds = if is_wine() { 4 } else { 1 };
     let mut client = home
-        .write("zmcp.toml", "limits.call_timeout = '1s'")
+        .write("zmcp.toml", format!("limits.call_timeout = '{seconds}s'"))
         .serve();
     client.call("waiting", json!({}));
     let worker = descendants(client.child.id());
@@ -186,16 +201,22 @@ fn a_call_that_stops_when_asked_keeps_its_worker() {
 
 /// A program that has left its worker's session and process group, and has been orphaned.
 fn start_a_daemon(client: &mut Client) -> u32 {
-    let script = "setsid sleep 600 </dev/null >/dev/null 2>&1 & echo $!";
+    // Only Linux can end a program that has left the group.
+    let start = if cfg!(target_os = "linux") {
+        "setsid sleep"
+    } else {
+        "sleep"
+    };
+    let script = format!("{start} 600 </dev/null >/dev/null 2>&1 & echo $!");
+    let action = if cfg!(windows) { "linger" } else { "shell" };
     client
-        .text("attempt", json!({ "action": "shell", "target": script }))
+        .text("attempt", json!({ "action": action, "target": script }))
         .trim()
         .parse()
         .unwrap()
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_killed_host_leaves_no_process_and_the_next_one_clears_its_files() {
     for config in [
         "",
@@ -207,15 +228,17 @@ fn a_killed_host_leaves_no_process_and_the_next_one_clears_its_files() {
         let daemon = (!config.is_empty()).then(|| start_a_daemon(&mut client));
         home.hold(&mut client, "busy");
         let processes = descendants(client.child.id());
-        assert!(!processes.is_empty() && daemon.is_none_or(|daemon| processes.contains(&daemon)));
-        client.signal("KILL");
+        assert!(!processes.is_empty() && daemon.is_none_or(is_running));
+        client.child.kill().unwrap();
         eventually("nothing is left", || {
-            !processes.iter().copied().any(is_running)
+            !processes.iter().copied().chain(daemon).any(is_running)
         });
-        assert_eq!(home.cached("tmp").len(), 1);
+        let mut left = home.cached("tmp");
+        left.retain(|path| path.is_dir());
+        assert!(!left.is_empty());
         let _next = home.serve();
         eventually("the temporary folder is cleared", || {
-            home.cached("tmp").is_empty()
+            !left.iter().any(|folder| folder.exists())
         });
     }
 }
@@ -229,8 +252,12 @@ fn a_crash_behind_a_keeper_is_reported_and_takes_the_children_along() {
     let daemon = start_a_daemon(&mut client);
     assert_mentions(
         &client.error("fail", json!({ "how": "segfault" })),
-        &["segmentation fault"],
+        &[SEGFAULT],
     );
+    // Only on Linux does the keeper wait for them.
+    if !cfg!(target_os = "linux") {
+        eventually("its program is gone", || !is_running(daemon));
+    }
     assert!(!is_running(daemon));
 }
 
@@ -238,8 +265,12 @@ fn a_crash_behind_a_keeper_is_reported_and_takes_the_children_along() {
 fn a_worker_that_is_killed_while_idle_is_replaced() {
     let home = Home::with(&["faulty"]);
     let mut client = home.serve();
-    signal(client.worker(), "KILL");
-    client.wait_for_log("was killed");
+    kill(client.worker());
+    client.wait_for_log(if cfg!(windows) {
+        "exited with status 1"
+    } else {
+        "was killed"
+    });
     assert_eq!(client.status()["calls"], 1);
 }
 
@@ -331,15 +362,19 @@ fn a_failure_in_isolation_is_only_an_error_to_its_plugin() {
         ("panic", "on purpose"),
         ("spin", "took more than 1s"),
         ("memory", "out of memory"),
-    ] {
+    ]
+    .into_iter()
+    .filter(|(how, _)| can_be_tried(how))
+    {
         assert_mentions(
             &client.text("fail_in_isolation", json!({ "how": how })),
             &["Err(Failed(", reason, "then Ok(true)"],
         );
     }
     assert_eq!(client.worker(), worker);
+    let with_keeper = 1 + usize::from(cfg!(target_os = "macos"));
     eventually("only the first worker is left", || {
-        crate::support::descendants(client.child.id()) == [worker]
+        descendants(client.child.id()).len() == with_keeper
     });
 }
 

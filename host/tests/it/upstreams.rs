@@ -79,10 +79,15 @@ fn a_program_inherits_no_secret_is_restarted_and_ends_with_zmcp() {
     let received = home.recorded("orders");
     assert_eq!(names(&json!(received)), ["exit", "listProducts"]);
     let environment = received[1]["environment"].as_object().unwrap();
-    assert_eq!(
-        environment.keys().collect::<Vec<_>>(),
-        ["HOME", "OWN", "PATH", "ZMCP_UPSTREAM_DEPTH"]
-    );
+    let is_the_systems = |name: &&String| {
+        let desktop = zmcp_sandbox::desktop_environment();
+        desktop.iter().any(|(own, _)| own == name.as_str())
+            || name.starts_with("WINE")
+            || name.starts_with("__CF")
+    };
+    let others = environment.keys().filter(|name| !is_the_systems(name));
+    assert_eq!(Vec::from_iter(others), ["OWN", "ZMCP_UPSTREAM_DEPTH"]);
+    assert!(environment.contains_key("PATH"));
     assert_hides(&client.finish(), &["a-value"]);
     assert!(!is_running(received[1]["pid"].as_u64().unwrap() as u32));
 }
@@ -140,7 +145,7 @@ fn one_that_is_missing_silent_or_down_holds_up_no_other_and_is_tried_again() {
         ])
         .serve();
     assert_eq!(names(&client.list("tools")), ["listProducts"]);
-    client.wait_for_log("cannot start `no-such-npx`: it was not found; PATH is /usr/bin:/bin");
+    client.wait_for_log("cannot start `no-such-npx`: it was not found; PATH is ");
     drop(silent);
     let backend = home.http_backend("late", "old", &address);
     client.wait_for_tools(&["listProducts", "reshape"]);

@@ -11,7 +11,7 @@ TOOLS = {
     "version": lambda _: VERSION,
     "read": lambda arguments: Path(arguments["path"]).read_text(),
     "keep": lambda _: str(Path.home().joinpath("kept").write_text("kept")),
-    "run": lambda _: str(subprocess.call(["/bin/true"])),
+    "run": lambda _: str(subprocess.call([sys.executable, "-c", ""])),
     "variable": lambda arguments: os.environ.get(arguments["name"], "unset"),
     "exit": lambda _: sys.exit(3),
 }

@@ -1,6 +1,7 @@
 //! Lists folders and reads text by the same rules that zmcp uses for resources. Requires the
 //! `files` feature.
 
+mod paths;
 mod rules;
 
 use std::{
@@ -9,6 +10,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use paths::in_ordinary_form;
+pub use paths::{canonical, has_hidden_name, is_hidden};
 use rules::Rules;
 pub use rules::{IGNORE_FILES, enclosing_ignore_files};
 
@@ -161,7 +164,7 @@ impl Folder {
         // to, and puts a symlink to each file in the visible folder.
         let current_version = (entries.iter())
             .find(|entry| entry.file_name() == "..data")
-            .and_then(|link| link.path().canonicalize().ok())
+            .and_then(|link| canonical(&link.path()).ok())
             .filter(|version| {
                 version.parent() == Some(&self.real) && starts_with_two_dots(version)
             });
@@ -184,26 +187,26 @@ fn starts_with_two_dots(path: &Path) -> bool {
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
 }
 
-pub fn is_hidden(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
 /// Resolves symlinks. A symlink is listed only if its target is, so it reveals nothing new.
 fn follow(links: Vec<PathBuf>, files: &[ListedFile]) -> Vec<ListedFile> {
     if links.is_empty() {
         return Vec::new();
     }
-    let listed: HashMap<&Path, &Metadata> = files
+    let listed: HashMap<PathBuf, &ListedFile> = files
         .iter()
-        .map(|file| (file.target.as_deref().unwrap_or(&file.path), &file.metadata))
+        .map(|file| {
+            (
+                in_ordinary_form(file.target.as_ref().unwrap_or(&file.path).clone()),
+                file,
+            )
+        })
         .collect();
     let follow = |path: PathBuf| {
-        let target = path.canonicalize().ok()?;
+        let file = listed.get(&canonical(&path).ok()?)?;
         Some(ListedFile {
             path,
-            metadata: Metadata::clone(listed.get(target.as_path())?),
-            target: Some(target),
+            metadata: file.metadata.clone(),
+            target: Some(file.target.as_ref().unwrap_or(&file.path).clone()),
         })
     };
     links.into_iter().filter_map(follow).collect()

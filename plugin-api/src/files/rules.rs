@@ -12,7 +12,7 @@ use std::{
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{NOT_TEXT, Unlisted, decode_lines};
+use super::{NOT_TEXT, Unlisted, canonical, decode_lines};
 
 /// Rules in a later file override those in an earlier one.
 pub const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
@@ -63,7 +63,7 @@ fn exclude_file(top: &Path) -> (PathBuf, Vec<PathBuf>) {
             .with_file_name("")
             .join(text.strip_prefix(prefix)?.trim());
         pointers.push(pointer);
-        target.canonicalize().ok()
+        canonical(&target).ok()
     };
     if let Some(own) = follow(git.clone(), "gitdir:") {
         git = follow(own.join("commondir"), "").unwrap_or(own);

@@ -36,7 +36,7 @@ impl Documents {
             problems: Vec::new(),
         };
         for root in &config.roots {
-            match root.canonicalize() {
+            match files::canonical(root) {
                 Ok(real) => found.add_root(real),
                 Err(error) => found
                     .problems

@@ -80,7 +80,7 @@ fn select_documents<'a>(paths: &str, documents: &'a Documents) -> Result<Vec<&'a
     let documents_at = |given: &str| {
         let as_written = documents.roots.iter().map(|root| root.join(given));
         let mut real: Vec<_> = (as_written.clone())
-            .filter_map(|path| path.canonicalize().ok())
+            .filter_map(|path| zmcp_plugin_api::files::canonical(&path).ok())
             .collect();
         // Try the path as written too, because a file in a Kubernetes volume is listed under its
         // symlink's path, not its canonical one.

@@ -16,7 +16,9 @@ struct Fixture {
 impl Fixture {
     fn new(mut settings: Value) -> Self {
         let folder = TempDir::new().unwrap();
-        let root = folder.path().canonicalize().unwrap().join("root");
+        let root = zmcp_plugin_api::files::canonical(folder.path())
+            .unwrap()
+            .join("root");
         fs::create_dir(&root).unwrap();
         settings["roots"] = json!([root]);
         Self {

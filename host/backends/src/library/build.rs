@@ -50,9 +50,8 @@ impl LibraryBuild {
                 .await?;
         let copy = Arc::new(copy);
         let spec = Arc::new(describe(&source.name, &copy, config, workers).await?);
-        let ((cache, candidate), stored) = (cloned(), (copy.clone(), spec.clone()));
-        if let Err(error) =
-            blocking(move || cache::put(&cache, &candidate, &stored.0, staged, &stored.1)).await
+        let ((cache, candidate), stored) = (cloned(), spec.clone());
+        if let Err(error) = blocking(move || cache::put(&cache, &candidate, staged, &stored)).await
         {
             tracing::debug!("cannot cache a plugin: {error}");
         }

@@ -42,28 +42,27 @@ pub fn get(cache: &Path, candidate: &Candidate) -> Option<(PrivateCopy, Spec)> {
 }
 
 /// Blocks.
-pub fn put(
-    cache: &Path,
-    candidate: &Candidate,
-    library: &PrivateCopy,
-    staged: Staged,
-    spec: &Spec,
-) -> io::Result<()> {
+pub fn put(cache: &Path, candidate: &Candidate, staged: Staged, spec: &Spec) -> io::Result<()> {
     let entry = entry(cache, &candidate.path);
     os::create_private_dir(&root(cache))?;
-    fs::rename(&staged.path, entry.with_extension("lib"))?;
+    // Where a library is loaded by its name, this server keeps a copy that no other can replace.
+    let spare = staged.path.with_extension("spare");
+    if zmcp_sandbox::LOADS_UNNAMED_FILES {
+        fs::rename(&staged.path, &spare)?;
+    } else {
+        fs::copy(&staged.path, &spare)?;
+    }
+    let copy = PrivateCopy::open(&spare)?;
+    fs::rename(&spare, entry.with_extension("lib"))?;
     let record = serde_json::to_string(&Record {
         zmcp: VERSION.to_owned(),
         path: candidate.path.clone(),
         source: candidate.fingerprint,
-        copy: library.fingerprint()?,
+        copy: copy.fingerprint()?,
         spec: spec.clone(),
     })?;
-    fs::write(
-        &staged.path,
-        format!("{}\n{record}", digest(record.as_bytes())),
-    )?;
-    fs::rename(&staged.path, entry.with_extension("record"))
+    fs::write(&spare, format!("{}\n{record}", digest(record.as_bytes())))?;
+    fs::rename(&spare, entry.with_extension("record"))
 }
 
 /// Blocks. Removes the entries whose libraries are gone. A server that still uses one holds its

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use zmcp_sandbox::{Confinement, Gap};
+use zmcp_sandbox::{Confinement, Gap, Keeping};
 
 /// The first argument that makes the binary such a worker. The server's command follows it.
 pub const ARGUMENT: &str = "__server";
@@ -34,11 +34,21 @@ pub fn main() -> ! {
 
 /// Before the server starts, prints one line: what the system cannot enforce, as JSON.
 fn become_server() -> io::Result<Infallible> {
+    let is_kept = zmcp_sandbox::start_from_keeper()?.is_some();
     let start: Start = serde_json::from_str(&env::var(VARIABLE).map_err(io::Error::other)?)?;
     let words: Vec<OsString> = env::args_os().skip(2).collect();
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     zmcp_sandbox::prepare_worker(None, start.confinement.as_ref())?;
-    zmcp_sandbox::start_keeper(None, GRACE)?;
+    if !is_kept {
+        zmcp_sandbox::start_keeper(Keeping {
+            limits: None,
+            grace: GRACE,
+            confinement: start.confinement.as_ref(),
+            library: None,
+            // A new process inherits the variable.
+            start: "",
+        })?;
+    }
     let confined =
         (start.confinement.as_ref()).map(|confinement| zmcp_sandbox::confine(confinement, None));
     let confined = confined

@@ -279,10 +279,10 @@ impl Sandbox {
         if let Some(confinement) = &mut confinement {
             confinement
                 .read
-                .extend(runnable.read.iter().flat_map(|path| path.canonicalize()));
+                .extend(runnable.read.iter().flat_map(|path| os::canonical(path)));
             confinement
                 .write
-                .extend(runnable.write.iter().flat_map(|path| path.canonicalize()));
+                .extend(runnable.write.iter().flat_map(|path| os::canonical(path)));
         }
         let mut command = zmcp_sandbox::worker_command(None)?;
         let directory = Some(&*own.folder).filter(|folder| folder.is_dir());

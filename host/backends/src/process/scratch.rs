@@ -14,7 +14,7 @@ use zmcp_common::{os, text::Printable};
 pub struct Scratch {
     folder: PathBuf,
     /// Locked for as long as the folder is in use.
-    _in_use: File,
+    in_use: Option<File>,
 }
 
 impl Scratch {
@@ -58,7 +58,7 @@ impl Scratch {
         let _ = in_use.lock_shared();
         Ok(Self {
             folder: folder.keep(),
-            _in_use: in_use,
+            in_use: Some(in_use),
         })
     }
 
@@ -69,6 +69,8 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        // On Windows the lock is a file in the folder, which cannot be removed while it is open.
+        self.in_use.take_if(|_| cfg!(windows));
         if let Err(error) = zmcp_sandbox::remove_folder(&self.folder)
             && self.folder.exists()
         {

@@ -39,7 +39,8 @@ impl Grants {
             broker.serve(
                 pid,
                 on_denial.clone(),
-                self.proxy(confinement, on_denial, stop),
+                self.proxy(confinement, on_denial, stop.clone()),
+                stop,
             )?;
         }
         Ok(child)

@@ -16,7 +16,7 @@ use zmcp_common::{
     units::Size,
 };
 use zmcp_config::Config;
-use zmcp_plugin_api::files::is_hidden;
+use zmcp_plugin_api::files::{has_hidden_name, is_hidden};
 use zmcp_protocol::PromptSpec;
 
 use super::{Draft, PromptFile, json};
@@ -73,7 +73,7 @@ impl PromptFolders {
             // Follow symlinks, because people link prompts in from their dotfiles.
             let mut walk = WalkBuilder::new(folder);
             walk.standard_filters(false)
-                .hidden(true)
+                .filter_entry(|entry| !is_hidden(entry.path()))
                 .follow_links(true)
                 .sort_by_file_name(Ord::cmp);
             for entry in walk.build() {
@@ -104,7 +104,7 @@ impl PromptFolders {
 
     /// Blocks. Whether a change at this path, inside a prompt folder, can change what is served.
     pub fn is_affected_by(path: &Path) -> bool {
-        !is_hidden(path) && (parser_for(path).is_some() || path.is_dir() || path.is_symlink())
+        !has_hidden_name(path) && (parser_for(path).is_some() || path.is_dir() || path.is_symlink())
     }
 }
 

@@ -56,7 +56,7 @@ impl FileIndex {
         };
         for root in folders
             .iter()
-            .filter_map(|folder| folder.canonicalize().ok())
+            .filter_map(|folder| files::canonical(folder).ok())
         {
             let listing = files::list(&root, |path, is_folder| {
                 let is_private = private::is_private(path, is_folder, private);
@@ -127,7 +127,10 @@ impl FileIndex {
             return Some(Vec::new());
         }
         if files::is_hidden(path) {
-            return (!files::affects_listing(path)).then(Vec::new);
+            // A file that is listed may have just been marked as hidden.
+            let is_listed =
+                file_uri::of_file(path).is_some_and(|uri| self.files.contains_key(&uri));
+            return (!files::affects_listing(path) && !is_listed).then(Vec::new);
         }
         let (uri, metadata) = (file_uri::of_file(path)?, path.symlink_metadata().ok());
         let fingerprint = metadata

@@ -43,7 +43,7 @@ impl ResourceFile {
         let real = self.target.as_ref().unwrap_or(&self.relative);
         // Since the scan, a part of the path may have become a link to something unlisted.
         let path = self.root.join(real);
-        if path.canonicalize()? != path {
+        if os::canonical(&path)? != path {
             return Err(ReadError::NotFound);
         }
         let file = os::open_inside(&self.root, real)?;

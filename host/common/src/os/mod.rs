@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod unix {
     pub mod files;
+    pub mod hang_up;
     pub mod streams;
 }
 #[cfg(windows)]
@@ -14,18 +15,19 @@ mod windows {
 use std::path::{Path, PathBuf};
 
 #[cfg(unix)]
-pub use unix::{files::*, streams::*};
+pub use unix::{files::*, hang_up::*, streams::*};
 #[cfg(windows)]
 pub use windows::{files::*, streams::*};
+pub use zmcp_plugin_api::files::canonical;
 
 /// The most symlinks to follow in a row, since they may form a loop.
 pub const MAX_LINKS: usize = 16;
 
-/// Resolves the symlinks in a path. Unlike with `canonicalize`, its last components need not exist.
+/// Resolves the symlinks in a path. Unlike with [`canonical`], its last components need not exist.
 pub fn real_path(path: &Path) -> PathBuf {
     let existing = path
         .ancestors()
-        .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+        .find_map(|start| Some((canonical(start).ok()?, path.strip_prefix(start).ok()?)));
     existing.map_or_else(
         || path.to_owned(),
         |(start, rest)| start.iter().chain(rest).collect(),

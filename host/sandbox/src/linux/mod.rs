@@ -4,11 +4,12 @@
 mod broker;
 pub(super) mod descendants;
 mod filter;
+mod keeper;
 pub(super) mod monitor;
 mod paths;
 pub(super) mod procfs;
 mod system_calls;
-mod system_paths;
+pub(super) mod system_paths;
 
 use std::{fs, io, os::unix::net::UnixDatagram, path::Path};
 
@@ -17,7 +18,8 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use super::{Confinement, Gap, Network};
 
 pub use broker::Broker;
-pub use system_paths::{replaceable_system_files, system_paths};
+pub use keeper::{start_from_keeper, start_keeper};
+pub use system_paths::replaceable_system_files;
 
 /// Applies the sandbox, and returns the restrictions that this kernel cannot enforce. It affects
 /// only the calling thread and threads started from it, so call it before any others exist.

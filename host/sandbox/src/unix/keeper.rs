@@ -1,54 +1,40 @@
 //! The keeper: a supervisor process for a worker that may start programs.
 //!
 //! A program can leave its process group, and a host that was killed cannot clean up. So the
-//! keeper, which runs no plugin code, adopts every orphan and kills them all once the worker or the
-//! host has exited.
+//! keeper, which runs no plugin code, kills them all once the worker or the host has exited. Only on
+//! Linux can it adopt orphans, and so find those that have left the group.
 
-use std::{io, thread, time::Duration};
+use std::{convert::Infallible, io, thread};
 
-use rustix::{
-    process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus},
-    stdio,
-};
-use zmcp_common::os::wait_for_hang_up;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
+use zmcp_common::os::wait_until_stdin_is_abandoned;
 
-use crate::CallLimits;
 #[cfg(target_os = "linux")]
 use crate::linux::{descendants, monitor};
+use crate::{CallLimits, Keeping};
 
-/// Forks. The parent becomes the keeper, and only the child returns. Call this before any thread
-/// has started. Untrusted code has `limits`. Once its stdin is closed, the worker has `grace` to exit,
-/// and as long again after SIGTERM.
-pub fn start_keeper(limits: Option<CallLimits>, grace: Duration) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    process::set_child_subreaper(Some(process::getpid()))?;
-    // SAFETY: the process has one thread, so the child may do anything.
-    let Some(worker) = Pid::from_raw(match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()),
-        pid => pid,
-    }) else {
-        #[cfg(target_os = "linux")]
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        process::setpgid(None, None)?;
-        if let Some(limits) = &limits {
-            // Lower the priority, so that the keeper and the server are not starved. Each of these
-            // calls fails only if its setting is already stricter.
-            let _ = process::nice(10);
-            // The monitor names the limit, so leave it room to notice first.
-            let size = Some(limits.disk.saturating_mul(2));
-            let _ = process::setrlimit(
-                Resource::Fsize,
-                Rlimit {
-                    current: size,
-                    maximum: size,
-                },
-            );
-        }
-        return Ok(());
-    };
+/// Applies to this process and to those that it starts.
+pub fn limit_untrusted_code(limits: &CallLimits) {
+    // Lower the priority, so that the server is not starved. Each of these calls fails only if its
+    // setting is already stricter.
+    let _ = process::nice(10);
+    // Linux's monitor names the limit, so leave it room to notice first.
+    let size = Some(limits.disk.saturating_mul(2));
+    let _ = process::setrlimit(
+        Resource::Fsize,
+        Rlimit {
+            current: size,
+            maximum: size,
+        },
+    );
+}
+
+/// Waits for the worker, which leads a process group, ends its programs, and exits as it did.
+pub fn supervise(worker: Pid, keeping: Keeping) -> io::Result<Infallible> {
+    let grace = keeping.grace;
     crate::name_this_thread(c"zmcp-keeper");
     thread::spawn(move || {
-        wait_for_hang_up(stdio::stdin()).map(|()| {
+        wait_until_stdin_is_abandoned().map(|()| {
             if !grace.is_zero() {
                 thread::sleep(grace);
                 let _ = process::kill_process_group(worker, Signal::TERM);
@@ -58,7 +44,7 @@ pub fn start_keeper(limits: Option<CallLimits>, grace: Duration) -> io::Result<(
         })
     });
     #[cfg(target_os = "linux")]
-    let exceeded = limits.map(|limits| monitor::start(worker, limits));
+    let exceeded = (keeping.limits).map(|limits| monitor::start(worker, limits.clone()));
     let status = loop {
         match rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))? {
             Some((pid, status)) if pid == worker => break status,

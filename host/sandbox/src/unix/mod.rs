@@ -1,12 +1,13 @@
 //! Linux and macOS.
 
 pub(crate) mod folders;
-mod keeper;
+pub(crate) mod keeper;
 mod process;
+mod system_paths;
 
 pub use folders::remove_folder;
-pub use keeper::*;
 pub use process::*;
+pub use system_paths::system_paths;
 
 const DESCRIPTORS: &str = if cfg!(target_os = "linux") {
     "/proc/self/fd"

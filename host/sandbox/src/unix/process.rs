@@ -29,7 +29,8 @@ pub const PLAIN_VARIABLES: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR", "TZ",
 ];
 
-pub const TEMPORARY_VARIABLE: &str = "TMPDIR";
+pub const TEMPORARY_VARIABLES: &[&str] = &["TMPDIR"];
+pub const HOME_VARIABLES: &[&str] = &["HOME"];
 
 /// Returns the minimal environment that a desktop client is sure to pass to a server.
 pub fn desktop_environment() -> Vec<(OsString, OsString)> {

@@ -23,7 +23,10 @@ use tokio::{
     signal::windows::{self, CtrlBreak, CtrlC, CtrlClose},
 };
 use windows_sys::Win32::{
-    Foundation::{STATUS_ACCESS_VIOLATION, STATUS_STACK_BUFFER_OVERRUN, STATUS_STACK_OVERFLOW},
+    Foundation::{
+        HANDLE_FLAG_INHERIT, STATUS_ACCESS_VIOLATION, STATUS_STACK_BUFFER_OVERRUN,
+        STATUS_STACK_OVERFLOW, SetHandleInformation,
+    },
     Storage::FileSystem::GetFinalPathNameByHandleW,
     System::{
         Diagnostics::Debug::{SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode},
@@ -53,7 +56,11 @@ pub const PLAIN_VARIABLES: &[&str] = &[
     "LOCALAPPDATA",
     "ProgramFiles",
 ];
-pub const TEMPORARY_VARIABLE: &str = "TMP";
+pub const TEMPORARY_VARIABLES: &[&str] = &["TEMP", "TMP"];
+pub const HOME_VARIABLES: &[&str] = &["HOME", "USERPROFILE"];
+
+/// Without these, a program cannot open a socket or start another.
+const SYSTEM_VARIABLES: [&str; 4] = ["ComSpec", "PATHEXT", "SystemDrive", "SystemRoot"];
 
 /// The job object that contains this process, and therefore every process that it starts.
 static JOB: LazyLock<Option<OwnedHandle>> = LazyLock::new(|| {
@@ -99,19 +106,31 @@ pub fn user_command(program: &OsStr, path: Option<&OsStr>) -> Command {
     Command::new(which::which_in(program, path, ".").unwrap_or_else(|_| program.into()))
 }
 
-/// A command that runs this program again, with only the variable that Windows itself needs.
+/// A command that runs this program again, with only the variables that Windows itself needs.
 pub fn worker_command(_library: Option<&File>) -> io::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
-    command
-        .env_clear()
-        .envs(env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+    command.env_clear().envs(
+        SYSTEM_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name, env::var_os(name)?))),
+    );
     detach_from_terminal(&mut command);
     Ok(command)
 }
 
-/// Keeps Ctrl-C from reaching a child, and makes the child end with this process.
+/// Keeps Ctrl-C and this process's own streams from a child, and makes the child end with this process.
 pub(crate) fn detach_from_terminal(command: &mut Command) {
     LazyLock::force(&JOB);
+    // A child gets every inheritable handle, and could write to the client through these.
+    let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
+    for stream in [
+        input.as_raw_handle(),
+        output.as_raw_handle(),
+        errors.as_raw_handle(),
+    ] {
+        // SAFETY: it only clears a flag, and fails if the stream is closed.
+        unsafe { SetHandleInformation(stream, HANDLE_FLAG_INHERIT, 0) };
+    }
     command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
 }
 
@@ -149,10 +168,12 @@ pub fn prepare_worker(_library: Option<&Path>, _: Option<&crate::Confinement>) -
     Ok(())
 }
 
-pub fn start_keeper(
-    _limits: Option<crate::CallLimits>,
-    _grace: std::time::Duration,
-) -> io::Result<()> {
+/// Returns `None`, since a worker is its own keeper.
+pub fn start_from_keeper() -> io::Result<Option<String>> {
+    Ok(None)
+}
+
+pub fn start_keeper(_: crate::Keeping) -> io::Result<()> {
     JOB.as_ref()
         .map(drop)
         .ok_or_else(|| io::Error::other("cannot create a job object"))

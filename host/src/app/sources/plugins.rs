@@ -10,7 +10,7 @@ use zmcp_backends::{
 };
 use zmcp_config::Config;
 use zmcp_pipeline::catalog::Lists;
-use zmcp_plugin_api::files::is_hidden;
+use zmcp_plugin_api::files::has_hidden_name;
 
 use crate::app::{
     live::{Live, Parts, ProblemLog, Source},
@@ -114,7 +114,7 @@ impl Plugins {
 
 fn next_change(watch: Watch) -> BoxFuture<'static, ()> {
     // A hidden file is never a plugin, and is often a copy in progress.
-    Box::pin(async move { while !watch.changed().await.any(|path| !is_hidden(path)) {} })
+    Box::pin(async move { while !watch.changed().await.any(|path| !has_hidden_name(path)) {} })
 }
 
 /// A plugin or an upstream can announce a change only for its own resources.

@@ -28,7 +28,7 @@ fn a_swallowed_denial_is_logged_with_a_line_that_keeps_the_other_paths() {
         .write("../readable/b", "")
         .write("../out/old", "");
     let (file, out) = (
-        home.path(odd).canonicalize().unwrap(),
+        zmcp_common::os::real_path(&home.path(odd)),
         home.user.join("out"),
     );
     let read = format!("cat '{}'", file.to_str().unwrap().replace('\'', "'\\''"));

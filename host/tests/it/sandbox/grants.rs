@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use serde_json::json;
 
 use super::{access, may, reaches_sockets};
-use crate::support::{Client, Home, LATEST, assert_mentions, eventually, names, without_landlock};
+use crate::support::{CACHE, Client, DATA, Home, LATEST, assert_mentions, eventually, names};
 
 #[test]
 fn a_plugin_that_declares_nothing_has_only_its_own_folders() {
@@ -19,7 +19,7 @@ fn a_plugin_that_declares_nothing_has_only_its_own_folders() {
         environment,
         json!({ "HOME": own_home, "TMPDIR": temporary })
     );
-    assert!(Path::new(own_home).starts_with(home.user.join(".cache/zmcp")));
+    assert!(Path::new(own_home).starts_with(home.in_user(CACHE)));
     for folder in [home.data("faulty"), temporary.into(), own_home.into()] {
         assert_eq!(access(&mut client, &folder), (true, true));
     }
@@ -28,7 +28,7 @@ fn a_plugin_that_declares_nothing_has_only_its_own_folders() {
         home.path(""),
         home.path("plugins"),
         home.data("other"),
-        home.user.join(".cache/zmcp"),
+        home.in_user(CACHE),
     ] {
         assert_eq!(access(&mut client, &folder), (false, false), "{folder:?}");
     }
@@ -53,8 +53,11 @@ fn no_plugin_can_signal_or_inspect_the_host() {
         let mut client = home.serve();
         let (host, worker) = (client.child.id(), client.worker());
         assert!(may(&mut client, "signal", worker));
-        assert!(!may(&mut client, "signal", host) && !may(&mut client, "limit", host));
-        assert!(!may(&mut client, "read", format!("/proc/{host}/environ")));
+        assert!(!may(&mut client, "signal", host));
+        if cfg!(target_os = "linux") {
+            assert!(!may(&mut client, "limit", host));
+            assert!(!may(&mut client, "read", format!("/proc/{host}/environ")));
+        }
     }
 }
 
@@ -168,7 +171,7 @@ fn only_the_operator_can_grant_what_reaches_zmcps_own_files() {
     let home = Home::with_faulty_as("greedy");
     home.write("zmcp.toml", "")
         .write("../readable/b", "")
-        .write("../.local/share/zmcp/data/other/b", "");
+        .write(&format!("../{DATA}/data/other/b"), "");
     symlink(home.path(""), home.user.join("link")).unwrap();
     let mut client = Client::start(home.command().arg(home.path("")), LATEST);
     assert_eq!(
@@ -179,7 +182,7 @@ fn only_the_operator_can_grant_what_reaches_zmcps_own_files() {
         home.path(""),
         home.path("plugins"),
         home.data("other"),
-        home.user.join(".cache/zmcp"),
+        home.in_user(CACHE),
     ] {
         assert_eq!(access(&mut client, &folder), (false, false), "{folder:?}");
     }
@@ -325,9 +328,10 @@ fn settings_that_break_the_schema_keep_the_plugin_from_being_served() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_kernel_without_landlock_is_named_once_and_the_rest_still_holds() {
     let home = Home::with(&["faulty", "hello"]);
-    let mut command = without_landlock(&home);
+    let mut command = crate::support::without_landlock(&home);
     let mut client = Client::start(&mut command, LATEST);
     let host = client.child.id();
     assert_eq!(reaches_sockets(&mut client, &home), [false; 4]);

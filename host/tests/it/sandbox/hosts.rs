@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, env};
 
 use super::{web::Server, *};
-use crate::support::{LATEST, assert_hides, assert_mentions, faking};
+use crate::support::{LATEST, assert_hides, assert_mentions};
 
 /// Starts zmcp as an operator whose shell trusts this certificate authority.
 fn serve_trusting(home: &Home, authority: &str, more: &[(&str, &str)]) -> Client {
@@ -12,7 +12,10 @@ fn serve_trusting(home: &Home, authority: &str, more: &[(&str, &str)]) -> Client
         .user
         .join("authority.pem");
     // Docker's default profile refuses this call.
-    let mut command = faking(home, libc::SYS_pidfd_getfd, libc::EPERM);
+    #[cfg(target_os = "linux")]
+    let mut command = crate::support::faking(home, libc::SYS_pidfd_getfd, libc::EPERM);
+    #[cfg(not(target_os = "linux"))]
+    let mut command = home.command();
     for name in [
         "SSL_CERT_FILE",
         "CURL_CA_BUNDLE",
@@ -25,6 +28,7 @@ fn serve_trusting(home: &Home, authority: &str, more: &[(&str, &str)]) -> Client
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn reqwest_and_ureq_reach_the_hosts_that_a_plugin_declares_and_no_others() {
     require_the_sandbox!();
     let (plain, (secure, authority)) = (Server::plain(), Server::secure());
@@ -57,6 +61,7 @@ fn reqwest_and_ureq_reach_the_hosts_that_a_plugin_declares_and_no_others() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn curl_python_and_node_reach_listed_hosts_and_no_others() {
     require_the_sandbox!();
     let (plain, unlisted, (secure, authority)) =
@@ -76,7 +81,7 @@ fn curl_python_and_node_reach_listed_hosts_and_no_others() {
     ];
     // Older versions of Node need zmcp's help to use a proxy, so try each one that is installed.
     let nodes: BTreeSet<_> = (env::split_paths(&env::var_os("PATH").unwrap()))
-        .flat_map(|folder| folder.join("node").canonicalize())
+        .flat_map(|folder| zmcp_common::os::canonical(&folder.join("node")))
         .collect();
     clients.extend(nodes.iter().map(|node| {
         let code = r#"fetch("URL").then(async r => r.ok ? process.stdout.write(await r.text()) : process.exit(1))"#;
@@ -114,6 +119,7 @@ fn curl_python_and_node_reach_listed_hosts_and_no_others() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn nothing_gets_out_except_through_the_proxy() {
     require_the_sandbox!();
     let (home, server) = (Home::with(&["faulty"]), Server::plain());

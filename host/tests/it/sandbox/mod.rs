@@ -72,12 +72,12 @@ fn reaches_sockets(client: &mut Client, home: &Home) -> [bool; 4] {
     ]
 }
 
-/// Older kernels lack parts of the sandbox, and zmcp then says so.
+/// Older Linux kernels lack parts of the sandbox, and zmcp then says so.
 fn is_fully_enforced() -> bool {
     let home = Home::with(&["faulty"]);
     let log = home.serve().finish();
     log.lines()
-        .find(|line| line.contains("this system cannot"))
+        .find(|line| cfg!(target_os = "linux") && line.contains("this system cannot"))
         .inspect(|gap| eprintln!("skipped: {gap}"))
         .is_none()
 }
@@ -93,11 +93,18 @@ macro_rules! require_the_sandbox {
     };
 }
 
+#[cfg(target_os = "linux")]
 mod denials;
+mod exec;
 mod grants;
 mod hosts;
+#[cfg(target_os = "linux")]
 mod limits;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(target_os = "linux")]
 mod outside;
+#[cfg(target_os = "linux")]
 mod programs;
 mod replaced;
 mod secret_store;

@@ -103,6 +103,7 @@ fn the_worker_keeps_its_state_through_changes_that_its_rules_already_cover() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn the_resolvers_config_can_be_read_after_each_network_change() {
     require_the_sandbox!();
     let home = Home::with(&["faulty"]);
@@ -129,6 +130,7 @@ fn the_resolvers_config_can_be_read_after_each_network_change() {
 
 /// `/proc` forgets an inode that nobody holds, as a Windows drive does under WSL 2.
 #[test]
+#[cfg(target_os = "linux")]
 fn a_granted_path_is_held_open_only_where_its_grant_would_lapse() {
     require_the_sandbox!();
     let home = Home::with(&["faulty"]);

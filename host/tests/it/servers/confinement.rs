@@ -20,6 +20,12 @@ fn confined(keys: &str) -> Home {
     home
 }
 
+const DENIED: &str = if cfg!(target_os = "macos") {
+    "Operation not permitted"
+} else {
+    "Permission denied"
+};
+
 #[test]
 fn any_sandbox_key_confines_a_command_and_none_leaves_it_as_it_is() {
     for keys in ["", "sandbox = false\nread = []"] {
@@ -43,7 +49,7 @@ fn any_sandbox_key_confines_a_command_and_none_leaves_it_as_it_is() {
             .call("read", json!({ "path": "closed/a" }));
         assert_mentions(
             &refused["content"].to_string(),
-            &["Permission denied", "[upstreams.plain]"],
+            &[DENIED, "[upstreams.plain]"],
         );
     }
 }
@@ -84,7 +90,7 @@ fn without_programs_it_cannot_start_one() {
     let refused = confined("programs = false")
         .serve()
         .call("run", json!({ "command": "true" }));
-    assert_mentions(&refused["content"].to_string(), &["Permission denied"]);
+    assert_mentions(&refused["content"].to_string(), &[DENIED]);
 }
 
 #[test]
@@ -108,6 +114,7 @@ fn a_link_that_it_can_change_does_not_widen_its_sandbox() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn all_its_processes_end_even_if_zmcp_is_killed() {
     let home = confined("write = ['open']");
     let mut client = home.serve();
@@ -127,6 +134,7 @@ fn all_its_processes_end_even_if_zmcp_is_killed() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_server_that_can_change_its_first_line_gains_no_file_by_it() {
     use std::os::unix::fs::PermissionsExt;
 

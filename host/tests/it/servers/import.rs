@@ -8,6 +8,16 @@ use crate::support::{Home, Ran, as_people_save, assert_hides, assert_mentions, e
 
 const KEY: &str = "sk-live-a1b2c3d4e5f6g7h8i9";
 
+/// Returns a variable of the plain server whose tools have this prefix.
+fn variable(home: &Home, prefix: &str, name: &str) -> String {
+    let file = home.path("variable");
+    home.serve().text(
+        &format!("{prefix}write"),
+        json!({ "path": file, "variable": name }),
+    );
+    fs::read_to_string(file).unwrap()
+}
+
 fn import(home: &Home, client: &str, contents: impl AsRef<[u8]>) -> Ran {
     home.write("client.json", contents);
     home.run(&[
@@ -59,12 +69,14 @@ fn servers_are_copied_with_their_secrets_stored_and_clashing_names_prefixed() {
         names(&client.list("prompts")),
         ["My-Second-server_greet", "greet"]
     );
-    let has = |value: &str| json!({ "command": format!("test \"$API_TOKEN$MODE\" = '{value}'") });
     assert_eq!(
-        client.text("My-Second-server_run", has("second-token")),
-        "0"
+        variable(&home, "My-Second-server_", "API_TOKEN"),
+        "second-token"
     );
-    assert_eq!(client.text("run", has("first-token${fast}")), "0");
+    assert_eq!(
+        ["API_TOKEN", "MODE"].map(|name| variable(&home, "", name)),
+        ["first-token", "${fast}"]
+    );
 
     assert_mentions(
         &import(&home, "claude-desktop", &client_config).output(),
@@ -97,12 +109,7 @@ fn each_clients_format_and_variables_are_understood() {
         let home = Home::new();
         home.store_secret("MY_COLOUR", "red");
         import(&home, client, format!("// A comment\n{contents}")).output();
-        assert_eq!(
-            home.serve()
-                .text("run", json!({ "command": "test $OWN = red" })),
-            "0",
-            "{client}"
-        );
+        assert_eq!(variable(&home, "", "OWN"), "red", "{client}");
     }
 }
 
@@ -214,8 +221,10 @@ fn a_secret_beside_a_variable_is_stored_too() {
         &["`b` is left out", "default looks like a secret"],
     );
     assert_hides(&home.config_text(), &["hunter2secret", KEY]);
-    let command = "test $OWN = postgres://app:hunter2secret@db.test/x";
-    assert_eq!(home.serve().text("run", json!({ "command": command })), "0");
+    assert_eq!(
+        variable(&home, "", "OWN"),
+        "postgres://app:hunter2secret@db.test/x"
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Other MCP servers as backends: upstreams, packages and script plugins.
 
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 mod confinement;
 mod exposure;
 mod forwarding;

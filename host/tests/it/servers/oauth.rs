@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     fs,
-    os::unix::fs::PermissionsExt,
     sync::{Arc, Mutex},
     thread,
 };
@@ -19,7 +18,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::{minimal_response, serve_routes};
-use crate::support::{Home, Ran, assert_hides, assert_mentions, machine_runs};
+use crate::support::{Home, Ran, assert_hides, assert_mentions, example};
 
 /// An MCP server that is its own authorization server. Each refresh token works once.
 #[derive(Default)]
@@ -135,19 +134,18 @@ async fn handle(
     }
 }
 
-/// Returns a provider and its URL. `None` if there is no curl, which stands in for a browser.
-fn provider() -> Option<(SharedProvider, String)> {
-    machine_runs("curl --version").then_some(())?;
+/// Returns a provider and its URL.
+fn provider() -> (SharedProvider, String) {
     let provider = SharedProvider::default();
     let origin = serve_routes(|_| Router::new().fallback(handle).with_state(provider.clone()));
     provider.lock().unwrap().origin.clone_from(&origin);
-    Some((provider, origin + "/mcp"))
+    (provider, origin + "/mcp")
 }
 
 fn with_browser(home: &Home, arguments: &[&str]) -> Ran {
     Ran::of(
         home.command()
-            .env("BROWSER", "curl --silent --location")
+            .env("BROWSER", example("browser"))
             .args(arguments),
         "",
     )
@@ -162,15 +160,13 @@ fn signed_in(url: &str) -> Home {
 
 #[test]
 fn serving_never_opens_a_browser_and_takes_up_a_later_login() {
-    let Some((provider, url)) = provider() else {
-        return;
-    };
+    let (provider, url) = provider();
     let home = Home::new();
     let added = home.run(&["add", "--url", &url, "--name", "shop"]);
     assert_mentions(&added.stderr, &["zmcp login shop"]);
     added.output();
     let mut client = crate::support::Client::start(
-        home.command().env("BROWSER", "curl -L"),
+        home.command().env("BROWSER", example("browser")),
         crate::support::LATEST,
     );
     client.wait_for_log("zmcp login shop");
@@ -191,9 +187,7 @@ fn serving_never_opens_a_browser_and_takes_up_a_later_login() {
 
 #[test]
 fn several_processes_share_one_refresh() {
-    let Some((provider, url)) = provider() else {
-        return;
-    };
+    let (provider, url) = provider();
     let home = signed_in(&url);
     let mut clients: Vec<_> = (0..4).map(|_| home.serve()).collect();
     for round in 0..3 {
@@ -210,9 +204,7 @@ fn several_processes_share_one_refresh() {
 
 #[test]
 fn a_call_that_needs_more_scopes_or_a_new_sign_in_names_the_command() {
-    let Some((provider, url)) = provider() else {
-        return;
-    };
+    let (provider, url) = provider();
     let home = signed_in(&url);
     let mut client = home.serve();
     let breakages: [fn(&mut Provider); 2] =
@@ -231,9 +223,7 @@ fn a_call_that_needs_more_scopes_or_a_new_sign_in_names_the_command() {
 
 #[test]
 fn a_client_command_signs_in_only_where_a_browser_can_be_opened() {
-    let Some((provider, url)) = provider() else {
-        return;
-    };
+    let (provider, url) = provider();
     let (home, call) = (Home::new(), ["call", "remote", "--url", &url]);
     assert_mentions(&home.run(&call).error(), &["401", "BROWSER"]);
     with_browser(&home, &call).output();
@@ -245,9 +235,7 @@ fn a_client_command_signs_in_only_where_a_browser_can_be_opened() {
 
 #[test]
 fn tokens_are_private_and_version_1_of_their_file_stays_readable() {
-    let Some((provider, url)) = provider() else {
-        return;
-    };
+    let (provider, url) = provider();
     let home = signed_in(&url);
     let hash = ring::digest::digest(&ring::digest::SHA256, url.as_bytes());
     let name: String = hash.as_ref()[..16]
@@ -258,7 +246,8 @@ fn tokens_are_private_and_version_1_of_their_file_stays_readable() {
         .secret_store()
         .with_file_name("oauth")
         .join(name + ".json");
-    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
+    #[cfg(unix)]
+    assert_eq!(crate::support::mode(&file), 0o600);
     let expired = json!({
         "version": 1,
         "issuer": url.trim_end_matches("/mcp"),
@@ -278,9 +267,7 @@ fn tokens_are_private_and_version_1_of_their_file_stays_readable() {
 
 #[test]
 fn a_running_server_follows_a_logout_and_a_login_cures_a_refresh_that_fails() {
-    let Some((provider, url)) = provider() else {
-        return;
-    };
+    let (provider, url) = provider();
     let home = signed_in(&url);
     let mut client = home.serve();
     client.text("remote", json!({}));

@@ -1,12 +1,14 @@
 //! `zmcp add npm:` with the real npm and a registry of the test's own. `real_packages.rs` has real packages.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use axum::{Router, routing::get};
 use serde_json::json;
 
 use super::{scripts::JAVASCRIPT, serve_routes};
-use crate::support::{Home, Ran, assert_hides, assert_mentions, machine_runs};
+use crate::support::{
+    CACHE, Home, Ran, assert_hides, assert_mentions, machine_runs, machine_shell,
+};
 
 struct Registry {
     home: Home,
@@ -16,12 +18,12 @@ struct Registry {
 impl Registry {
     /// It has `mcp-server-notes` in two versions, whose install script leaves the file `script-ran`.
     fn new() -> Option<Self> {
-        machine_runs("npm --version && tar --version").then_some(())?;
+        machine_runs("npm --version").then_some(())?;
         let home = Home::new();
         let origin = serve_routes(|origin| {
             let (mut routes, mut versions) = (Router::new(), json!({}));
             for version in ["1.0.0", "1.1.0"] {
-                let script = format!("touch {}", home.path("script-ran").display());
+                let script = format!("echo >\"{}\"", home.path("script-ran").display());
                 let mut manifest = json!({
                     "name": "mcp-server-notes",
                     "version": version,
@@ -37,12 +39,9 @@ impl Registry {
                 );
                 home.write("package/package.json", manifest.to_string())
                     .write("package/main.mjs", main);
-                let tarball = Command::new("tar")
-                    .current_dir(home.path(""))
-                    .args(["cz", "package"])
-                    .output()
-                    .unwrap()
-                    .stdout;
+                let mut pack = machine_shell("npm pack --silent");
+                let packed = Ran::of(pack.current_dir(home.path("package")), "").output();
+                let tarball = fs::read(home.path("package").join(packed.trim())).unwrap();
                 routes = routes.route(&format!("/{version}.tgz"), get(move || async { tarball }));
                 manifest["dist"] = json!({ "tarball": format!("{origin}/{version}.tgz") });
                 versions[version] = manifest;
@@ -94,7 +93,6 @@ fn a_package_is_pinned_confined_and_then_starts_without_its_registry() {
         &[
             "npm:mcp-server-notes@1.1.0",
             "[upstreams.notes]",
-            "home/open",
             "version()",
         ],
     );
@@ -102,12 +100,18 @@ fn a_package_is_pinned_confined_and_then_starts_without_its_registry() {
         home.config_text().starts_with(before)
             && !home.config_text().replace("\r\n", "").contains('\n')
     );
+    assert_mentions(&home.config_text(), &["home/open"]);
     assert!(!home.path("script-ran").exists());
 
     // With no cache at all, and an npm that could only fail.
-    [".cache", ".npm"]
-        .iter()
-        .for_each(|folder| fs::remove_dir_all(home.user.join(folder)).unwrap());
+    let npm_cache = if cfg!(windows) {
+        "AppData/Local/npm-cache"
+    } else {
+        ".npm"
+    };
+    for folder in [CACHE, npm_cache] {
+        fs::remove_dir_all(home.in_user(folder)).unwrap();
+    }
     fs::write(home.user.join(".npmrc"), "offline=true").unwrap();
     let mut client = home.serve();
     assert_eq!(
@@ -120,7 +124,7 @@ fn a_package_is_pinned_confined_and_then_starts_without_its_registry() {
     );
     assert_eq!(
         client.call("read", json!({ "path": home.path("zmcp.toml") }))["isError"],
-        cfg!(target_os = "linux")
+        cfg!(unix)
     );
 
     assert_mentions(&home.run(&["remove", "notes"]).output(), &["Removed"]);
@@ -148,7 +152,8 @@ fn adding_it_again_changes_its_version_and_keeps_its_data_and_a_second_name_gets
     assert_eq!(home.serve().text("version", json!({})), "1.0.0 kept");
     let main = home.serve().text("location", json!({}));
     fs::write(main.replace("main.mjs", "data"), "its data").unwrap();
-    std::os::unix::fs::symlink(home.secret_store(), main.replace("main.mjs", "link")).unwrap();
+    #[cfg(unix)]
+    crate::support::symlink(home.secret_store(), main.replace("main.mjs", "link")).unwrap();
     registry.run(&["add", "npm:mcp-server-notes@^1"]).output();
     let main = home.serve().text("location", json!({}));
     assert_eq!(
@@ -298,7 +303,7 @@ fn confining_an_npx_command_keeps_the_data_that_it_had() {
             keys,
         ]);
         let program = home.run(&["call", "location"]).output();
-        fs::canonicalize(program.trim())
+        zmcp_common::os::canonical(program.trim().as_ref())
             .unwrap()
             .with_file_name("data")
     };

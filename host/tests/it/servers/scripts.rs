@@ -1,6 +1,6 @@
 //! Script plugins that need no packages. `real_packages.rs` has those that do.
 
-use std::{fs, os::unix::fs::symlink};
+use std::fs;
 
 use serde_json::json;
 
@@ -12,8 +12,10 @@ use crate::support::{
 pub const PYTHON: &str = include_str!("../../scripts/plugin.py");
 pub const JAVASCRIPT: &str = include_str!("../../scripts/plugin.mjs");
 
+const PYTHON_COMMAND: &str = if cfg!(windows) { "python" } else { "python3" };
+
 fn has_python() -> bool {
-    machine_runs("python3 --version")
+    machine_runs(&format!("{PYTHON_COMMAND} --version"))
 }
 
 fn header(comment: &str, lines: &str) -> String {
@@ -27,7 +29,7 @@ fn header(comment: &str, lines: &str) -> String {
 #[test]
 fn a_dropped_script_is_served_with_only_what_its_header_asks_for() {
     for (file, source, comment, runtime) in [
-        ("time.py", PYTHON, "#", "python3"),
+        ("time.py", PYTHON, "#", PYTHON_COMMAND),
         ("a.mjs", JAVASCRIPT, "//", "node"),
         ("a b.JS", JAVASCRIPT, "//", "node"),
     ] {
@@ -44,7 +46,7 @@ fn a_dropped_script_is_served_with_only_what_its_header_asks_for() {
             "open"
         );
         let refused = client.call("read", json!({ "path": home.path("plugins").join(file) }));
-        assert_eq!(refused["isError"], cfg!(target_os = "linux"));
+        assert_eq!(refused["isError"], cfg!(unix));
     }
 }
 
@@ -99,11 +101,8 @@ fn its_table_applies_as_for_a_library() {
         ["red", "unset"]
     );
     client.text("keep", json!({}));
-    assert!(home.data("a/kept").exists() || !cfg!(target_os = "linux"));
-    assert_eq!(
-        client.call("run", json!({}))["isError"],
-        cfg!(target_os = "linux")
-    );
+    assert!(home.data("a/kept").exists());
+    assert_eq!(client.call("run", json!({}))["isError"], cfg!(unix));
 
     home.edit(
         &client,
@@ -115,7 +114,7 @@ fn its_table_applies_as_for_a_library() {
     assert_eq!(client.text("p_run", json!({})), "0");
     assert_eq!(
         client.call("p_read", json!({ "path": home.path("open/a") }))["isError"],
-        cfg!(target_os = "linux")
+        cfg!(unix)
     );
 }
 
@@ -232,6 +231,7 @@ fn a_missing_runtime_is_a_problem_that_says_how_to_get_it() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_runtime_is_found_where_people_install_it() {
     if !machine_runs("test -x /usr/bin/node") {
         return;
@@ -244,7 +244,7 @@ fn a_runtime_is_found_where_people_install_it() {
             .join(version)
             .join("bin");
         fs::create_dir_all(&folder).unwrap();
-        symlink(target, folder.join("nodejs-from-nvm")).unwrap();
+        crate::support::symlink(target, folder.join("nodejs-from-nvm")).unwrap();
     }
     for keys in ["", "sandbox = true"] {
         let table = "[upstreams.a]\ncommand = ['nodejs-from-nvm', 'a.mjs']\nexpose = ['*']";
@@ -282,8 +282,9 @@ fn add_verifies_a_script_and_writes_its_grants() {
 
     assert_mentions(
         &add(&["good.py", "--name", "b", "--read", "open"]).output(),
-        &["plugins/b.py", "home/open", "version"],
+        &["plugins/b.py", "version"],
     );
+    assert_mentions(&home.config_text(), &["[plugins.b]", "home/open"]);
     assert_eq!(
         home.serve()
             .text("read", json!({ "path": home.path("open/a") })),

@@ -3,12 +3,12 @@
 use std::{
     env::{
         self,
-        consts::{DLL_PREFIX, DLL_SUFFIX},
+        consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX},
     },
     fs,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     process::{Command, Output},
-    sync::Once,
+    sync::{LazyLock, Once},
 };
 
 use tempfile::TempDir;
@@ -16,7 +16,10 @@ use tempfile::TempDir;
 use super::Home;
 
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+    // Under Wine, the path that was compiled in has no drive.
+    static ROOT: LazyLock<PathBuf> =
+        LazyLock::new(|| path::absolute(env!("CARGO_MANIFEST_DIR")).unwrap());
+    ROOT.parent().unwrap()
 }
 
 fn target_dir() -> &'static Path {
@@ -50,17 +53,24 @@ fn build_dir() -> PathBuf {
 
 pub fn zmcp() -> PathBuf {
     copied_build().map_or(env!("CARGO_BIN_EXE_zmcp").into(), |build| {
-        build.join("zmcp")
+        build.join(format!("zmcp{EXE_SUFFIX}"))
     })
 }
 
 pub fn built(name: &str) -> PathBuf {
-    build_dir().join(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"))
+    build_dir().join(library_file(name))
+}
+
+/// Such as `libNAME.so`.
+pub fn library_file(name: &str) -> String {
+    format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")
 }
 
 /// `cargo test` builds the examples before it runs anything.
 pub fn example(name: &str) -> PathBuf {
-    build_dir().join("examples").join(name)
+    build_dir()
+        .join("examples")
+        .join(format!("{name}{EXE_SUFFIX}"))
 }
 
 impl Home {
@@ -79,7 +89,7 @@ impl Home {
         }
         command
             .current_dir(&self.user)
-            .env("HOME", &self.user)
+            .envs(self.own_variables())
             .env("ZMCP_HOME", self.user.join("home"))
             .env("CARGO_TARGET_DIR", target_dir().join("tmp/authors"))
             .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
@@ -129,7 +139,7 @@ impl OutsideCrate {
     pub fn new(manifest: &str) -> Self {
         let outside = Self(TempDir::new().unwrap());
         // With the workspace's profile and versions, the dependencies are already compiled.
-        let profile = "[profile.dev.package.\"*\"]\ndebug = false";
+        let profile = "[profile.dev]\nstrip = 'none'\npackage.'*'.debug = false";
         outside.write("Cargo.toml", &format!("{manifest}\n{profile}"));
         fs::copy(
             repository().join("Cargo.lock"),

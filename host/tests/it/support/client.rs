@@ -126,7 +126,6 @@ impl Client {
         )
     }
 
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub fn has_message(&mut self) -> bool {
         let lines = self.lines.get_mut().unwrap();
         self.peeked = self.peeked.take().or_else(|| lines.try_recv().ok());
@@ -243,6 +242,7 @@ impl Client {
         self.log.lock().unwrap().clone()
     }
 
+    #[cfg(unix)]
     pub fn signal(&self, name: &str) {
         super::signal(self.child.id(), name);
     }

@@ -1,10 +1,10 @@
 //! Sets up and drives the faulty plugin.
 
-use std::{env::consts::DLL_SUFFIX, fs, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Client, Home, eventually, library};
+use super::{CACHE, Client, DATA, Home, eventually, library, library_file};
 
 /// The faulty plugin's library, made to say that it is build `number`.
 pub fn faulty_build(number: u8) -> Vec<u8> {
@@ -24,15 +24,15 @@ impl Home {
     }
 
     pub fn plugin(&self, name: &str) -> PathBuf {
-        self.path(&format!("plugins/lib{name}{DLL_SUFFIX}"))
+        self.path("plugins").join(library_file(name))
     }
 
     pub fn data(&self, path: &str) -> PathBuf {
-        self.user.join(".local/share/zmcp/data").join(path)
+        self.in_user(&format!("{DATA}/data/{path}"))
     }
 
     pub fn cached(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.user.join(".cache/zmcp").join(folder))
+        let entries = fs::read_dir(self.in_user(CACHE).join(folder))
             .into_iter()
             .flatten();
         entries.map(|entry| entry.unwrap().path()).collect()
@@ -60,7 +60,10 @@ impl Home {
 impl Client {
     #[track_caller]
     pub fn status(&mut self) -> Value {
-        serde_json::from_str(&self.text("status", json!({}))).unwrap()
+        let mut status: Value = self.text("status", json!({})).parse().unwrap();
+        // A library of macOS sets this in every process.
+        (status["environment"].as_object_mut().unwrap()).shift_remove("__CF_USER_TEXT_ENCODING");
+        status
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs,
-    path::{Path, PathBuf},
+    path::{MAIN_SEPARATOR_STR, Path, PathBuf},
     process::Command,
 };
 
@@ -20,6 +20,22 @@ pub const SETTINGS: &str = if cfg!(windows) {
     ".config"
 };
 
+/// zmcp's data folder and its cache folder, likewise.
+pub const DATA: &str = if cfg!(windows) {
+    "AppData/Roaming/zmcp/data"
+} else if cfg!(target_os = "macos") {
+    "Library/Application Support/zmcp"
+} else {
+    ".local/share/zmcp"
+};
+pub const CACHE: &str = if cfg!(windows) {
+    "AppData/Local/zmcp/cache"
+} else if cfg!(target_os = "macos") {
+    "Library/Caches/zmcp"
+} else {
+    ".cache/zmcp"
+};
+
 pub struct Home {
     /// What `~` stands for.
     pub user: PathBuf,
@@ -30,7 +46,7 @@ impl Home {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let home = Self {
-            user: folder.path().canonicalize().unwrap(),
+            user: zmcp_common::os::real_path(folder.path()),
             _folder: folder,
         };
         for name in ["plugins", "prompts", "resources"] {
@@ -54,11 +70,20 @@ impl Home {
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
-        self.user.join("home").join(relative)
+        self.user
+            .join("home")
+            .join(relative.replace('/', MAIN_SEPARATOR_STR))
+    }
+
+    /// A path within `~`, with the system's own separators.
+    pub fn in_user(&self, relative: &str) -> PathBuf {
+        self.user.join(relative.replace('/', MAIN_SEPARATOR_STR))
     }
 
     pub fn uri(&self, relative: &str) -> String {
-        format!("file://{}", self.path(relative).display())
+        let path = self.path(relative).display().to_string();
+        let path = path.replace(MAIN_SEPARATOR_STR, "/");
+        format!("file:///{}", path.strip_prefix('/').unwrap_or(&path))
     }
 
     pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) -> &Self {
@@ -74,9 +99,21 @@ impl Home {
         command
             .current_dir("/")
             .env_clear()
-            .env("PATH", "/usr/bin:/bin")
-            .env("HOME", &self.user);
+            .envs(zmcp_sandbox::desktop_environment())
+            .envs(self.own_variables());
         command
+    }
+
+    /// The variables that make this the user's home.
+    pub fn own_variables(&self) -> Vec<(&'static str, PathBuf)> {
+        match cfg!(windows) {
+            true => vec![
+                ("USERPROFILE", self.user.clone()),
+                ("APPDATA", self.in_user("AppData/Roaming")),
+                ("LOCALAPPDATA", self.in_user("AppData/Local")),
+            ],
+            false => vec![("HOME", self.user.clone())],
+        }
     }
 
     pub fn command(&self) -> Command {

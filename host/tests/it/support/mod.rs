@@ -11,6 +11,9 @@ mod kernel;
 mod process;
 mod run;
 mod schemas;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 use std::{
     thread,
@@ -18,18 +21,37 @@ use std::{
 };
 
 pub use backend::{CALLERS, MY_ORDERS, assert_hides};
-pub use build::{OutsideCrate, built, example, library, plugin_manifest, repository, zmcp};
+pub use build::{
+    OutsideCrate, built, example, library, library_file, plugin_manifest, repository, zmcp,
+};
 pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;
-pub use home::{Home, SETTINGS};
+pub use home::{CACHE, DATA, Home, SETTINGS};
 pub use http::HttpServer;
 #[cfg(target_os = "linux")]
 pub use kernel::{faking, without_landlock, without_user_notification};
-pub use process::{Terminal, descendants, is_root, is_running, signal, spawn_piped};
-pub use run::{Ran, machine_runs};
+pub use process::{descendants, is_running, spawn_piped};
+pub use run::{Ran, machine_runs, machine_shell};
+#[cfg(not(target_os = "linux"))]
+pub use system::hide;
+pub use system::kill;
+#[cfg(unix)]
+pub use system::{Terminal, is_root, mode, signal, symlink};
 
 /// Only a failing test waits this long.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How an error names a bad access to memory.
+pub const SEGFAULT: &str = if cfg!(windows) {
+    "access violation"
+} else {
+    "segmentation fault"
+};
+
+/// Whether these tests for Windows run under Wine, which lacks a few things.
+pub fn is_wine() -> bool {
+    cfg!(windows) && std::env::var_os("WINEPREFIX").is_some()
+}
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
@@ -40,10 +62,15 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// A slash in a part also matches the backslash of a path on Windows.
 #[track_caller]
 pub fn assert_mentions(text: &str, parts: &[&str]) {
+    let with_slashes = text.replace(std::path::MAIN_SEPARATOR, "/");
     for part in parts {
-        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+        assert!(
+            text.contains(part) || with_slashes.contains(part),
+            "`{part}` is not in:\n{text}"
+        );
     }
 }
 

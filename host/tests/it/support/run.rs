@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf, process::Command};
 
-use super::{Home, spawn_piped};
+use super::{DATA, Home, spawn_piped};
 
 #[derive(Debug)]
 pub struct Ran {
@@ -23,8 +23,26 @@ impl Home {
         ran.stderr.clone() + &ran.output()
     }
 
+    /// Runs `check` on a home with a sandboxed library. Asserts the number of problems, apart from the one
+    /// that Windows always has, and returns its report.
+    #[track_caller]
+    pub fn check_expecting(&self, problems: usize) -> String {
+        let (ran, problems) = (self.run(&["check"]), problems + usize::from(cfg!(windows)));
+        let summary = match problems {
+            0 => "No problems.".to_owned(),
+            1 => "1 problem.".to_owned(),
+            count => format!("{count} problems."),
+        };
+        assert_eq!(
+            (ran.stdout.lines().last(), ran.code),
+            (Some(&*summary), Some(i32::from(problems > 0))),
+            "{ran:?}"
+        );
+        ran.stdout
+    }
+
     pub fn secret_store(&self) -> PathBuf {
-        self.user.join(".local/share/zmcp/.secrets/secrets.json")
+        self.in_user(&format!("{DATA}/.secrets/secrets.json"))
     }
 }
 
@@ -57,11 +75,26 @@ impl Ran {
     }
 }
 
+/// Runs a command line in the system's shell, which finds programs where zmcp does.
+pub fn machine_shell(command: &str) -> Command {
+    let [program, option] = if cfg!(windows) {
+        ["cmd", "/c"]
+    } else {
+        ["sh", "-c"]
+    };
+    let mut shell = Command::new(program);
+    if cfg!(target_os = "macos") {
+        shell.env("PATH", "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin");
+    } else if cfg!(unix) {
+        shell.env("PATH", "/usr/bin:/bin");
+    }
+    shell.args([option, command]);
+    shell
+}
+
 /// Whether this command works on the machine, outside any sandbox. CI installs them all.
 pub fn machine_runs(command: &str) -> bool {
-    let mut shell = Command::new("sh");
-    shell.env("PATH", "/usr/bin:/bin").args(["-c", command]);
-    let works = shell.output().unwrap().status.success();
+    let works = Ran::of(&mut machine_shell(command), "").code == Some(0);
     if !works {
         assert!(std::env::var_os("CI").is_none(), "CI needs `{command}`");
         eprintln!("skipped: `{command}` fails here");

@@ -15,12 +15,13 @@ use std::{
         OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use zmcp_common::os;
 use zmcp_plugin_abi::{Host, PluginModuleRef};
-use zmcp_sandbox::Gap;
+use zmcp_sandbox::Keeping;
 
 use crate::library::frame::{self, Header, Kind, Start};
 
@@ -74,13 +75,24 @@ fn end_after(error: &io::Error) -> ! {
 }
 
 fn serve() -> io::Result<Infallible> {
-    let start: Start = serde_json::from_str(&read_frame(&mut os::unbuffered_stdin()?)?.1)?;
+    let from_keeper = zmcp_sandbox::start_from_keeper()?;
+    let is_kept = from_keeper.is_some();
+    let text = match from_keeper {
+        Some(text) => text,
+        None => read_frame(&mut os::unbuffered_stdin()?)?.1,
+    };
+    let start: Start = serde_json::from_str(&text)?;
     zmcp_sandbox::prepare_worker(Some(&start.library), start.confinement.as_ref())?;
     // SAFETY: no other thread has started yet.
     unsafe { std::env::remove_var(zmcp_sandbox::WORKER_ALLOCATOR_SETTING.0) };
-    if start.needs_keeper() {
-        zmcp_sandbox::start_keeper(start.untrusted_code.clone(), std::time::Duration::ZERO)?;
-    }
+    let keeping = Keeping {
+        limits: start.untrusted_code.as_ref(),
+        grace: Duration::ZERO,
+        confinement: start.confinement.as_ref(),
+        library: Some(&start.library),
+        start: &text,
+    };
+    let kept = (start.needs_keeper() && !is_kept).then(|| zmcp_sandbox::start_keeper(keeping));
     let (from_host, to_host) = os::take_standard_streams()?;
 
     let worker = WORKER.get_or_init(|| Worker {
@@ -90,6 +102,9 @@ fn serve() -> io::Result<Infallible> {
         calls: Mutex::default(),
         jobs: Mutex::default(),
     });
+    if let Some(Err(error)) = kept {
+        worker.give_up(&error.to_string());
+    }
     let (start, reserved) = (&worker.start, zmcp_sandbox::reserved_memory());
     let confined = start
         .confinement
@@ -99,9 +114,8 @@ fn serve() -> io::Result<Infallible> {
         .transpose()
         .unwrap_or_else(|error| worker.give_up(&format!("it cannot be confined: {error}")))
         .unwrap_or_default();
-    // For these two gaps, the sandbox refuses more instead.
     if start.untrusted_code.is_some()
-        && let Some(gap) = (gaps.iter()).find(|gap| ![Gap::Signals, Gap::Broker].contains(gap))
+        && let Some(gap) = (gaps.iter()).find(|gap| gap.breaks_grants())
     {
         worker.give_up(&format!(
             "it runs untrusted code, and this system cannot {gap}. To run it with all your own rights, set `sandbox = false` in its table in zmcp.toml"

@@ -72,8 +72,12 @@ impl Grants {
 
     /// For a failure that looks like a denial, where nothing says what was refused. Blocks.
     pub fn explain_grants(&self, gaps: &[Gap]) -> String {
+        let hint = match cfg!(target_os = "linux") {
+            true => " With ZMCP_LOG=debug, zmcp names what is refused and gives that line.",
+            false => "",
+        };
         format!(
-            "{} is granted {}. A key under {} in zmcp.toml replaces its value here, so to grant more, copy the whole value and add to it. With ZMCP_LOG=debug, zmcp names what is refused and gives that line.",
+            "{} is granted {}. A key under {} in zmcp.toml replaces its value here, so to grant more, copy the whole value and add to it.{hint}",
             self.subject(),
             self.describe(gaps),
             self.table()

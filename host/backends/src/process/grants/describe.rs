@@ -42,6 +42,11 @@ impl Grants {
         if !self.is_sandboxed {
             return format!("sandbox = false{env}");
         }
+        if gaps.contains(&Gap::Sandbox) {
+            return format!(
+                "all of your files, the network and any program (zmcp has no sandbox on Windows){env}"
+            );
+        }
         let own = if self.runs_untrusted_code {
             "a temporary folder for each call"
         } else {

@@ -5,7 +5,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     io,
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
     sync::LazyLock,
 };
 
@@ -42,7 +42,10 @@ impl Grants {
             Some(_) => folder.map(WorkerFolder::home),
             None => env::home_dir(),
         };
-        variables.extend(home.map(|home| ("HOME".to_owned(), home.into())));
+        variables.extend(
+            home.iter()
+                .flat_map(|home| each(zmcp_sandbox::HOME_VARIABLES, home)),
+        );
         // Programs that find no name here would look in `/etc/passwd`.
         if (self.may_execute() || !self.is_sandboxed)
             && let Some(user) = &*USER
@@ -55,19 +58,20 @@ impl Grants {
                 env::join_paths(paths).map_err(io::Error::other)?,
             );
         }
-        // A system with no sandbox has no broker, and so no proxy.
-        let brokered = confinement.filter(|confinement| confinement.broker_channel.is_some());
-        let network = brokered.map_or(Network::Any, |confinement| confinement.network);
+        // Windows has no sandbox, and so no proxy.
+        let enforced = confinement.filter(|_| cfg!(unix));
+        let network = enforced.map_or(Network::Any, |confinement| confinement.network);
         if network == Network::Any {
             variables.extend(self.outer_proxies.variables());
         }
         variables.extend(self.env.iter().cloned());
         if let Some(folder) = folder {
-            let name = zmcp_sandbox::TEMPORARY_VARIABLE.to_owned();
-            variables.insert(name, folder.temporary().into());
+            variables.extend(each(zmcp_sandbox::TEMPORARY_VARIABLES, &folder.temporary()));
         }
-        if network == Network::Proxy {
-            variables.extend(zmcp_sandbox::proxy_variables());
+        if let Some(proxy) = enforced.and_then(|confinement| confinement.proxy)
+            && network == Network::Proxy
+        {
+            variables.extend(zmcp_sandbox::proxy_variables(proxy));
             if self.may_execute()
                 && let Some(folder) = folder
             {
@@ -75,9 +79,8 @@ impl Grants {
                 options.push(format!(" {}", zmcp_sandbox::node_option(folder.root())?));
             }
         }
-        if let (Some(path), Some(confinement)) = (variables.get_mut("PATH"), confinement)
+        if let (Some(path), Some(confinement)) = (variables.get_mut("PATH"), enforced)
             && self.programs
-            && cfg!(target_os = "linux")
         {
             *path = self.usable_search_path(path, confinement)?;
         }
@@ -101,6 +104,12 @@ impl Grants {
         }
         env::join_paths(usable).map_err(io::Error::other)
     }
+}
+
+fn each(names: &[&str], folder: &Path) -> impl Iterator<Item = (String, OsString)> {
+    names
+        .iter()
+        .map(move |&name| (name.to_owned(), folder.into()))
 }
 
 pub(super) fn certificates(environment: &Environment) -> Vec<(&'static str, Vec<PathBuf>)> {

@@ -162,7 +162,7 @@ impl Grants {
             declares_writing: !needs.write.is_empty()
                 || held.iter().any(|held| held.access == Access::Write),
             data_dir: (!needs.untrusted_code).then(|| grantee.data_dir.clone()),
-            reports_denials: tracing::enabled!(tracing::Level::DEBUG),
+            reports_denials: cfg!(target_os = "linux") && tracing::enabled!(tracing::Level::DEBUG),
             ..Self::nothing(grantee, config)
         };
         grants.network = match &own.network {

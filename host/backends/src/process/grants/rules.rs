@@ -28,7 +28,7 @@ impl Grants {
     /// Returns the paths to watch, so that the worker is replaced when its rules no longer fit
     /// them. Call this before [`Grants::confinement`]. Blocks.
     pub fn bindings(&self) -> Vec<Binding> {
-        if !self.is_sandboxed || !cfg!(target_os = "linux") {
+        if !self.is_sandboxed || cfg!(windows) {
             return Vec::new();
         }
         let granted = self.all_paths().map(|grant| match grant.access {
@@ -69,7 +69,7 @@ impl Grants {
             granted => granted,
         };
         let system = zmcp_sandbox::system_paths(network, self.may_execute()).into_iter();
-        let mut read: Vec<PathBuf> = (system.flat_map(fs::canonicalize))
+        let mut read: Vec<PathBuf> = (system.flat_map(|path| os::canonical(path.as_ref())))
             .filter(|real| self.protected_in(real, Access::Read).is_none())
             .collect();
         // If one is replaced by a symlink, the worker rejects it when it enters the sandbox.
@@ -81,7 +81,7 @@ impl Grants {
         let mut write: Vec<PathBuf> = own_folder.iter().cloned().collect();
         write.extend(self.data_dir.as_deref().map(os::real_path));
         for grant in self.all_paths() {
-            let Ok(real) = grant.path.canonicalize() else {
+            let Ok(real) = os::canonical(&grant.path) else {
                 continue;
             };
             // Check both the written and the resolved path, in case a symlink changed in between.
@@ -108,6 +108,7 @@ impl Grants {
             is_single_process: self.runs_interpreter && !self.programs,
             runs_untrusted_code: self.runs_untrusted_code,
             reports_denials: self.reports_denials,
+            proxy: None,
             broker_channel: None,
         })
     }

@@ -26,26 +26,6 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((input.into(), output.into()))
 }
 
-/// Blocks until the reader of stdout has closed it. If stdout is a file, that never happens.
-pub fn wait_until_stdout_is_abandoned() -> io::Result<()> {
-    wait_for_hang_up(stdio::stdout())
-}
-
-/// Blocks until the other end of a pipe is closed.
-pub fn wait_for_hang_up(pipe: BorrowedFd) -> io::Result<()> {
-    // With no events requested, only a hang-up or an error ends the wait.
-    let mut pipe = [PollFd::from_borrowed_fd(pipe, PollFlags::empty())];
-    rustix::io::retry_on_intr(|| poll(&mut pipe, None))?;
-    if pipe[0]
-        .revents()
-        .intersects(PollFlags::HUP | PollFlags::ERR)
-    {
-        Ok(())
-    } else {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-}
-
 /// Returns stdin without a buffer, so that bytes that are not requested stay in the pipe.
 pub fn unbuffered_stdin() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())

@@ -4,9 +4,19 @@ use std::{
     fs::File,
     io,
     os::windows::io::{AsHandle, AsRawHandle},
+    thread,
+    time::Duration,
 };
 
-use windows_sys::Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle};
+use windows_sys::{
+    Wdk::Storage::FileSystem::{
+        FILE_PIPE_CLOSING_STATE, FILE_PIPE_LOCAL_INFORMATION, FilePipeLocalInformation,
+        NtQueryInformationFile,
+    },
+    Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle},
+};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Takes exclusive use of stdin and stdout. Afterwards, the rest of the process and its children
 /// read nothing from stdin, and their stdout goes to stderr.
@@ -28,9 +38,28 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
     Ok((input, output.into()))
 }
 
-/// On Windows, a closed stdout is detected only by the next write.
+/// Blocks until the reader of stdout has closed it. Fails if stdout is not a pipe. Windows has no event
+/// for that, so this asks for the pipe's state at intervals.
 pub fn wait_until_stdout_is_abandoned() -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+    loop {
+        thread::sleep(CHECK_INTERVAL);
+        let (mut status, mut pipe) = (Default::default(), FILE_PIPE_LOCAL_INFORMATION::default());
+        // SAFETY: the pointer and the size are those of the structure that the class names.
+        let outcome = unsafe {
+            NtQueryInformationFile(
+                io::stdout().as_raw_handle(),
+                &mut status,
+                (&raw mut pipe).cast(),
+                size_of_val(&pipe) as u32,
+                FilePipeLocalInformation,
+            )
+        };
+        if outcome < 0 {
+            return Err(io::ErrorKind::Unsupported.into());
+        } else if pipe.NamedPipeState == FILE_PIPE_CLOSING_STATE {
+            return Ok(());
+        }
+    }
 }
 
 /// Returns stdin without a buffer, so that bytes that are not requested stay in the pipe.

@@ -15,6 +15,7 @@ mod sockets;
 
 use std::{
     io,
+    net::{Ipv4Addr, SocketAddrV4},
     os::{
         fd::{AsRawFd, FromRawFd, OwnedFd},
         unix::net::UnixStream,
@@ -28,6 +29,7 @@ use rustix::{
     thread::CapabilitySet,
 };
 use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
 
 use self::{
     caller::Caller,
@@ -57,18 +59,22 @@ struct Session {
     on_connection: Option<ConnectionHandler>,
 }
 
+/// Where a worker finds its proxy. Nothing listens there: the broker answers each `connect` to this
+/// address itself, so no other process can use the proxy.
+const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 3128);
+
 /// The error for everything that the sandbox refuses.
 const REFUSED: Errno = Errno::ACCESS;
 
 impl Broker {
-    /// Gives the worker that `command` will start a channel to a new broker. Returns `None` on
-    /// systems that have no sandbox.
+    /// Gives the worker that `command` will start a channel to a new broker.
     pub fn attach(
         command: &mut Command,
         confinement: &mut Confinement,
     ) -> io::Result<Option<Self>> {
         let (channel, workers_end) = UnixStream::pair()?;
         confinement.broker_channel = Some(workers_end.as_raw_fd());
+        confinement.proxy = Some(PROXY_ADDRESS.into());
         crate::unix::pass_descriptor(command, workers_end.as_raw_fd());
         // Open the folder now, before the worker can put a link in its place.
         let shared_memory = confinement.shared_memory_folder().map(|folder| {
@@ -89,6 +95,7 @@ impl Broker {
         root: u32,
         on_denial: DenialHandler,
         on_connection: Option<ConnectionHandler>,
+        _stop: CancellationToken,
     ) -> io::Result<()> {
         drop(self.workers_end);
         let session = Session {

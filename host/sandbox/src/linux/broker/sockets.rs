@@ -25,7 +25,7 @@ use super::{
     calls::SocketAddress,
     listener::{Answer, errno},
 };
-use crate::{Denial, PROXY_ADDRESS, linux::paths};
+use crate::{Denial, linux::paths};
 
 enum Address {
     Internet(SocketAddr),
@@ -37,8 +37,8 @@ impl Session {
         match read_address(caller, &socket)? {
             Address::Internet(address) => {
                 let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                let Some(proxy) =
-                    (self.on_connection.as_ref()).filter(|_| address == PROXY_ADDRESS.into())
+                let Some(proxy) = (self.on_connection.as_ref())
+                    .filter(|_| Some(address) == self.confinement.proxy)
                 else {
                     return Err(self.deny(Denial::DirectConnection(address)));
                 };

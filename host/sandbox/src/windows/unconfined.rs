@@ -1,10 +1,11 @@
-//! Systems on which a worker cannot be confined.
+//! zmcp does not confine a worker on Windows.
 
 use std::{io, path::Path};
 
 use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
 
-use super::{Confinement, ConnectionHandler, DenialHandler, Gap, Network};
+use crate::{Confinement, ConnectionHandler, DenialHandler, Gap, Network};
 
 pub fn system_paths(_network: Network, _programs: bool) -> Vec<&'static str> {
     Vec::new()
@@ -15,7 +16,7 @@ pub fn replaceable_system_files(_network: Network) -> &'static [&'static str] {
 }
 
 pub fn confine(_confinement: &Confinement, _library: Option<&Path>) -> io::Result<Vec<Gap>> {
-    Ok(vec![Gap::Files, Gap::SystemCalls])
+    Ok(vec![Gap::Sandbox])
 }
 
 /// With no sandbox, no system call is sent to a broker.
@@ -26,7 +27,13 @@ impl Broker {
         Ok(None)
     }
 
-    pub fn serve(self, _: u32, _: DenialHandler, _: Option<ConnectionHandler>) -> io::Result<()> {
+    pub fn serve(
+        self,
+        _: u32,
+        _: DenialHandler,
+        _: Option<ConnectionHandler>,
+        _: CancellationToken,
+    ) -> io::Result<()> {
         match self {}
     }
 }

@@ -3,24 +3,25 @@
 //! Each scan names the folders that it reads, so nothing hidden or ignored uses up the system's
 //! watches. If they still run out, the source is polled instead.
 
+mod system;
+
 use std::{
-    collections::{HashMap, HashSet},
-    io, mem,
+    collections::{BTreeMap, HashMap, HashSet},
+    mem,
     path::{Path, PathBuf},
     sync::{Arc, Once},
     time::{Duration, Instant},
 };
 
-use notify::{
-    ErrorKind, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
-    event::ModifyKind,
-};
+use notify::{Event, EventKind, event::ModifyKind};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
 use zmcp_common::os;
+
+use self::system::SystemWatcher;
 
 /// The debounce time. Saving a file causes a burst of events, which ends after this much quiet.
 const DEBOUNCE_TIME: Duration = Duration::from_millis(40);
@@ -35,7 +36,7 @@ const MAX_CHANGED_PATHS: usize = 1000;
 
 /// The one system watcher that all sources share: a user may have only so many.
 pub struct Watcher {
-    system: Mutex<notify::Result<RecommendedWatcher>>,
+    system: Mutex<notify::Result<SystemWatcher>>,
     interests: Arc<Mutex<Vec<Arc<Interest>>>>,
     has_warned: Once,
 }
@@ -59,7 +60,7 @@ struct State {
     /// The previous scan's paths, which stay in effect while a new scan runs.
     earlier_paths: HashMap<PathBuf, Reach>,
     /// The folders watched for this source. During a scan, this includes the previous scan's.
-    folders: HashSet<PathBuf>,
+    folders: HashMap<PathBuf, Reach>,
     /// The watched folders that the current scan has not asked for yet.
     unconfirmed_folders: HashSet<PathBuf>,
     /// What has happened since [`Watch::changed`] last returned.
@@ -112,12 +113,8 @@ impl Watcher {
                 }
             }
         };
-        // By default it also reports reads, and so would report our own scans.
-        let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
-        let system =
-            RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(kinds));
         Arc::new(Self {
-            system: Mutex::new(system),
+            system: Mutex::new(SystemWatcher::new(on_event)),
             interests,
             has_warned: Once::new(),
         })
@@ -141,23 +138,24 @@ impl Watcher {
             return;
         };
         let interests = self.interests.lock().clone();
-        let needed: HashSet<PathBuf> = interests
-            .iter()
-            .flat_map(|interest| interest.state.lock().folders.clone())
-            .collect();
-        folders.retain(|folder| !needed.contains(folder));
-        if folders
-            .iter()
-            .filter(|folder| system.unwatch(folder).is_ok())
-            .count()
-            > 0
-        {
-            // After a rename, a released path and a needed one may have shared a watch.
-            needed
-                .iter()
-                .for_each(|folder| _ = system.watch(folder, RecursiveMode::NonRecursive));
+        let mut needed = HashMap::new();
+        for interest in interests {
+            let own = &interest.state.lock().folders;
+            (own.iter()).for_each(|(folder, &reach)| widen(&mut needed, folder, reach));
+        }
+        folders.retain(|folder| !needed.contains_key(folder) && system.unwatch(folder));
+        // A needed folder may have been inside a released one or, after a rename, have shared its watch.
+        if !folders.is_empty() {
+            for (folder, reach) in BTreeMap::from_iter(needed) {
+                let _ = system.watch(&folder, reach);
+            }
         }
     }
+}
+
+fn widen(reaches: &mut HashMap<PathBuf, Reach>, path: &Path, reach: Reach) {
+    let noted = reaches.entry(path.to_owned()).or_insert(reach);
+    *noted = reach.max(*noted);
 }
 
 impl Interest {
@@ -211,14 +209,14 @@ impl Watch {
             {
                 let mut state = watch.interest.state.lock();
                 (state.earlier_paths, state.must_poll) = (mem::take(&mut state.paths), false);
-                state.unconfirmed_folders = state.folders.clone();
+                state.unconfirmed_folders = state.folders.keys().cloned().collect();
             }
             let found = scan(&watch);
             let dropped = {
                 let mut state = watch.interest.state.lock();
                 (state.earlier_paths, state.last_scan) = (HashMap::new(), started.elapsed());
                 let dropped = mem::take(&mut state.unconfirmed_folders);
-                state.folders.retain(|folder| !dropped.contains(folder));
+                state.folders.retain(|folder, _| !dropped.contains(folder));
                 dropped
             };
             watch.watcher.release(dropped);
@@ -253,7 +251,7 @@ impl Watch {
     fn name(&self, path: &Path) {
         let reachable = path
             .ancestors()
-            .find_map(|step| Some((step.parent()?.canonicalize().ok()?, step.file_name()?)));
+            .find_map(|step| Some((os::canonical(step.parent()?).ok()?, step.file_name()?)));
         if let Some((folder, name)) = reachable {
             self.note(&folder.join(name), Reach::Itself);
             self.add(&folder, Reach::Itself);
@@ -262,7 +260,7 @@ impl Watch {
 
     /// Watches the folder or the file that a path leads to, through any links.
     pub fn path(&self, path: &Path) {
-        let real = path.canonicalize().ok();
+        let real = os::canonical(path).ok();
         if real.as_deref() != Some(path) || !path.is_dir() {
             self.place(path);
         }
@@ -316,9 +314,7 @@ impl Watch {
     }
 
     fn note(&self, path: &Path, reach: Reach) {
-        let mut state = self.interest.state.lock();
-        let noted = state.paths.entry(path.to_owned()).or_insert(reach);
-        *noted = reach.max(*noted);
+        widen(&mut self.interest.state.lock().paths, path, reach);
     }
 
     fn add(&self, folder: &Path, reach: Reach) {
@@ -326,24 +322,12 @@ impl Watch {
         {
             let mut state = self.interest.state.lock();
             state.unconfirmed_folders.remove(folder);
-            state.folders.insert(folder.to_owned());
+            widen(&mut state.folders, folder, reach);
         }
         let reason = match &mut *self.watcher.system.lock() {
-            Ok(system) => match system
-                .watch(folder, RecursiveMode::NonRecursive)
-                .map_err(|error| error.kind)
-            {
-                // A folder that is missing or unreadable has nothing to serve either.
-                Ok(()) | Err(ErrorKind::PathNotFound) => return,
-                Err(ErrorKind::Io(error))
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
-                    ) =>
-                {
-                    return;
-                }
-                Err(kind) => notify::Error::new(kind).to_string(),
+            Ok(system) => match system.watch(folder, reach) {
+                Ok(()) => return,
+                Err(error) => notify::Error::new(error.kind).to_string(),
             },
             Err(error) => error.to_string(),
         };
