@@ -1,4 +1,4 @@
-//! Turns the argument of `zmcp add` (a file, a crate or a git URL) into a plugin's file.
+//! Turns the argument of `zmcp add` (a file, a crate, a git URL or a bundled plugin's name) into a plugin's file.
 
 use std::{
     env,
@@ -12,6 +12,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 use zmcp_common::os;
+
+use super::bundled;
 
 /// With Rust 1.97 or older, macOS 27 can refuse to load a stripped library (rust-lang/rust#157750).
 const NO_STRIPPING: (&str, &str) = ("CARGO_PROFILE_RELEASE_STRIP", "none");
@@ -34,15 +36,19 @@ impl Source {
             zmcp_config::absolute(Path::new(given))?,
             given.to_string_lossy(),
         );
+        let is_repository =
+            text.contains("://") || text.starts_with("git@") || path.join("HEAD").is_file();
         let kind = if path.join("Cargo.toml").is_file() {
             SourceKind::Crate(path)
+        } else if bundled::NAMES.contains(&&*text) && !is_repository {
+            return Self::open(bundled::find(&text)?.as_os_str(), package);
         } else if path.is_file() {
             ensure!(
                 package.is_none(),
                 "--package picks from a workspace, and {text} is a file"
             );
             SourceKind::File(path)
-        } else if text.contains("://") || text.starts_with("git@") || path.join("HEAD").is_file() {
+        } else if is_repository {
             let clone = TempDir::with_prefix("zmcp-add-")?;
             run(
                 Command::new("git")
@@ -52,13 +58,15 @@ impl Source {
                 "git",
             )?;
             SourceKind::Clone(clone)
-        } else if path.is_dir() {
-            bail!(
-                "{text} has no Cargo.toml; give a script, a compiled library, a crate's folder, a git URL, npm:PACKAGE or pypi:PACKAGE"
-            );
         } else {
+            let fault = if path.is_dir() {
+                "has no Cargo.toml"
+            } else {
+                "does not exist"
+            };
             bail!(
-                "{text} does not exist; give a script, a compiled library, a crate's folder, a git URL, npm:PACKAGE or pypi:PACKAGE"
+                "{text} {fault}; give a script, a compiled library, a crate's folder, a git URL, npm:PACKAGE, pypi:PACKAGE or one of {}",
+                bundled::NAMES.join(", ")
             );
         };
         Ok(Self { kind, package })

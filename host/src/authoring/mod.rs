@@ -1,5 +1,6 @@
 //! Makes a plugin's crate, builds it, and puts its library or a script in place.
 
+pub mod bundled;
 mod cargo;
 mod place;
 mod scaffold;

@@ -55,18 +55,7 @@ impl Staged {
             "{} is already the plugin `{name}`; remove it, or choose another --name",
             destination.display()
         );
-        let folder = destination.parent().unwrap_or(usual_folder);
-
-        // Stage the copy as a hidden file, so that a running server ignores it, and in the destination
-        // folder, so that the rename is atomic.
-        let copy = fs::create_dir_all(folder).and_then(|()| {
-            tempfile::Builder::new()
-                .prefix(".adding-")
-                .tempfile_in(folder)
-        });
-        let copy = copy.with_context(|| format!("cannot write to {}", folder.display()))?;
-        fs::copy(source, copy.path())
-            .with_context(|| format!("cannot copy {}", source.display()))?;
+        let copy = stage_copy(source, &destination)?;
         Ok(Self {
             name,
             kind,
@@ -100,6 +89,20 @@ impl Staged {
         }
         Ok(self.destination)
     }
+}
+
+/// Copies a plugin to a hidden file, so that a running server ignores it. That is in the destination's
+/// folder, so that the rename is atomic.
+pub(super) fn stage_copy(source: &Path, destination: &Path) -> Result<NamedTempFile> {
+    let folder = destination.parent().unwrap_or(destination);
+    let copy = fs::create_dir_all(folder).and_then(|()| {
+        tempfile::Builder::new()
+            .prefix(".adding-")
+            .tempfile_in(folder)
+    });
+    let copy = copy.with_context(|| format!("cannot write to {}", folder.display()))?;
+    fs::copy(source, copy.path()).with_context(|| format!("cannot copy {}", source.display()))?;
+    Ok(copy)
 }
 
 /// Returns the plugin's name and the files that were removed.

@@ -12,6 +12,7 @@ const AFTER_HELP: &str = "\
 Examples:
   zmcp new word-count              Create a plugin
   zmcp add word-count              Build it and drop it in
+  zmcp add knowledge               Turn on the bundled document search
   zmcp add weather.py              Drop in a script that is an MCP server
   zmcp add npm:SOME_SERVER         Install a package, and serve it in a sandbox
   zmcp import claude-desktop       Copy the servers that Claude Desktop has

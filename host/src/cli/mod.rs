@@ -31,6 +31,9 @@ pub fn main() -> ExitCode {
     zmcp_sandbox::keep_large_buffers();
     worker_process::serve_as_worker_if_asked();
     let arguments = Arguments::parse();
+    if let Err(error) = crate::authoring::bundled::put_in_starters() {
+        terminal::print_to_stderr(&format!("warning: {error:#}"));
+    }
     let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {
         Command::Serve(arguments) => serve::run(arguments),
         Command::List(arguments) => talk::list(arguments),

@@ -30,6 +30,7 @@ mod launcher;
 mod manage;
 #[cfg(target_os = "linux")]
 mod memory;
+mod packaged;
 mod plugin_content;
 mod plugin_files;
 mod portable;

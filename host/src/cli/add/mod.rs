@@ -20,7 +20,7 @@ use crate::install;
 #[derive(Args)]
 pub struct Add {
     /// A script (.py, .js, .mjs, .ts), npm:PACKAGE[@VERSION], pypi:PACKAGE[==VERSION], a compiled
-    /// library, a crate's folder or a git URL
+    /// library, a crate's folder, a git URL, or a bundled plugin: exec, filestore, hello, knowledge or linkinfo
     #[arg(required_unless_present = "url")]
     source: Option<OsString>,
     /// What to call it, in place of its file's or package's name
