@@ -40,8 +40,6 @@ pub fn kill(pid: u32) {
 pub fn hide(path: &std::path::Path) {
     let path = Vec::from_iter(path.as_os_str().encode_wide().chain([0]));
     // SAFETY: the path ends in a zero.
-    assert_ne!(
-        unsafe { SetFileAttributesW(path.as_ptr(), FILE_ATTRIBUTE_HIDDEN) },
-        0
-    );
+    let succeeded = unsafe { SetFileAttributesW(path.as_ptr(), FILE_ATTRIBUTE_HIDDEN) };
+    assert_ne!(succeeded, 0);
 }
