@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::LazyLock};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use regex::{Captures, Regex};
 use serde_json::Value;
 use toml_edit::Array;
@@ -37,6 +37,10 @@ pub fn convert(
 ) -> Result<Converted> {
     let mut rest = entry.as_object().context("it is not an object")?.clone();
     rest.retain(|_, value| !value.is_null());
+    ensure!(
+        !entry[client.shape.program].is_object(),
+        "its `command` is in an older form; start {client}, which updates it"
+    );
     let mut take = |keys: &[&str]| {
         keys.iter()
             .filter_map(|key| rest.shift_remove(*key))

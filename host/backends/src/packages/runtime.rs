@@ -175,7 +175,8 @@ pub async fn resolve(program: &OsStr, path: Option<&OsString>) -> Result<PathBuf
     // Such a stand-in is a script that starts other programs, from files that no grant covers.
     let is_stand_in = found
         .parent()
-        .is_some_and(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"));
+        .is_some_and(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"))
+        || cfg!(target_os = "macos") && found == Path::new("/usr/bin/python3");
     Ok(match program.to_str() {
         Some("node") if is_stand_in => node(None).await?.executable,
         Some("python3" | "python") if is_stand_in => python().await.unwrap_or(found),

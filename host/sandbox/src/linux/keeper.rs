@@ -6,7 +6,7 @@ use rustix::process::{self, Pid, Signal};
 
 use crate::{
     Keeping,
-    unix::keeper::{limit_untrusted_code, supervise},
+    unix::keeper::{follow_host, limit_untrusted_code, supervise},
 };
 
 /// Forks. The parent becomes the keeper, and only the child returns. Call this before any thread
@@ -19,7 +19,9 @@ pub fn start_keeper(keeping: Keeping) -> io::Result<()> {
         pid => Pid::from_raw(pid),
     };
     if let Some(worker) = forked {
-        match supervise(worker, keeping)? {}
+        crate::name_this_thread(c"zmcp-keeper");
+        follow_host(worker, keeping.grace);
+        match supervise(worker, keeping.limits)? {}
     }
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     keeping

@@ -4,7 +4,6 @@
 //! starts this program again, and hands it the instructions that it has already read.
 
 use std::{
-    convert::Infallible,
     env,
     fmt::Display,
     io::{self, Read, Write},
@@ -25,7 +24,7 @@ use zmcp_common::os;
 use crate::{
     Keeping,
     seatbelt::{Essentials, Profile},
-    unix::keeper::{limit_untrusted_code, supervise},
+    unix::keeper::{follow_host, limit_untrusted_code, supervise},
 };
 
 /// Not looked up in `PATH`, where another program could have its name.
@@ -48,6 +47,7 @@ pub fn start_keeper(keeping: Keeping) -> io::Result<()> {
     };
     let mut worker = (command.process_group(0).spawn()).map_err(|error| failure(&error))?;
     drop(workers_end);
+    follow_host(Pid::from_child(&worker), keeping.grace);
     let handed_over = (channel.write_all(keeping.start.as_bytes()))
         .and_then(|()| channel.shutdown(Shutdown::Write))
         .and_then(|()| channel.read_exact(&mut [0]));
@@ -55,7 +55,7 @@ pub fn start_keeper(keeping: Keeping) -> io::Result<()> {
         let ending = crate::describe_exit(worker.wait()?);
         return Err(failure(&format!("the process {ending} as it started")));
     }
-    supervise(Pid::from_child(&worker), keeping).map(|never: Infallible| match never {})
+    match supervise(Pid::from_child(&worker), keeping.limits)? {}
 }
 
 /// In a worker that a keeper has started, returns its instructions. Call this before any thread has

@@ -114,7 +114,7 @@ impl Profile {
     fn withhold(&mut self, confinement: &Confinement) {
         let hidden = confinement.unreadable.iter().chain(&confinement.unwritable);
         self.on_paths(
-            "deny file-read* file-map-executable process-exec file-write* file-link",
+            "deny file-read* file-map-executable process-exec file-write* file-link file-clone",
             "subpath",
             hidden.clone(),
         );
@@ -127,6 +127,10 @@ impl Profile {
             .chain(outermost);
         self.on_paths("deny file-write-unlink", "literal", pinned);
         self.add("(deny file-write-setugid)");
+        if confinement.runs_untrusted_code {
+            // With either, it could keep its folder from being removed.
+            self.add("(deny file-write-flags file-write-acl)");
+        }
     }
 
     /// Adds a rule for some paths. With none it adds nothing, since a rule with no filter matches all.

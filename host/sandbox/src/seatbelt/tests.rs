@@ -101,7 +101,7 @@ fn the_stored_secrets_are_refused_after_every_grant_and_cannot_be_moved_into_one
     assert_eq!(
         rules[first_denial.unwrap()..],
         [
-            "(deny file-read* file-map-executable process-exec file-write* file-link (subpath /Users/a/Library/secrets))",
+            "(deny file-read* file-map-executable process-exec file-write* file-link file-clone (subpath /Users/a/Library/secrets))",
             "(deny file-write-unlink (literal /Users/a/Library) (literal /Users/a) (literal /Users/a))",
             "(deny file-write-setugid)",
         ]
@@ -157,6 +157,18 @@ fn an_interpreter_can_be_started_but_only_programs_lets_it_fork() {
     assert_eq!(
         added(&with_programs(true), &with_programs(false))[0],
         "(allow process-fork)"
+    );
+}
+
+#[test]
+fn untrusted_code_cannot_lock_its_files() {
+    let untrusted = Confinement {
+        runs_untrusted_code: true,
+        ..Confinement::default()
+    };
+    assert_eq!(
+        added(&Confinement::default(), &untrusted),
+        ["(deny file-write-flags file-write-acl)"]
     );
 }
 

@@ -4,14 +4,14 @@
 //! keeper, which runs no plugin code, kills them all once the worker or the host has exited. Only on
 //! Linux can it adopt orphans, and so find those that have left the group.
 
-use std::{convert::Infallible, io, thread};
+use std::{convert::Infallible, io, thread, time::Duration};
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
 use zmcp_common::os::wait_until_stdin_is_abandoned;
 
+use crate::CallLimits;
 #[cfg(target_os = "linux")]
 use crate::linux::{descendants, monitor};
-use crate::{CallLimits, Keeping};
 
 /// Applies to this process and to those that it starts.
 pub fn limit_untrusted_code(limits: &CallLimits) {
@@ -29,10 +29,8 @@ pub fn limit_untrusted_code(limits: &CallLimits) {
     );
 }
 
-/// Waits for the worker, which leads a process group, ends its programs, and exits as it did.
-pub fn supervise(worker: Pid, keeping: Keeping) -> io::Result<Infallible> {
-    let grace = keeping.grace;
-    crate::name_this_thread(c"zmcp-keeper");
+/// Starts a thread that ends the worker, which leads a process group, once the host has closed its stdin.
+pub fn follow_host(worker: Pid, grace: Duration) {
     thread::spawn(move || {
         wait_until_stdin_is_abandoned().map(|()| {
             if !grace.is_zero() {
@@ -43,8 +41,13 @@ pub fn supervise(worker: Pid, keeping: Keeping) -> io::Result<Infallible> {
             process::kill_process(worker, Signal::KILL)
         })
     });
+}
+
+/// Waits for the worker, ends its programs, and exits as it did.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn supervise(worker: Pid, limits: Option<&CallLimits>) -> io::Result<Infallible> {
     #[cfg(target_os = "linux")]
-    let exceeded = (keeping.limits).map(|limits| monitor::start(worker, limits.clone()));
+    let exceeded = limits.map(|limits| monitor::start(worker, limits.clone()));
     let status = loop {
         match rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))? {
             Some((pid, status)) if pid == worker => break status,

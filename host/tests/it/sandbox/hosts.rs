@@ -181,7 +181,7 @@ fn each_plain_request_on_one_connection_is_checked_and_arrives_whole() {
     let [listed_url, unlisted_url] =
         [listed.port, unlisted.port].map(|port| format!("http://127.0.0.1:{port}/a?b=%20"));
     let script = format!(
-        "head -c 5M /dev/urandom >sent
+        "head -c 5242880 /dev/urandom >sent
          curl -s -H 'Host: other.test' -H 'X-My-Key: 1' -H Expect: --data-binary @sent -w '%{{http_code}} %{{num_connects}},' \
              -o first '{listed_url}' -o /dev/null '{listed_url}' -o refused '{unlisted_url}'
          cmp sent first; cat refused"

@@ -158,13 +158,15 @@ fn a_config_is_read_however_it_was_saved() {
 #[test]
 fn a_bad_entry_is_named_and_the_others_are_copied() {
     let home = Home::new();
-    let servers = json!({ "empty": {}, "ftp": { "url": "ftp://a.test" }, "gone": { "command": "no-such-program", "envFile": ".env" } });
+    let servers = json!({ "old": { "command": { "path": "a", "env": { "TOKEN": KEY } } }, "empty": {}, "ftp": { "url": "ftp://a.test" }, "gone": { "command": "no-such-program", "envFile": ".env" } });
     let ran = import(
         &home,
         "cursor",
         json!({ "mcpServers": servers }).to_string(),
     );
     assert_hides(&ran.stdout, &["you can remove"]);
+    assert_mentions(&ran.stderr, &["`old` is left out"]);
+    assert_hides(&home.config_text(), &[KEY]);
     assert_mentions(
         &ran.error(),
         &[

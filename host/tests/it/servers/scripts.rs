@@ -231,7 +231,7 @@ fn a_missing_runtime_is_a_problem_that_says_how_to_get_it() {
 }
 
 #[test]
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 fn a_runtime_is_found_where_people_install_it() {
     if !machine_runs("test -x /usr/bin/node") {
         return;

@@ -90,12 +90,15 @@ impl Grants {
     /// Leaves out the folders that the sandbox blocks, such as pyenv's. A shell would find `python3`
     /// there, fail to run it, and look no further.
     fn usable_search_path(&self, path: &OsStr, confinement: &Confinement) -> io::Result<OsString> {
-        let (usable, blocked): (Vec<_>, Vec<_>) = env::split_paths(path).partition(|folder| {
-            let real = os::real_path(folder);
-            let mut granted = confinement.read.iter().chain(&confinement.write);
-            folder.is_absolute()
-                && (confinement.may_read(&real) || granted.any(|file| file.parent() == Some(&real)))
-        });
+        let (usable, blocked): (Vec<_>, Vec<_>) = env::split_paths(path)
+            .flat_map(with_developer_tools)
+            .partition(|folder| {
+                let real = os::real_path(folder);
+                let mut granted = confinement.read.iter().chain(&confinement.write);
+                folder.is_absolute()
+                    && (confinement.may_read(&real)
+                        || granted.any(|file| file.parent() == Some(&real)))
+            });
         if !blocked.is_empty() {
             tracing::debug!(
                 "{:?} may not read {blocked:?}, so its PATH lacks them",
@@ -104,6 +107,21 @@ impl Grants {
         }
         env::join_paths(usable).map_err(io::Error::other)
     }
+}
+
+/// On macOS, `git` and `python3` in `/usr/bin` look for Apple's developer tools by means that the sandbox
+/// refuses. So the folder of the real ones comes before it.
+fn with_developer_tools(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    const PLACES: [&str; 2] = [
+        "/var/db/xcode_select_link/usr/bin",
+        "/Library/Developer/CommandLineTools/usr/bin",
+    ];
+    let tools = (cfg!(target_os = "macos") && folder == Path::new("/usr/bin")).then(|| {
+        PLACES
+            .iter()
+            .find_map(|place| os::canonical(place.as_ref()).ok())
+    });
+    tools.flatten().into_iter().chain([folder])
 }
 
 fn each(names: &[&str], folder: &Path) -> impl Iterator<Item = (String, OsString)> {
