@@ -40,7 +40,9 @@ impl Home {
 
     /// Replaces a file in one step, as `mv` does.
     pub fn replace(&self, path: PathBuf, contents: impl AsRef<[u8]>) {
-        fs::rename(self.write(".next", contents).path(".next"), path).unwrap();
+        let next = self.write(".next", contents).path(".next");
+        // Wine refuses this while zmcp is reading the file.
+        eventually("the file is replaced", || fs::rename(&next, &path).is_ok());
     }
 
     /// Starts a call of `hold`, and returns its id once it is running.
