@@ -12,6 +12,11 @@ from pathlib import Path
 
 
 def main() -> int:
+    # `zmcp install` registers this command. The program's own path changes with Python's version.
+    launcher = Path(sys.argv[0]).absolute()
+    os.environ["ZMCP_LAUNCHER"] = str(
+        launcher.with_suffix(".exe" if sys.platform == "win32" else "")
+    )
     if sys.platform == "win32":
         # Windows has no exec. zmcp handles Ctrl-C itself, so this process only waits for it.
         signal.signal(signal.SIGINT, lambda *_: None)
