@@ -46,13 +46,22 @@ pub fn run(
     let program =
         env::var_os("ZMCP_LAUNCHER").map_or_else(|| env::current_exe().map(OsString::from), Ok)?;
     let (program, home_text) = (text(program)?, text(home.clone().into())?);
+    let before = ConfigFile::read(&file, client).ok();
     if print {
         terminal::print_to_stderr(&format!(
             "Home: {}\nThis belongs in {}:",
             home.display(),
             file.display()
         ));
-        let entry = ServerEntry::new(program, arguments, home_text, None);
+        let mut earlier = before.and_then(|before| before.entry());
+        if let Some(earlier) = &mut earlier {
+            terminal::print_to_stderr(
+                "Keep the other variables and settings of the entry that is there, which are not shown.",
+            );
+            // They may hold keys.
+            earlier.env.clear();
+        }
+        let entry = ServerEntry::new(program, arguments, home_text, earlier);
         terminal::print_line(ConfigFile::with_only(&entry, client)?.trim_end())?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -83,6 +92,9 @@ pub fn run(
             format!("Updated {file}{}", kept.unwrap_or_default())
         }
     })?;
+    if let Some(loss) = before.and_then(|before| before.loss_to(&entry)) {
+        say(format!("The new entry replaces {loss}."))?;
+    }
     if let Some(setting) = disabling_setting {
         bail!(
             "the entry is in place, but {client} will not start it while its {setting} in {file}"

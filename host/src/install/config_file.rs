@@ -102,8 +102,22 @@ impl ConfigFile {
         bail!("another program keeps changing it; quit the client, and try again")
     }
 
+    /// Describes what `entry` replaces in this file, if that is more than zmcp's own path and home.
+    pub fn loss_to(&self, entry: &ServerEntry) -> Option<String> {
+        entry.loss_of(&self.root[self.client.key][NAME], self.client.shape)
+    }
+
     /// Returns the setting with which the user has turned zmcp's entry off, if there is one.
     pub fn disabling_setting(&self) -> Option<String> {
+        // Gemini CLI has these two lists.
+        let list = |key| (self.root["mcp"][key].as_array()).filter(|names| !names.is_empty());
+        let has_zmcp = |names: &Vec<Value>| names.iter().any(|name| name == NAME);
+        if list("excluded").is_some_and(has_zmcp) {
+            return Some(format!("`mcp.excluded` has \"{NAME}\""));
+        }
+        if list("allowed").is_some_and(|names| !has_zmcp(names)) {
+            return Some(format!("`mcp.allowed` lacks \"{NAME}\""));
+        }
         let entry = &self.root[self.client.key][NAME];
         [("enabled", false), ("disabled", true)]
             .into_iter()

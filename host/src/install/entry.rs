@@ -7,6 +7,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use zmcp_config::quote_word;
 
 use super::clients::Shape;
 
@@ -104,6 +105,27 @@ impl ServerEntry {
             }
         }
         entry
+    }
+
+    /// Describes what is lost when this entry is written over the `earlier` one, if anything is.
+    pub(super) fn loss_of(&self, earlier: &Value, shape: Shape) -> Option<String> {
+        if (REMOTE_KEYS.split_whitespace()).any(|key| !earlier[key].is_null()) {
+            return Some("the address and credentials of a remote server".to_owned());
+        }
+        let earlier = Self::read(earlier, shape)?;
+        // Another program's arguments are not shown, since they may hold a key.
+        if !earlier.starts_zmcp() {
+            return Some("the command of another program".to_owned());
+        }
+        let is_dropped = |word| !self.arguments.contains(word);
+        (earlier.arguments.iter().any(is_dropped)).then(|| {
+            let words: Vec<_> = earlier
+                .arguments
+                .iter()
+                .map(|word| quote_word(word))
+                .collect();
+            format!("the arguments {}", words.join(" "))
+        })
     }
 
     pub fn command(&self) -> Vec<&String> {

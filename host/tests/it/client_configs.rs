@@ -239,6 +239,46 @@ fn the_users_choice_of_tools_stays_and_an_entry_that_is_off_is_named() {
         &ran.error(),
         &["Goose will not start it", "`enabled` is false"],
     );
+
+    for (lists, cause) in [
+        (json!({ "excluded": ["zmcp"] }), Some("`mcp.excluded` has")),
+        (json!({ "allowed": ["files"] }), Some("`mcp.allowed` lacks")),
+        (json!({ "allowed": ["zmcp"], "excluded": ["files"] }), None),
+    ] {
+        create(&home, "a.json", &json!({ "mcp": lists }).to_string());
+        let ran = home.run(&["install", "gemini", "--file", "~/a.json"]);
+        match cause {
+            Some(cause) => assert_mentions(&ran.error(), &["will not start it", cause]),
+            None => assert_mentions(&ran.output(), &["The entry works"]),
+        }
+    }
+}
+
+#[test]
+fn it_says_what_the_new_entry_replaces_and_shows_no_key() {
+    let home = Home::new();
+    let install = |entry: &str, flags: &[&str]| {
+        create(&home, "a.toml", &format!("[mcp_servers.zmcp]\n{entry}\n"));
+        let ran = home.run(&[&["install", "codex", "--file", "~/a.toml"], flags].concat());
+        assert_hides(&(ran.stdout.clone() + &ran.stderr), &["hunter2"]);
+        ran.output()
+    };
+    let own = "command = '/old/zmcp.sh' # mine\nargs = ['--only', 'hello']\nenv.KEY = 'hunter2'";
+    assert_mentions(&install(own, &["--print"]), &["\"--only\", \"hello\""]);
+    assert_mentions(
+        &install(own, &["--prompts", "~"]),
+        &["replaces the arguments --only hello."],
+    );
+    assert_mentions(&read(&home, "a.toml"), &["# mine"]);
+    assert_hides(&install("command = '/old/zmcp.sh'", &[]), &["replaces"]);
+    assert_mentions(
+        &install("url = 'http://127.0.0.1/?key=hunter2'", &[]),
+        &["replaces the address and credentials of a remote server."],
+    );
+    assert_mentions(
+        &install("command = 'npx'\nargs = ['hunter2']", &[]),
+        &["replaces the command of another program."],
+    );
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Documents {
         found.roots.sort();
         match found.problems.first() {
             Some((path, reason)) if found.files.is_empty() => bail!(
-                "There are no documents. {path}: {reason}. The plugin's setting `roots` names the folders."
+                "There are no documents. {path}: {reason}. The plugin searches zmcp's resource folders, which `--resources` or the bundle's settings name, unless its setting `roots` names others."
             ),
             _ => Ok(found),
         }

@@ -27,7 +27,17 @@ pub fn apply(text: &str, Change { within, key, value }: &Change) -> Result<Strin
     };
     let table = parent.as_table_like_mut().context("it is not a table")?;
     match value {
-        Some(value) => *table.entry(key).or_insert(Item::None) = to_item(value, headers)?,
+        Some(value) => {
+            let (item, mut new) = (
+                table.entry(key).or_insert(Item::None),
+                to_item(value, headers)?,
+            );
+            // A comment at the end of the line belongs to the value.
+            if let (Some(old), Some(new)) = (item.as_value(), new.as_value_mut()) {
+                *new.decor_mut() = old.decor().clone();
+            }
+            *item = new;
+        }
         None => _ = table.remove(key),
     }
     let edited = document.to_string();
