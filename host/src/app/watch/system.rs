@@ -11,6 +11,7 @@ use notify::{
     RecursiveMode::{self, NonRecursive, Recursive},
     Watcher as _,
 };
+use same_file::Handle;
 
 use super::Reach;
 
@@ -22,7 +23,14 @@ const WATCHES_TREES: bool = !cfg!(target_os = "linux");
 pub struct SystemWatcher {
     watcher: RecommendedWatcher,
     /// The folders that have a watch of their own. None is inside one with a recursive watch.
-    watched: HashMap<PathBuf, RecursiveMode>,
+    watched: HashMap<PathBuf, Watched>,
+}
+
+#[derive(PartialEq)]
+struct Watched {
+    mode: RecursiveMode,
+    /// Which folder had the name. Only Windows needs this, since its watch stays with a renamed folder.
+    identity: Option<Handle>,
 }
 
 impl SystemWatcher {
@@ -38,7 +46,11 @@ impl SystemWatcher {
 
     /// Watches a folder, or renews its watch, since another folder may have taken its name.
     pub fn watch(&mut self, folder: &Path, reach: Reach) -> notify::Result<()> {
-        let is_tree = |path: &Path| self.watched.get(path) == Some(&Recursive);
+        let is_tree = |path: &Path| {
+            self.watched
+                .get(path)
+                .is_some_and(|own| own.mode == Recursive)
+        };
         if WATCHES_TREES && folder.ancestors().skip(1).any(is_tree) {
             return Ok(());
         }
@@ -46,8 +58,12 @@ impl SystemWatcher {
             true => Recursive,
             false => NonRecursive,
         };
-        // macOS watches a name, and misses events while any watch is being added.
-        if cfg!(target_os = "macos") && self.watched.get(folder) == Some(&mode) {
+        let identity = cfg!(windows)
+            .then(|| Handle::from_path(folder).ok())
+            .flatten();
+        let wanted = Watched { mode, identity };
+        // macOS and Windows miss the events that happen while a watch is being renewed.
+        if WATCHES_TREES && self.watched.get(folder) == Some(&wanted) {
             return Ok(());
         }
         if let Err(error) = self.watcher.watch(folder, mode) {
@@ -60,7 +76,8 @@ impl SystemWatcher {
                 Err(error)
             };
         }
-        if self.watched.insert(folder.to_owned(), mode) != Some(mode) && mode == Recursive {
+        let earlier = self.watched.insert(folder.to_owned(), wanted);
+        if mode == Recursive && earlier.is_none_or(|earlier| earlier.mode != mode) {
             let inside = |path: &PathBuf, _: &mut _| path != folder && path.starts_with(folder);
             for (path, _) in self.watched.extract_if(inside) {
                 let _ = self.watcher.unwatch(&path);
@@ -71,7 +88,7 @@ impl SystemWatcher {
 
     /// Returns whether it had a watch of its own. If so, other folders may have shared that.
     pub fn unwatch(&mut self, folder: &Path) -> bool {
-        let mode = self.watched.remove(folder);
+        let mode = self.watched.remove(folder).map(|own| own.mode);
         mode.is_some() && self.watcher.unwatch(folder).is_ok() || mode == Some(Recursive)
     }
 }
