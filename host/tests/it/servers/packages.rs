@@ -39,7 +39,7 @@ impl Registry {
                 );
                 home.write("package/package.json", manifest.to_string())
                     .write("package/main.mjs", main);
-                let mut pack = machine_shell("npm pack --silent");
+                let mut pack = machine_shell("npm pack --silent --cache ../pack-cache");
                 let packed = Ran::of(pack.current_dir(home.path("package")), "").output();
                 let tarball = fs::read(home.path("package").join(packed.trim())).unwrap();
                 routes = routes.route(&format!("/{version}.tgz"), get(move || async { tarball }));
