@@ -46,14 +46,15 @@ pub fn run(
     let program =
         env::var_os("ZMCP_LAUNCHER").map_or_else(|| env::current_exe().map(OsString::from), Ok)?;
     let (program, home_text) = (text(program)?, text(home.clone().into())?);
-    let before = ConfigFile::read(&file, client).ok();
     if print {
         terminal::print_to_stderr(&format!(
             "Home: {}\nThis belongs in {}:",
             home.display(),
             file.display()
         ));
-        let mut earlier = before.and_then(|before| before.entry());
+        let mut earlier = ConfigFile::read(&file, client)
+            .ok()
+            .and_then(|file| file.entry());
         if let Some(earlier) = &mut earlier {
             terminal::print_to_stderr(
                 "Keep the other variables and settings of the entry that is there, which are not shown.",
@@ -80,11 +81,10 @@ pub fn run(
             earlier,
         )
     };
-    let (entry, saved) = ConfigFile::update(&file, client, make)
+    let update = ConfigFile::update(&file, client, make)
         .with_context(|| format!("{} was left as it is", file.display()))?;
-    let disabling_setting = ConfigFile::read(&file, client)?.disabling_setting();
     let file = file.display();
-    say(match saved {
+    say(match update.saved {
         SaveOutcome::Unchanged => format!("{file} has the entry already."),
         SaveOutcome::Created => format!("Created {file}"),
         SaveOutcome::Updated { backup } => {
@@ -92,17 +92,17 @@ pub fn run(
             format!("Updated {file}{}", kept.unwrap_or_default())
         }
     })?;
-    if let Some(loss) = before.and_then(|before| before.loss_to(&entry)) {
+    if let Some(loss) = update.loss {
         say(format!("The new entry replaces {loss}."))?;
     }
-    if let Some(setting) = disabling_setting {
+    if let Some(setting) = update.disabling_setting {
         bail!(
             "the entry is in place, but {client} will not start it while its {setting} in {file}"
         );
     }
     let trial = block_on(
         tokio::runtime::Builder::new_current_thread(),
-        Trial::of(&entry),
+        Trial::of(&update.entry),
     )
     .context(
         "the entry is in place, but does not work when it is started as the client starts it",

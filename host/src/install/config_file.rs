@@ -21,6 +21,16 @@ pub struct ConfigFile {
     root: Value,
 }
 
+/// What [`ConfigFile::update`] did to a file, and what it found there.
+pub struct Update {
+    pub entry: ServerEntry,
+    pub saved: SaveOutcome,
+    /// What the entry replaces, if that is more than zmcp's own path and home.
+    pub loss: Option<String>,
+    /// The setting with which the user has turned the entry off.
+    pub disabling_setting: Option<String>,
+}
+
 impl ConfigFile {
     pub fn read(path: &Path, client: McpClient) -> Result<Self> {
         let original = read_if_present(path).context("cannot read it")?;
@@ -34,7 +44,11 @@ impl ConfigFile {
     }
 
     pub fn entry(&self) -> Option<ServerEntry> {
-        ServerEntry::read(&self.root[self.client.key][NAME], self.client.shape)
+        ServerEntry::read(self.raw_entry(), self.client.shape)
+    }
+
+    fn raw_entry(&self) -> &Value {
+        &self.root[self.client.key][NAME]
     }
 
     /// Returns all of its servers, by name.
@@ -84,7 +98,7 @@ impl ConfigFile {
         path: &Path,
         client: McpClient,
         make: impl Fn(Option<ServerEntry>) -> ServerEntry,
-    ) -> Result<(ServerEntry, SaveOutcome)> {
+    ) -> Result<Update> {
         for _ in 0..MAX_ATTEMPTS {
             let file = Self::read(path, client)?;
             let entry = make(file.entry());
@@ -96,19 +110,18 @@ impl ConfigFile {
                 text.as_bytes(),
                 Backup::Numbered,
             )? {
-                return Ok((entry, saved));
+                return Ok(Update {
+                    loss: entry.loss_of(file.raw_entry(), client.shape),
+                    disabling_setting: file.disabling_setting(),
+                    entry,
+                    saved,
+                });
             }
         }
         bail!("another program keeps changing it; quit the client, and try again")
     }
 
-    /// Describes what `entry` replaces in this file, if that is more than zmcp's own path and home.
-    pub fn loss_to(&self, entry: &ServerEntry) -> Option<String> {
-        entry.loss_of(&self.root[self.client.key][NAME], self.client.shape)
-    }
-
-    /// Returns the setting with which the user has turned zmcp's entry off, if there is one.
-    pub fn disabling_setting(&self) -> Option<String> {
+    fn disabling_setting(&self) -> Option<String> {
         // Gemini CLI has these two lists.
         let list = |key| (self.root["mcp"][key].as_array()).filter(|names| !names.is_empty());
         let has_zmcp = |names: &Vec<Value>| names.iter().any(|name| name == NAME);
@@ -118,10 +131,9 @@ impl ConfigFile {
         if list("allowed").is_some_and(|names| !has_zmcp(names)) {
             return Some(format!("`mcp.allowed` lacks \"{NAME}\""));
         }
-        let entry = &self.root[self.client.key][NAME];
         [("enabled", false), ("disabled", true)]
             .into_iter()
-            .find(|(key, value)| entry[key] == *value)
+            .find(|(key, value)| self.raw_entry()[key] == *value)
             .map(|(key, value)| format!("`{key}` is {value}"))
     }
 }

@@ -25,6 +25,7 @@ mod http;
 mod http_guards;
 mod input;
 mod install;
+mod jwt;
 #[cfg(unix)]
 mod launcher;
 mod manage;
