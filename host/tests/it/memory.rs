@@ -1,4 +1,4 @@
-//! `limits.buffered_size`. Each burst here would take several hundred megabytes without it.
+//! `limits.buffered_size`. Each burst here would take over 100 MB without it.
 
 use std::{
     fs,
@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::support::{
-    CALLERS, Home, assert_mentions, eventually,
+    CALLERS, Home, assert_mentions, descendants, eventually,
     http::{initialize, request},
     text,
 };
@@ -20,7 +20,7 @@ const SMALL_BUFFERS: &str = "limits.buffered_size = '16MiB'";
 const CALLS: usize = 100;
 const LENGTH: usize = 2 << 20;
 /// In MiB. It leaves room for the copies that are made of one message at a time.
-const MOST_GROWTH: usize = 80;
+const MOST_GROWTH: usize = 56;
 
 /// A figure from `/proc/PID/status`, in MiB.
 fn memory(pid: u32, key: &str) -> usize {
@@ -34,31 +34,31 @@ fn memory(pid: u32, key: &str) -> usize {
         >> 10
 }
 
+/// `uncovered` is the memory in MiB that the manual says the limit leaves out.
 #[track_caller]
-fn assert_bounded(pid: u32, burst: impl FnOnce()) {
+fn assert_bounded(pid: u32, uncovered: usize, burst: impl FnOnce()) {
     let (peak, heap) = (memory(pid, "VmHWM"), memory(pid, "RssAnon"));
     burst();
     let growth = memory(pid, "VmHWM") - peak;
-    assert!(growth < MOST_GROWTH, "it grew by {growth} MiB");
+    assert!(growth < MOST_GROWTH + uncovered, "it grew by {growth} MiB");
     eventually("the memory is returned", || {
         memory(pid, "RssAnon") < heap + 12
     });
 }
 
-/// Returns once a process has stopped working, because it has done all that it can without its client.
-fn wait_until_idle(pid: u32) {
-    let cpu_time = || {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-        stat.split(' ')
-            .skip(13)
-            .take(2)
-            .collect::<Vec<_>>()
-            .join(" ")
+/// Returns once these processes and their descendants have stopped working, because they have done all
+/// that they can without the client.
+fn wait_until_idle(roots: &[u32]) {
+    let cpu_times = || -> Vec<String> {
+        let all = (roots.iter()).flat_map(|&root| [vec![root], descendants(root)].concat());
+        all.flat_map(|pid| fs::read_to_string(format!("/proc/{pid}/stat")))
+            .map(|stat| Vec::from_iter(stat.split(' ').skip(13).take(2)).join(" "))
+            .collect()
     };
     eventually("the server is idle", || {
-        let before = cpu_time();
+        let before = cpu_times();
         thread::sleep(Duration::from_millis(500));
-        cpu_time() == before
+        cpu_times() == before
     });
 }
 
@@ -74,7 +74,7 @@ fn concurrent_reads_of_a_large_resource_all_succeed() {
             let reply = client.stateless("resources/read", params.clone()).send();
             assert!(reply.status == 200 && reply.text().len() > LENGTH);
         };
-        assert_bounded(server.process.child.id(), || {
+        assert_bounded(server.process.child.id(), 0, || {
             thread::scope(|scope| (0..CALLS).for_each(|_| drop(scope.spawn(read))));
         });
     }
@@ -93,11 +93,11 @@ fn large_bodies_wait_in_their_sockets() {
             .json(200);
         assert_eq!(text(&reply["result"]), "Done.");
     };
-    assert_bounded(pid, || {
+    assert_bounded(pid, 0, || {
         thread::scope(|scope| {
             (0..CALLS).for_each(|_| drop(scope.spawn(call)));
             eventually("a call runs", || crate::http::waiting(&server) != "0");
-            wait_until_idle(pid);
+            wait_until_idle(&[pid]);
             fs::write(home.data("sampler/go"), "").unwrap();
         });
     });
@@ -150,10 +150,16 @@ fn a_slow_stdio_client_makes_each_kind_of_backend_wait_and_loses_no_result() {
         let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
         writeln!(stdin, "{}", initialize("2025-11-25", json!({}))).unwrap();
         replies.next().unwrap().unwrap();
-        assert_bounded(server.id(), || {
+        // Each call to the remote server has a connection, with a buffer of about 1 MB.
+        let uncovered = if params["name"] == "listProducts" {
+            CALLS / 2
+        } else {
+            0
+        };
+        assert_bounded(server.id(), uncovered, || {
             (0..CALLS / 2)
                 .for_each(|_| writeln!(stdin, "{}", request(method, params.clone())).unwrap());
-            wait_until_idle(server.id());
+            wait_until_idle(&[server.id(), remote.process.child.id()]);
             for reply in replies.by_ref().take(CALLS / 2).map(Result::unwrap) {
                 assert!(reply.len() > LENGTH, "{reply}");
             }
@@ -179,7 +185,7 @@ fn what_would_be_far_larger_once_parsed_is_refused() {
         &["values", "limits.buffered_size"],
     );
     // A string that holds JSON is parsed if the schema wants another type.
-    assert_bounded(client.child.id(), || {
+    assert_bounded(client.child.id(), 0, || {
         let quoted = json!(vec![0; 3 << 20]).to_string();
         assert_mentions(
             &client.error("text_of", json!({ "length": quoted })),

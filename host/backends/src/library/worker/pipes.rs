@@ -63,7 +63,8 @@ pub async fn read_frames(
         else {
             return Some(malformed());
         };
-        if header.length as usize > BUFFER_SIZE {
+        let is_large = header.length as usize > BUFFER_SIZE;
+        if is_large {
             os::widen_pipe(stdout.get_ref());
             shared.wait_for_memory(header.length as usize).await;
         }
@@ -72,8 +73,13 @@ pub async fn read_frames(
         if let Err(failure) = deliver(header, payload, shared).await {
             return Some(failure);
         }
-        // One buffer holds hundreds of frames, and a flood of them must not starve other tasks.
-        tokio::task::coop::consume_budget().await;
+        if is_large {
+            // A reply counts towards the memory limit only once its call has taken it.
+            tokio::task::yield_now().await;
+        } else {
+            // One buffer holds hundreds of frames, and a flood of them must not starve other tasks.
+            tokio::task::coop::consume_budget().await;
+        }
     }
 }
 
