@@ -46,12 +46,12 @@ fn assert_bounded(pid: u32, uncovered: usize, burst: impl FnOnce()) {
     });
 }
 
-/// Returns once these processes and their descendants have stopped working, because they have done all
-/// that they can without the client.
-fn wait_until_idle(roots: &[u32]) {
+/// Returns once these processes have stopped working, because they have done all that they can without
+/// the client.
+fn wait_until_idle(processes: impl Fn() -> Vec<u32>) {
     let cpu_times = || -> Vec<String> {
-        let all = (roots.iter()).flat_map(|&root| [vec![root], descendants(root)].concat());
-        all.flat_map(|pid| fs::read_to_string(format!("/proc/{pid}/stat")))
+        (processes().into_iter())
+            .flat_map(|pid| fs::read_to_string(format!("/proc/{pid}/stat")))
             .map(|stat| Vec::from_iter(stat.split(' ').skip(13).take(2)).join(" "))
             .collect()
     };
@@ -97,7 +97,7 @@ fn large_bodies_wait_in_their_sockets() {
         thread::scope(|scope| {
             (0..CALLS).for_each(|_| drop(scope.spawn(call)));
             eventually("a call runs", || crate::http::waiting(&server) != "0");
-            wait_until_idle(&[pid]);
+            wait_until_idle(|| vec![pid]);
             fs::write(home.data("sampler/go"), "").unwrap();
         });
     });
@@ -159,7 +159,8 @@ fn a_slow_stdio_client_makes_each_kind_of_backend_wait_and_loses_no_result() {
         assert_bounded(server.id(), uncovered, || {
             (0..CALLS / 2)
                 .for_each(|_| writeln!(stdin, "{}", request(method, params.clone())).unwrap());
-            wait_until_idle(&[server.id(), remote.process.child.id()]);
+            let servers = vec![server.id(), remote.process.child.id()];
+            wait_until_idle(|| [descendants(server.id()), servers.clone()].concat());
             for reply in replies.by_ref().take(CALLS / 2).map(Result::unwrap) {
                 assert!(reply.len() > LENGTH, "{reply}");
             }
