@@ -90,7 +90,7 @@ spec:
   selector:
     app: zmcp
   # Clients on MCP revisions before 2026-07-28 need affinity, because their streams and pending requests
-  # for input exist on only one replica.
+  # for input exist on only one replica. So do clients that poll a task.
   sessionAffinity: ClientIP
   ports:
     - name: http

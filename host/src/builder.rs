@@ -67,6 +67,12 @@ impl Builder {
         self
     }
 
+    /// Adds a folder of skills. It needs the `markdown-prompts` feature.
+    pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.overrides.folders.skills.push(folder.into());
+        self
+    }
+
     /// Reads limits, grants and the rest from a file in the format of `zmcp.toml`.
     pub fn config(mut self, file: impl Into<PathBuf>) -> Self {
         self.overrides.file = Some(file.into());

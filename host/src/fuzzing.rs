@@ -73,9 +73,9 @@ fn frames(bytes: &[u8]) {
 }
 
 fn prompt(bytes: &[u8]) {
-    for prompt in ["a.md", "a.json"]
+    for prompt in ["a.md", "a.json", "a.toml", "a/SKILL.md", "a/system.md"]
         .into_iter()
-        .flat_map(|name| prompt_files::parse_file(Path::new(name), bytes))
+        .flat_map(|name| prompt_files::parse_file(Path::new("prompts"), Path::new(name), bytes))
     {
         let values = prompt
             .spec

@@ -15,12 +15,6 @@ use crate::{
 /// A resource's spec and its function. [`macro@crate::resource`] makes one.
 pub struct Resource(pub(crate) Entry);
 
-impl Resource {
-    pub(crate) fn is_template(&self) -> bool {
-        self.0.spec.get("uriTemplate").is_some()
-    }
-}
-
 #[diagnostic::on_unimplemented(
     message = "a resource cannot return `{Self}`",
     note = "return a string, a `Vec<u8>`, a JSON `Value`, or an `Option` or a `Result` of one"

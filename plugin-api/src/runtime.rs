@@ -96,14 +96,17 @@ impl Registry {
 
     pub fn spec(&self) -> Spec {
         let resources = |is_template| {
-            let chosen = self
-                .resources
-                .iter()
-                .filter(|resource| resource.is_template() == is_template);
-            chosen.map(|resource| resource.0.spec.clone()).collect()
+            let specs = self.all_resources().map(|resource| resource.spec.clone());
+            specs
+                .filter(|spec| spec.get("uriTemplate").is_some() == is_template)
+                .collect()
         };
         Spec {
-            tools: self.tools.iter().map(|tool| tool.0.spec.clone()).collect(),
+            tools: self
+                .tools
+                .iter()
+                .map(|tool| tool.entry.spec.clone())
+                .collect(),
             prompts: self
                 .prompts
                 .iter()
@@ -119,17 +122,21 @@ impl Registry {
     fn find(&self, method: Method, key: &str) -> Option<&Entry> {
         let has_key = |entry: &&Entry| entry.key == key;
         match method {
-            Method::CallTool => self.tools.iter().map(|tool| &tool.0).find(has_key),
-            Method::RunIsolated => self.isolated.iter().map(|tool| &tool.0).find(has_key),
+            Method::CallTool => self.tools.iter().map(|tool| &tool.entry).find(has_key),
+            Method::RunIsolated => self.isolated.iter().map(|tool| &tool.entry).find(has_key),
             Method::GetPrompt | Method::CompletePrompt => {
                 self.prompts.iter().map(|prompt| &prompt.0).find(has_key)
             }
-            Method::ReadResource | Method::CompleteResource => self
-                .resources
-                .iter()
-                .map(|resource| &resource.0)
-                .find(has_key),
+            Method::ReadResource | Method::CompleteResource => self.all_resources().find(has_key),
         }
+    }
+
+    fn all_resources(&self) -> impl Iterator<Item = &Entry> {
+        let views = self.tools.iter().flat_map(|tool| &tool.view);
+        self.resources
+            .iter()
+            .map(|resource| &resource.0)
+            .chain(views)
     }
 }
 

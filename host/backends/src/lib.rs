@@ -16,4 +16,6 @@ pub mod prompt_files;
 pub mod resource_files;
 #[cfg_attr(not(feature = "upstreams"), path = "no_scripts.rs")]
 mod script;
+pub mod skills;
 mod turns;
+mod unique_names;

@@ -8,7 +8,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 use zmcp_pipeline::{Offer, Operation, Request, Response};
-use zmcp_plugin_api::wire::{self, Body, Method, ResourceContents, Spec};
+use zmcp_plugin_api::wire::{self, Body, Method, Spec};
 use zmcp_protocol::{CallError, ErrorKind, JsonText, Output, ToolResult, ToolSpec};
 
 /// A plugin's reply, with its text left as JSON.
@@ -115,18 +115,8 @@ pub fn response(
         (Operation::ReadResource { uri, .. }, Reply::NotFound) => {
             return Err(CallError::resource_not_found(uri));
         }
-        (Operation::ReadResource { uri, mime_type, .. }, reply) => {
-            resource_body(reply).map(|(usual_type, body)| {
-                let mime_type = mime_type.unwrap_or(usual_type).to_owned();
-                Output::Resource {
-                    contents: [ResourceContents {
-                        uri: uri.to_owned(),
-                        mime_type,
-                        body,
-                    }],
-                }
-            })
-        }
+        (Operation::ReadResource { uri, mime_type, .. }, reply) => resource_body(reply)
+            .map(|(usual_type, body)| Output::resource(uri, mime_type.unwrap_or(usual_type), body)),
         (
             Operation::CompletePrompt { .. } | Operation::CompleteResource { .. },
             Reply::Suggestions(values),

@@ -107,6 +107,7 @@ impl Client {
             server: ServerInfo::default(),
             session: watch::Sender::new(0),
             reopening: tokio::sync::Mutex::default(),
+            cancellations: Default::default(),
             mirrors: Default::default(),
         })
     }

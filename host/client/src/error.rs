@@ -31,10 +31,11 @@ pub enum RequestError {
 }
 
 /// A JSON-RPC error that a server sent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize)]
 pub struct RpcError {
     pub code: i64,
     pub message: String,
+    #[serde(default)]
     pub data: Value,
 }
 

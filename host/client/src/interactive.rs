@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::{Map, Value, json, value::RawValue};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use zmcp_plugin_api::wire::{self, InputMethod};
-use zmcp_protocol::InputRequired;
+use zmcp_protocol::{InputRequired, tasks};
 
 use crate::{
     Client, Event, Handler, ListKind, Options, Outgoing, Question, RequestError, RpcError,
@@ -66,6 +66,7 @@ impl InteractiveClient {
         if can_ask_the_user {
             options.capabilities = json!({ "elicitation": { "form": {}, "url": {} } });
         }
+        options.capabilities["extensions"] = json!({ tasks::EXTENSION: {} });
         let (events, receiver) = mpsc::channel(256);
         let queue = Arc::new(Queue {
             events,
@@ -97,6 +98,10 @@ impl InteractiveClient {
         self.list(ListKind::Resources).await
     }
 
+    pub async fn skills(&self) -> Result<Vec<Value>> {
+        self.list(ListKind::Skills).await
+    }
+
     pub async fn templates(&self) -> Result<Vec<Value>> {
         self.list(ListKind::Templates).await
     }
@@ -108,8 +113,16 @@ impl InteractiveClient {
         arguments: &Map<String, Value>,
     ) -> Result<Box<RawValue>> {
         let request = || self.client.outgoing("tools/call").with("name", name);
-        self.run_rounds(|| request().with("arguments", arguments))
-            .await
+        let result = self
+            .run_rounds(|| request().with("arguments", arguments))
+            .await?;
+        let Some(task) = self.client.task_in(&result) else {
+            return Ok(result);
+        };
+        match task.follow(None).await {
+            Ok(result) => Ok(result),
+            Err(error) => Err(self.client.explain(error).await),
+        }
     }
 
     /// Like [`Self::call_exactly`], but a number of very many digits is rounded.

@@ -27,6 +27,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
 use zmcp_protocol::Mirror;
 
 use self::{
@@ -41,6 +42,7 @@ pub use interactive::InteractiveClient;
 pub use lists::{List, ListKind};
 pub use options::{Launched, Launcher, Options, ResponseTimeout, Target};
 pub use request::Outgoing;
+pub use tasks::RemoteTask;
 
 /// One connection to a server. Dropping it kills a server that it has started.
 pub struct Client {
@@ -52,6 +54,8 @@ pub struct Client {
     session: watch::Sender<u64>,
     /// Held while such a session is opened.
     reopening: tokio::sync::Mutex<()>,
+    /// The `tasks/cancel` requests that are on their way.
+    cancellations: TaskTracker,
     /// For each tool, the arguments that an HTTP request must repeat in its headers.
     mirrors: Mutex<HashMap<String, Vec<Mirror>>>,
 }
@@ -119,6 +123,9 @@ impl Client {
 
     /// Ends the session, and stops the server if this client started it.
     pub async fn close(&self) {
+        // A task would outlive the connection.
+        self.cancellations.close();
+        let _ = tokio::time::timeout(tasks::TIME_TO_CANCEL, self.cancellations.wait()).await;
         self.peer.end_session().await;
         if let Some(process) = &self.process {
             process.end().await;

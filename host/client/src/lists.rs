@@ -18,6 +18,7 @@ pub enum ListKind {
     Prompts,
     Resources,
     Templates,
+    Skills,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,7 @@ pub struct List {
 
 struct Names {
     method: &'static str,
+    /// A JSON pointer into the server's capabilities.
     capability: &'static str,
     /// The result's member that holds the entries.
     list: &'static str,
@@ -41,21 +43,28 @@ struct Names {
 impl ListKind {
     fn names(self) -> Names {
         let (method, capability, list, key, entry) = match self {
-            Self::Tools => ("tools/list", "tools", "tools", "name", "tool"),
-            Self::Prompts => ("prompts/list", "prompts", "prompts", "name", "prompt"),
+            Self::Tools => ("tools/list", "/tools", "tools", "name", "tool"),
+            Self::Prompts => ("prompts/list", "/prompts", "prompts", "name", "prompt"),
             Self::Resources => (
                 "resources/list",
-                "resources",
+                "/resources",
                 "resources",
                 "uri",
                 "resource",
             ),
             Self::Templates => (
                 "resources/templates/list",
-                "resources",
+                "/resources",
                 "resourceTemplates",
                 "uriTemplate",
                 "resource template",
+            ),
+            Self::Skills => (
+                "skills/list",
+                "/extensions/io.modelcontextprotocol~1skills",
+                "skills",
+                "uri",
+                "skill",
             ),
         };
         Names {
@@ -72,7 +81,8 @@ impl Client {
     /// Fetches a whole list. It is empty if the server lacks the capability or the method.
     pub async fn list(&self, kind: ListKind) -> Result<List, RequestError> {
         let (time_limit, capability) = (self.options.timeout, kind.names().capability);
-        let is_declared = !self.server.capabilities[capability].is_null();
+        let is_declared =
+            (self.server.capabilities.pointer(capability)).is_some_and(|value| !value.is_null());
         // Hand-written servers often have tools and declare nothing.
         let declares_nothing =
             (self.server.capabilities.as_object()).is_none_or(|all| all.is_empty());

@@ -32,7 +32,7 @@ pub struct Peer {
     pub transport: Transport,
     pub pacer: Pacer,
     pub closed: CancellationToken,
-    handler: Arc<dyn Handler>,
+    pub handler: Arc<dyn Handler>,
     last_id: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Outcome>>>,
     /// The tasks that answer the server's requests, by the JSON of each id.

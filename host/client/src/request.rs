@@ -126,7 +126,10 @@ impl Client {
     }
 
     fn label_values(&self, request: &Outgoing) -> Vec<(String, String)> {
-        let Some(name) = request.text("name").or_else(|| request.text("uri")) else {
+        let Some(name) = ["name", "uri", "taskId"]
+            .into_iter()
+            .find_map(|key| request.text(key))
+        else {
             return Vec::new();
         };
         let mut values = Vec::new();

@@ -14,8 +14,13 @@ pub mod web;
 
 /// Returns a hash that can serve as a file's name.
 pub fn digest(bytes: &[u8]) -> String {
+    sha256(bytes)[..32].to_owned()
+}
+
+/// In lower-case hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
-    (hash.as_ref()[..16].iter())
+    (hash.as_ref().iter())
         .map(|byte| format!("{byte:02x}"))
         .collect()
 }

@@ -16,6 +16,8 @@ pub struct Problem {
 pub struct Flaw {
     pub line: Option<usize>,
     pub message: String,
+    /// A warning is about something that may well be meant. It does not make `zmcp check` fail.
+    is_warning: bool,
 }
 
 /// The entries that a scan found, and its problems. One bad file never hides a good one.
@@ -27,6 +29,10 @@ pub struct Scan<T> {
 impl Problem {
     pub fn new(path: impl Into<PathBuf>, message: impl fmt::Display) -> Self {
         Flaw::new(None, message).in_file(path)
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.flaw.is_warning
     }
 
     /// Appends `more` to the message.
@@ -41,6 +47,14 @@ impl Flaw {
         Self {
             line: line.into(),
             message: message.to_string(),
+            is_warning: false,
+        }
+    }
+
+    pub fn warning(line: impl Into<Option<usize>>, message: impl fmt::Display) -> Self {
+        Self {
+            is_warning: true,
+            ..Self::new(line, message)
         }
     }
 
@@ -58,7 +72,8 @@ impl fmt::Display for Problem {
         if let Some(line) = self.flaw.line {
             write!(f, ":{line}")?;
         }
-        write!(f, ": {}", Printable(&self.flaw.message))
+        let label = if self.is_warning() { "warning: " } else { "" };
+        write!(f, ": {label}{}", Printable(&self.flaw.message))
     }
 }
 

@@ -277,6 +277,7 @@ impl Config {
                 &mut self.folders.resources,
                 &running.folders.resources,
             ),
+            ("skills", &mut self.folders.skills, &running.folders.skills),
         ] {
             let in_home = self.places.home.join(name);
             folders.retain(|folder| *folder != in_home || served.contains(folder));
@@ -301,7 +302,8 @@ impl Config {
                 }
             )*};
         }
-        keep!(server.listen, server.signing_key);
+        keep!(server.listen, server.signing_key, server.replica);
+        keep!(limits.tasks, limits.task_size, limits.task_lifetime);
         keep!(
             limits.message_size,
             limits.buffered_size,

@@ -59,6 +59,8 @@ pub struct ListedFolders {
     pub prompts: Option<Vec<PathBuf>>,
     #[serde(deserialize_with = "values::paths")]
     pub resources: Option<Vec<PathBuf>>,
+    #[serde(deserialize_with = "values::paths")]
+    pub skills: Option<Vec<PathBuf>>,
 }
 
 /// The valid part of a config file, and the mistakes in the rest.

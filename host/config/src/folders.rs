@@ -17,9 +17,10 @@ pub struct Folders {
     pub plugins: Vec<PathBuf>,
     pub prompts: Vec<PathBuf>,
     pub resources: Vec<PathBuf>,
+    pub skills: Vec<PathBuf>,
 }
 
-/// Chooses the folders for `name`, which is `plugins`, `prompts` or `resources`.
+/// Chooses the folders for `name`, which is `plugins`, `prompts`, `resources` or `skills`.
 ///
 /// A folder that the user names must exist, but the default one in the home need not. Symlinks are
 /// not resolved, so that retargeting a symlink changes what is served.

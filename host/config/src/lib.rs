@@ -256,6 +256,7 @@ impl Config {
             plugins: choose("plugins", &flags.plugins, listed.plugins),
             prompts: choose("prompts", &flags.prompts, listed.prompts),
             resources: choose("resources", &flags.resources, listed.resources),
+            skills: choose("skills", &flags.skills, listed.skills),
         };
         let config = Self {
             secrets: SecretValues::of(&written, &parsed.variables, &environment),

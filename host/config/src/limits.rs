@@ -13,6 +13,8 @@ pub struct Limits {
     pub resource_size: Size,
     pub prompt_size: Size,
     pub call_timeout: Timeout,
+    /// The most that a tool can give itself, and what one that may run as a task has by default.
+    pub longest_call: Timeout,
     pub calls_in_flight: Count,
     /// Without it, only callers with a token are limited.
     pub requests_per_minute: Option<Count>,
@@ -24,6 +26,9 @@ pub struct Limits {
     pub unsent_size: Size,
     pub sessions: Count,
     pub session_lifetime: Timeout,
+    pub tasks: Count,
+    pub task_size: Size,
+    pub task_lifetime: Timeout,
 }
 
 impl Default for Limits {
@@ -34,6 +39,7 @@ impl Default for Limits {
             resource_size: Size::mebibytes(10),
             prompt_size: Size::mebibytes(1),
             call_timeout: Timeout::seconds(60),
+            longest_call: Timeout::seconds(60 * 60),
             calls_in_flight: Count(1024),
             requests_per_minute: None,
             input_timeout: Timeout::seconds(15 * 60),
@@ -44,6 +50,9 @@ impl Default for Limits {
             unsent_size: Size::mebibytes(256),
             sessions: Count(10_000),
             session_lifetime: Timeout::seconds(24 * 60 * 60),
+            tasks: Count(1024),
+            task_size: Size::mebibytes(64),
+            task_lifetime: Timeout::seconds(60 * 60),
         }
     }
 }
@@ -55,6 +64,7 @@ impl Limits {
         self.resource_size.0 = self.resource_size.0.min(other.resource_size.0);
         self.prompt_size.0 = self.prompt_size.0.min(other.prompt_size.0);
         self.call_timeout.0 = self.call_timeout.0.min(other.call_timeout.0);
+        self.longest_call.0 = self.longest_call.0.min(other.longest_call.0);
         self.input_timeout.0 = self.input_timeout.0.min(other.input_timeout.0);
         self.requests_per_minute = [self.requests_per_minute, other.requests_per_minute]
             .into_iter()

@@ -12,7 +12,7 @@ use super::SecretStore;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Places {
-    /// Holds `plugins/`, `prompts/`, `resources/` and `zmcp.toml`.
+    /// Holds `plugins/`, `prompts/`, `resources/`, `skills/` and `zmcp.toml`.
     pub home: PathBuf,
     /// Holds a folder for each plugin's data.
     pub data: PathBuf,

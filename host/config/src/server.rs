@@ -22,6 +22,9 @@ pub struct ServerConfig {
     pub allowed_hosts: Vec<Authority>,
     pub allowed_origins: Vec<Origin>,
     pub signing_key: Option<SigningKey>,
+    /// The start of each task's id, by which a load balancer finds this server.
+    #[serde(deserialize_with = "crate::values::replica")]
+    pub replica: Option<String>,
     pub keep_alive: Timeout,
 }
 
@@ -35,6 +38,7 @@ impl Default for ServerConfig {
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
             signing_key: None,
+            replica: None,
             keep_alive: Timeout::seconds(15),
         }
     }

@@ -111,6 +111,18 @@ pub fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Strin
     Ok(Some(prefix).filter(|prefix| !prefix.is_empty()))
 }
 
+/// The name travels in a header.
+pub fn replica<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if name.len() > 253 || !name.chars().all(is_plain) {
+        return Err(D::Error::custom(
+            "write a host's name, of A-Z, a-z, 0-9, `.`, `_` and `-`",
+        ));
+    }
+    Ok(Some(name).filter(|name| !name.is_empty()))
+}
+
 pub fn table_as_json<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Map<String, Value>, D::Error> {

@@ -1,6 +1,11 @@
 //! What every kind of backend implements.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_util::{
     FutureExt,
@@ -19,9 +24,11 @@ use zmcp_plugin_api::{
     Capabilities,
     wire::{CompletionRequest, Event, Input, InputRequest},
 };
-use zmcp_protocol::{CallError, Output, PromptSpec, ResourceSpec, TemplateSpec, ToolSpec};
+use zmcp_protocol::{
+    CallError, Output, PromptSpec, ResourceSpec, TemplateSpec, ToolSpec, skills::SkillSpec,
+};
 
-use crate::{Call, Caller, Identity};
+use crate::{Call, Caller, Identity, TaskHost};
 
 /// Something that offers tools, prompts or resources, and answers requests for them.
 ///
@@ -102,7 +109,7 @@ pub struct Exposed {
 /// How long one round of a call may take.
 #[derive(Clone, Copy, Default)]
 pub enum Deadline {
-    /// `limits.call_timeout`.
+    /// What the tool declares, or else `limits.call_timeout`.
     #[default]
     Default,
     /// The `timeout` in the backend's own table.
@@ -118,6 +125,8 @@ pub struct Offer {
     pub prompts: Vec<Result<PromptSpec, Rejected>>,
     pub resources: Vec<Result<ResourceSpec, Rejected>>,
     pub templates: Vec<Result<TemplateSpec, Rejected>>,
+    /// Set if the backend is a skill. Its files are in `resources`.
+    pub skill: Option<Arc<SkillSpec>>,
     /// A URI scheme, such as `file`, for which this backend is asked before any other. It is for
     /// resources that are too many, or too slow to find, to be in `resources`.
     pub scheme: Option<&'static str>,
@@ -177,6 +186,7 @@ pub struct Request<'a> {
     /// This call's permit from [`Profile::turns`]. Work that outlives a cancelled call must keep
     /// holding it.
     pub turn: Option<Lease>,
+    pub(crate) tasks: &'a dyn TaskHost,
     pub(crate) call: &'a Call,
 }
 
@@ -234,6 +244,14 @@ impl Request<'_> {
     /// For a round that returns questions: `guard` is dropped if they are known never to be answered.
     pub fn guard_questions(&self, guard: DropGuard) {
         *self.call.open_questions.lock() = Some(guard);
+    }
+
+    /// Says that the work has turned out to be a task. This round gets a task's deadline, and a client that
+    /// takes tasks gets one.
+    pub fn continue_as_task(&self) {
+        self.call.has_become_task.store(true, Relaxed);
+        // With no room for a task, the client waits for the result, since the work has begun.
+        let _ = self.tasks.start_task();
     }
 
     /// Waits until there is memory for making a reply. A backend that knows how much it needs calls

@@ -23,7 +23,7 @@ pub use backend::{
     Backend, Deadline, Exposed, Observer, Offer, Operation, Profile, Rejected, Request, Response,
     Values,
 };
-pub use call::{Asked, Call, Client, Pipeline, Reference, Reply};
+pub use call::{Asked, Call, Client, Pipeline, Reference, Reply, TaskHost};
 pub use caller::{Caller, Identity};
 pub use catalog::Catalog;
 pub use hooks::{Hooks, RawCall};

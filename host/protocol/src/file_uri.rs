@@ -1,8 +1,13 @@
 //! Turns paths into `file://` URIs and back.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{
+    AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode,
+};
 use url::Url;
 
 /// The `url` crate leaves `[`, `|` and others unescaped, but RFC 3986 does not allow them.
@@ -22,6 +27,19 @@ pub fn of_file(path: &Path) -> Option<String> {
 /// Returns a folder's URI, with a trailing slash.
 pub fn of_folder(path: &Path) -> Option<String> {
     of_file(path).map(|uri| if uri.ends_with('/') { uri } else { uri + "/" })
+}
+
+/// Appends the parts of a path to the start of a URI, of any scheme.
+pub fn joined<'a>(start: &str, parts: impl Iterator<Item = &'a OsStr>) -> String {
+    const UNSAFE_IN_PART: &AsciiSet = &STILL_UNSAFE.add(b'/').add(b':').add(b'%');
+    let parts =
+        parts.map(|part| percent_encode(part.as_encoded_bytes(), UNSAFE_IN_PART).to_string());
+    start.to_owned() + &Vec::from_iter(parts).join("/")
+}
+
+/// Returns the name that one part of a URI's path stands for.
+pub fn decoded(part: &str) -> String {
+    percent_decode_str(part).decode_utf8_lossy().into_owned()
 }
 
 /// Normalizes a file URI to the spelling in `resources/list`. Other URIs are returned unchanged.

@@ -10,11 +10,6 @@ use zmcp_plugin_api::wire::Block;
 
 use crate::{Content, ToolResult};
 
-/// Whether this is the name in Gemini CLI's `clientInfo`.
-pub fn is_its_name(name: &str) -> bool {
-    name.starts_with("gemini-cli")
-}
-
 pub fn adapt(result: &mut ToolResult) {
     let Some(first) = (result.content.first()).filter(|_| result.structured_content.is_none())
     else {

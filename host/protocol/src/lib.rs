@@ -1,5 +1,6 @@
 //! JSON-RPC and MCP messages, MCP's revisions, and JSON Schema, as plain data. It does no I/O.
 
+pub mod apps;
 mod error;
 pub mod file_uri;
 pub mod gemini;
@@ -13,7 +14,10 @@ pub mod outgoing;
 mod parse_cost;
 mod revision;
 pub mod schema;
+pub mod skills;
 mod surrogates;
+pub mod tasks;
+pub mod typed_words;
 mod uri_template;
 
 pub use error::{CallError, ErrorKind};

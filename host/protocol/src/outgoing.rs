@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Value, json, value::RawValue};
-use zmcp_plugin_api::wire::{Block, InputRequest, PromptMessage, ResourceContents};
+use zmcp_plugin_api::wire::{Block, Body, InputRequest, PromptMessage, ResourceContents};
 
 use super::{RequestId, Revision};
 
@@ -40,6 +40,16 @@ impl Output {
             return None;
         };
         serde_json::from_str(members.shift_remove("_meta")?.get()).ok()
+    }
+
+    pub fn resource(uri: &str, mime_type: &str, body: Body) -> Self {
+        Self::Resource {
+            contents: [ResourceContents {
+                uri: uri.to_owned(),
+                mime_type: mime_type.to_owned(),
+                body,
+            }],
+        }
     }
 
     pub fn suggestions(values: &[String]) -> Self {
@@ -161,6 +171,7 @@ pub enum ResultKind {
     CacheableByAll,
     CacheableByCaller,
     InputRequired,
+    Task,
 }
 
 /// A server's name and version.
@@ -205,6 +216,7 @@ impl<'a, T> Stamped<'a, T> {
             ResultKind::CacheableByAll => ("complete", Some("public")),
             ResultKind::CacheableByCaller => ("complete", Some("private")),
             ResultKind::InputRequired => ("input_required", None),
+            ResultKind::Task => ("task", None),
         };
         Self {
             result_type,

@@ -79,6 +79,12 @@ pub enum Method {
     ListResources,
     ListTemplates,
     ReadResource,
+    ReadDirectory,
+    ListSkills,
+    GetSkill,
+    GetTask,
+    UpdateTask,
+    CancelTask,
     Complete,
     Listen,
     Subscribe,
@@ -99,6 +105,12 @@ impl Method {
             "resources/list" => Self::ListResources,
             "resources/templates/list" => Self::ListTemplates,
             "resources/read" => Self::ReadResource,
+            "resources/directory/read" => Self::ReadDirectory,
+            "skills/list" => Self::ListSkills,
+            "skills/get" => Self::GetSkill,
+            "tasks/get" => Self::GetTask,
+            "tasks/update" => Self::UpdateTask,
+            "tasks/cancel" => Self::CancelTask,
             "completion/complete" => Self::Complete,
             "subscriptions/listen" => Self::Listen,
             "resources/subscribe" => Self::Subscribe,
@@ -110,7 +122,9 @@ impl Method {
 
     pub fn exists_in(self, revision: Revision) -> bool {
         match self {
-            Self::Discover | Self::Listen => !revision.has_handshake(),
+            Self::Discover | Self::Listen | Self::GetTask | Self::UpdateTask | Self::CancelTask => {
+                !revision.has_handshake()
+            }
             Self::Initialize
             | Self::Ping
             | Self::Subscribe

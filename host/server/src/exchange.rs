@@ -6,14 +6,14 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json, value::RawValue};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use zmcp_common::limits::Lease;
-use zmcp_pipeline::{Asked, Call, Caller, Client, Observer, Reply};
+use zmcp_pipeline::{Asked, Call, Caller, Client, Observer, Reply, TaskHost};
 use zmcp_plugin_api::{
     Capabilities, LogLevel,
     wire::{Input, InputRequest},
 };
 use zmcp_protocol::{
     CallError, ErrorKind, Meta, Method, Params, Rejection, Request, RequestId, Revision,
-    outgoing::ResultKind,
+    outgoing::ResultKind, tasks::EXTENSION as TASKS, typed_words::KnownClient,
 };
 
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
     reports, rounds,
     server::{Admission, Server},
     session::Session,
+    tasks::{self, Task, TaskSlot},
 };
 
 pub struct Exchange {
@@ -33,6 +34,8 @@ pub struct Exchange {
     client: ClientInfo,
     /// Its place under `limits.calls_in_flight`, which it gives up while it waits for its client.
     place: Mutex<Option<Lease>>,
+    /// Set for a tool call whose client takes tasks.
+    slot: Option<Arc<TaskSlot>>,
     _memory: Lease,
     _running: TaskTrackerToken,
 }
@@ -40,7 +43,8 @@ pub struct Exchange {
 struct ClientInfo {
     revision: Revision,
     capabilities: Arc<Capabilities>,
-    is_gemini_cli: bool,
+    /// As its handshake has named it.
+    known_as: KnownClient,
     /// The lowest level of log message that it wants, if any.
     log_level: Option<LogLevel>,
     progress_token: Option<RequestId>,
@@ -79,12 +83,43 @@ impl Exchange {
             outbox: outbox.clone(),
             client,
             place: Mutex::new(Some(admission.calls)),
+            slot: None,
             _memory: admission.memory,
             _running: server.exchanges.token(),
         })
     }
 
-    pub fn arguments(&self) -> &RawValue {
+    pub async fn call_tool(&self) -> Reply {
+        let name = self.params.text("name");
+        self.call
+            .call_tool(name.as_deref(), self.arguments(), self)
+            .await
+    }
+
+    pub fn known_client(&self) -> KnownClient {
+        if self.client.revision.has_handshake() {
+            return self.client.known_as;
+        }
+        let meta = serde_json::to_value(self.params.get("_meta")).unwrap_or_default();
+        KnownClient::named(meta["io.modelcontextprotocol/clientInfo"]["name"].as_str())
+    }
+
+    pub fn takes_tasks(&self) -> bool {
+        !self.client.revision.has_handshake() && self.client.capabilities.has_extension(TASKS)
+    }
+
+    /// Lets the call outlive its request. It lets go of the request's stream, which could not end otherwise.
+    pub fn allow_task(&mut self) -> Arc<TaskSlot> {
+        let slot = TaskSlot::new(self.observer());
+        (self.outbox, _) = Outbox::new(&self.server.pipeline.buffers, self.call.caller.holder());
+        self.slot.insert(slot).clone()
+    }
+
+    fn task(&self) -> Option<&Arc<Task>> {
+        self.slot.as_ref()?.task.get()
+    }
+
+    fn arguments(&self) -> &RawValue {
         self.params
             .get("arguments")
             .unwrap_or_else(|| serde_json::from_str("{}").expect("valid JSON"))
@@ -115,16 +150,37 @@ impl Exchange {
     }
 }
 
+impl TaskHost for Exchange {
+    fn start_task(&self) -> Result<(), CallError> {
+        if let Some(slot) = self.slot.as_ref().filter(|_| !self.has_task()) {
+            let tool =
+                (self.params.text("name")).and_then(|name| self.call.catalog.tools.get(&name));
+            let scopes = tool.map(|tool| tool.scopes.clone()).unwrap_or_default();
+            slot.fill(self.server.tasks.create(&self.call.caller, scopes)?);
+            // From now on it counts as a task, and not as a call.
+            self.place.lock().take();
+        }
+        Ok(())
+    }
+
+    fn has_task(&self) -> bool {
+        self.task().is_some()
+    }
+}
+
 impl Client for Exchange {
     fn capabilities(&self) -> &Capabilities {
         &self.client.capabilities
     }
 
     fn is_gemini_cli(&self) -> bool {
-        self.client.is_gemini_cli
+        self.client.known_as == KnownClient::GeminiCli
     }
 
     fn observer(&self) -> Option<Observer> {
+        if let Some(slot) = &self.slot {
+            return Some(slot.observer());
+        }
         let ClientInfo {
             progress_token,
             log_level,
@@ -149,7 +205,7 @@ impl Client for Exchange {
             .transpose()
     }
 
-    /// In 2026-07-28 the questions are the result. An older client is sent them as requests.
+    /// In 2026-07-28 the questions are the result, or wait in the call's task. An older client is sent them as requests.
     async fn ask(
         &self,
         requests: BTreeMap<String, InputRequest>,
@@ -158,7 +214,10 @@ impl Client for Exchange {
         zmcp_protocol::require_capabilities(requests.values(), &self.client.capabilities)?;
         let (server, revision) = (&self.server, self.client.revision);
         let timeout = self.call.catalog.config.limits.input_timeout.0;
-        if !revision.has_handshake() {
+        if let Some(task) = self.task() {
+            let responses = tasks::ask(task, requests, server, timeout).await?;
+            return Ok(Asked::Answered(Input { responses, state }));
+        } else if !revision.has_handshake() {
             let state = server.sealer.seal(&self.binding(), &state, timeout);
             return Ok(Asked::Deferred(
                 json!({ "inputRequests": requests, "requestState": state }),
@@ -210,7 +269,7 @@ fn identify(
         (None, None) if method.may_precede_handshake() => Revision::LATEST_WITH_HANDSHAKE,
         (None, None) => return Err(CallError::missing_meta("protocolVersion")),
     };
-    let is_gemini_cli = (handshake.as_ref()).is_some_and(|handshake| handshake.is_gemini_cli);
+    let known_as = (handshake.as_ref()).map_or(KnownClient::Other, |handshake| handshake.client);
     let (capabilities, log_level) = if revision.has_handshake() {
         // Without a handshake there is no session for an answer to come back in, so such a client
         // has no capabilities and is asked nothing.
@@ -234,7 +293,7 @@ fn identify(
         ClientInfo {
             revision,
             capabilities,
-            is_gemini_cli,
+            known_as,
             log_level,
             progress_token: meta.progress_token,
         },

@@ -17,6 +17,7 @@ mod batch;
 mod lifecycle;
 mod lists;
 mod subscriptions;
+mod task_methods;
 
 mod exchange;
 
@@ -25,6 +26,7 @@ mod rounds;
 
 mod server;
 mod session;
+mod tasks;
 
 mod listener;
 mod questions;

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use zmcp_pipeline::{Call, Caller, Reply};
 use zmcp_plugin_api::{Capabilities, LogLevel};
-use zmcp_protocol::{CallError, Revision, gemini, outgoing::ResultKind};
+use zmcp_protocol::{
+    CallError, Revision, apps, outgoing::ResultKind, skills, tasks, typed_words::KnownClient,
+};
 
 use crate::{exchange::Exchange, session::Handshake};
 
@@ -17,6 +19,7 @@ const MAX_CAPABILITIES: usize = 1500;
 
 pub fn discover(exchange: &Exchange) -> Result<Reply, CallError> {
     let mut result = introduction(&exchange.call);
+    result["capabilities"]["extensions"][tasks::EXTENSION] = json!({});
     result["supportedVersions"] = json!(Revision::ALL);
     exchange.call.reply(&result, ResultKind::CacheableByAll)
 }
@@ -44,9 +47,7 @@ pub fn initialize(exchange: &Exchange) -> Result<Reply, CallError> {
     let handshake = Handshake {
         revision,
         capabilities,
-        is_gemini_cli: params.client_info["name"]
-            .as_str()
-            .is_some_and(gemini::is_its_name),
+        client: KnownClient::named(params.client_info["name"].as_str()),
     };
     exchange
         .session
@@ -75,6 +76,7 @@ fn introduction(call: &Call) -> Value {
         "resources": { "listChanged": true, "subscribe": true },
         "completions": {},
         "logging": {},
+        "extensions": { skills::EXTENSION: { "directoryRead": true }, apps::EXTENSION: apps::settings() },
     } });
     if let Some(instructions) = call.catalog.instructions(&call.caller) {
         result["instructions"] = json!(instructions);
@@ -82,7 +84,7 @@ fn introduction(call: &Call) -> Value {
     result
 }
 
-/// Keeps only the capabilities that decide which questions a client can be asked.
+/// Keeps only the capabilities that decide which questions a client can be asked, and what it is listed.
 fn essentials(all: &Capabilities) -> Capabilities {
     let flags = |capability: &Value| -> Value {
         let set = ["form", "url", "tools", "context"]
@@ -93,5 +95,12 @@ fn essentials(all: &Capabilities) -> Capabilities {
     let kept = ["elicitation", "sampling", "roots"]
         .into_iter()
         .filter_map(|name| Some((name, flags(all.get(name)?))));
-    serde_json::from_value(kept.collect()).unwrap_or_default()
+    let extensions = [apps::EXTENSION, skills::EXTENSION]
+        .into_iter()
+        .filter(|name| all.has_extension(name));
+    let extensions = (
+        "extensions",
+        extensions.map(|name| (name, json!({}))).collect(),
+    );
+    serde_json::from_value(kept.chain([extensions]).collect()).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The four list methods, with pagination. A cursor holds the last key that was sent, so it needs
+//! The list methods, with pagination, and `skills/get`. A cursor holds the last key that was sent, so it needs
 //! no state on the server and survives a change to the list.
 
 use std::{
@@ -10,8 +10,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 use serde_json::value::{RawValue, to_raw_value};
 use zmcp_common::limits::SMALL_MESSAGE;
-use zmcp_pipeline::{Call, Reply};
-use zmcp_protocol::{CallError, Method, older, outgoing::ResultKind};
+use zmcp_pipeline::{Call, Client, Reply};
+use zmcp_protocol::{CallError, Method, apps, older, outgoing::ResultKind, skills, typed_words};
 
 use crate::exchange::Exchange;
 
@@ -26,6 +26,11 @@ struct Page {
     max_bytes: usize,
     items: Vec<Box<RawValue>>,
     next_cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    uri: String,
 }
 
 pub async fn answer(exchange: &Exchange) -> Result<Reply, CallError> {
@@ -60,22 +65,60 @@ async fn encoded_page(exchange: &Exchange) -> Result<String, CallError> {
     let page = match exchange.method {
         Method::ListTools => {
             let page = Page::requested(exchange, "tools")?;
+            // Any other client would show the model the tools that are meant for a view.
+            let has_apps = exchange.capabilities().has_extension(apps::EXTENSION);
             let tools = page
                 .rest_of(&catalog.tools)
-                .filter(|(_, tool)| caller.has_scopes(&tool.scopes));
-            page.fill(tools.map(|(name, tool)| (name, older::tool_spec(&tool.spec, *revision))))
+                .filter(|(_, tool)| caller.has_scopes(&tool.scopes))
+                .filter(|(_, tool)| has_apps || !tool.spec.is_only_for_views());
+            page.fill(tools.map(|(name, tool)| {
+                (
+                    name,
+                    catalog
+                        .views
+                        .checked(tool, older::tool_spec(&tool.spec, *revision)),
+                )
+            }))
         }
         Method::ListPrompts => {
             let page = Page::requested(exchange, "prompts")?;
+            let has_skills = exchange.capabilities().has_extension(skills::EXTENSION);
             let prompts = (page.rest_of(&catalog.prompts))
-                .filter(|(_, prompt)| caller.has_scopes(&prompt.profile().scopes));
-            page.fill(prompts.map(|(name, prompt)| (name, &prompt.spec)))
+                .filter(|(_, prompt)| caller.has_scopes(&prompt.profile().scopes))
+                .filter(|(_, prompt)| !(has_skills && prompt.is_of_skill()));
+            let client = exchange.known_client();
+            page.fill(
+                prompts.map(|(name, prompt)| (name, typed_words::listed(&prompt.spec, client))),
+            )
         }
         Method::ListTemplates => {
             let page = Page::requested(exchange, "resourceTemplates")?;
             let templates = (page.rest_of(&catalog.templates))
                 .filter(|(_, template)| caller.has_scopes(&template.profile().scopes));
             page.fill(templates.map(|(key, template)| (key, &template.spec.listed)))
+        }
+        Method::ListSkills => {
+            let page = Page::requested(exchange, "skills")?;
+            let skills = page.rest_of(&catalog.skills);
+            page.fill(skills.map(|(uri, skill)| (uri, &**skill)))
+        }
+        Method::GetSkill => {
+            let Subject { uri } = exchange.params.read()?;
+            let unknown = || CallError::invalid_params(format!("No skill is served at {uri}"));
+            let skill = catalog.skills.get(&uri).ok_or_else(unknown)?;
+            return call.encode(
+                &BTreeMap::from([("skill", &**skill)]),
+                ResultKind::CacheableByAll,
+            );
+        }
+        Method::ReadDirectory => {
+            let (page, Subject { uri }) = (
+                Page::requested(exchange, "resources")?,
+                exchange.params.read()?,
+            );
+            let children = catalog.directory(&uri, caller)?;
+            let rest = page.rest_of(&children);
+            page.fill(rest)
         }
         _ => {
             let page = Page::requested(exchange, "resources")?;

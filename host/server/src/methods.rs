@@ -10,7 +10,10 @@ use futures_util::{FutureExt, future::ready};
 use serde::Deserialize;
 use zmcp_pipeline::{Caller, Reference, Reply};
 use zmcp_plugin_api::wire::CompletionRequest;
-use zmcp_protocol::{CallError, Incoming, Message, Method, Rejection, RequestId, Revision};
+use zmcp_protocol::{
+    CallError, Incoming, Message, Method, Rejection, RequestId, Revision,
+    typed_words::{self, KnownClient},
+};
 
 use crate::{
     batch,
@@ -19,7 +22,7 @@ use crate::{
     outbox::{Answer, Outbox},
     server::{Admission, Server},
     session::Session,
-    subscriptions,
+    subscriptions, task_methods,
 };
 
 impl Server {
@@ -114,9 +117,10 @@ fn answer(mut exchange: Exchange) -> Answered {
                 if exchange.call.catalog.is_starting() {
                     Box::pin(wait_for_backends(&mut exchange)).await;
                 }
-                let (name, arguments) = (exchange.params.text("name"), exchange.arguments());
-                let call = &exchange.call;
-                Some(call.call_tool(name.as_deref(), arguments, &exchange).await)
+                Some(match exchange.takes_tasks() {
+                    true => Box::pin(task_methods::call_tool(exchange)).await,
+                    false => exchange.call_tool().await,
+                })
             }));
         }
         _ => {
@@ -147,7 +151,13 @@ async fn wait_for_backends(exchange: &mut Exchange) {
             let uri = uri.unwrap_or_default();
             call.wait_for_entry(|all| all.has_provider(&uri)).await;
         }
-        Method::Complete => {}
+        Method::Complete
+        | Method::ListSkills
+        | Method::GetSkill
+        | Method::ReadDirectory
+        | Method::GetTask
+        | Method::UpdateTask
+        | Method::CancelTask => {}
         _ => call.wait_for_lists().await,
     }
 }
@@ -187,7 +197,16 @@ async fn run(exchange: &Exchange) -> Result<Reply, CallError> {
                 .into_iter()
                 .flatten()
                 .filter_map(|(name, value)| Some((name, value?)));
-            call.get_prompt(&name, given.collect(), exchange).await
+            let mut values = given.collect();
+            if let Some(prompt) = call
+                .catalog
+                .prompts
+                .get(&name)
+                .filter(|_| exchange.known_client() != KnownClient::Other)
+            {
+                typed_words::hand_on(&prompt.spec, &mut values)?;
+            }
+            call.get_prompt(&name, values, exchange).await
         }
         Method::ReadResource => {
             call.read_resource(&params.read::<ReadResource>()?.uri, exchange)
@@ -206,6 +225,9 @@ async fn run(exchange: &Exchange) -> Result<Reply, CallError> {
                 others,
             };
             call.complete(&r#ref, &request, exchange).await
+        }
+        Method::GetTask | Method::UpdateTask | Method::CancelTask => {
+            task_methods::answer(exchange).await
         }
         _ => lists::answer(exchange).await,
     }

@@ -12,7 +12,7 @@ use zmcp_config::{AuthConfig, Limits};
 use zmcp_pipeline::{Caller, Catalog, Pipeline, catalog::Lists};
 use zmcp_protocol::{CallError, ErrorKind, Incoming, Message};
 
-use crate::{listener::Listeners, seal::Sealer};
+use crate::{listener::Listeners, seal::Sealer, tasks::Tasks};
 
 pub struct Server {
     pub pipeline: Arc<Pipeline>,
@@ -25,6 +25,7 @@ pub struct Server {
     pub(crate) sealer: Sealer,
     pub(crate) calls: Arc<Pool>,
     streams: Arc<Pool>,
+    pub(crate) tasks: Arc<Tasks>,
     pub(crate) listeners: Listeners,
     pub(crate) exchanges: TaskTracker,
 }
@@ -47,6 +48,7 @@ impl Server {
             sealer: Sealer::new(config.server.signing_key.as_ref()),
             calls: Pool::new(config.limits.calls_in_flight.get()),
             streams: Pool::new(config.limits.open_streams.get()),
+            tasks: Tasks::new(&config),
             listeners: Listeners::default(),
             exchanges: TaskTracker::new(),
         })
@@ -167,7 +169,7 @@ impl Admission {
 }
 
 /// The error for a pool that has refused a caller. `limits.{key}` sets its `limit`.
-fn busy(pool: &Pool, limit: Count, key: &str, caller: &Caller) -> CallError {
+pub(crate) fn busy(pool: &Pool, limit: Count, key: &str, caller: &Caller) -> CallError {
     ErrorKind::Busy.refused(if pool.is_full() || caller.holder().0.is_none() {
         limit.reached(key)
     } else {

@@ -13,7 +13,7 @@ use slab::Slab;
 use tokio_util::sync::CancellationToken;
 use zmcp_pipeline::Reply;
 use zmcp_plugin_api::{Capabilities, LogLevel};
-use zmcp_protocol::{Notification, Rejection, RequestId, Revision};
+use zmcp_protocol::{Notification, Rejection, RequestId, Revision, typed_words::KnownClient};
 
 use crate::{
     listener::{Listener, Listeners},
@@ -35,9 +35,8 @@ pub struct Session {
 pub struct Handshake {
     pub revision: Revision,
     pub capabilities: Arc<Capabilities>,
-    /// An id that an older replica has issued lacks this.
     #[serde(default)]
-    pub is_gemini_cli: bool,
+    pub client: KnownClient,
 }
 
 impl Session {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zmcp_pipeline::{Caller, Reply, catalog::Lists};
-use zmcp_protocol::{CallError, Method, outgoing};
+use zmcp_protocol::{CallError, Method, outgoing, tasks};
 
 use crate::{Server, exchange::Exchange, outbox::Outbox, session::Session};
 
@@ -18,6 +18,9 @@ struct Filter {
     resources_list_changed: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     resource_subscriptions: Vec<String>,
+    /// It is not acknowledged, so the client polls.
+    #[serde(skip_serializing)]
+    task_ids: Vec<String>,
 }
 
 /// Starts a subscription. The future must not hold a catalog snapshot, which would keep replaced
@@ -30,6 +33,9 @@ pub fn listen(
         notifications: Filter,
     }
     let mut filter = exchange.params.read::<Params>()?.notifications;
+    if !filter.task_ids.is_empty() && !exchange.takes_tasks() {
+        return Err(tasks::missing_extension());
+    }
     filter
         .resource_subscriptions
         .retain(|uri| check_may_subscribe(exchange, uri).is_ok());

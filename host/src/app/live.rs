@@ -19,6 +19,7 @@ use zmcp_server::Server;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     PromptFolders,
+    SkillFolders,
     ResourceFolders,
     Linked,
     PluginFolders,
@@ -103,6 +104,10 @@ impl ProblemLog {
     pub fn update(&mut self, problems: &[Problem]) {
         let known: HashSet<&Problem> = self.current.iter().collect();
         for problem in problems.iter().filter(|problem| !known.contains(problem)) {
+            if problem.is_warning() {
+                tracing::debug!("{problem}");
+                continue;
+            }
             tracing::warn!("{problem}");
             self.audit.record(&AuditEvent::Diagnostic {
                 message: problem.to_string(),

@@ -52,6 +52,7 @@ impl Survey {
             &sources.upstreams.log,
             &sources.prompts.log,
             &sources.resources.log,
+            &sources.skills.log,
         ];
         let mut problems = config.problems.clone();
         problems.extend(logs.into_iter().flat_map(|log| log.current.clone()));

@@ -23,7 +23,7 @@ Examples:
   zmcp repl -- npx -y SOME_SERVER  Try another MCP server
 
 Environment:
-  ZMCP_HOME  The folder that holds plugins/, prompts/, resources/ and zmcp.toml
+  ZMCP_HOME  The folder that holds plugins/, prompts/, resources/, skills/ and zmcp.toml
   ZMCP_LOG   What to log to stderr: error, warn, info (the default), debug or off";
 
 /// A Model Context Protocol server that you extend by dropping files into folders.
@@ -38,9 +38,9 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Serve tools, prompts and resources (the default)
+    /// Serve tools, prompts, resources and skills (the default)
     Serve(Serve),
-    /// List a server's tools, prompts and resources
+    /// List a server's tools, prompts, resources and skills
     List(talk::List),
     /// Call a tool. Exits with 1 if it fails
     Call(talk::Call),
@@ -123,6 +123,9 @@ pub struct Sources {
     /// A folder of prompts; repeatable
     #[arg(long, value_name = "DIR")]
     prompts: Vec<PathBuf>,
+    /// A folder of skills; repeatable
+    #[arg(long, value_name = "DIR")]
+    skills: Vec<PathBuf>,
     /// Serve just this plugin; repeatable
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
@@ -154,6 +157,7 @@ impl Sources {
             plugins,
             resources,
             prompts,
+            skills,
             only,
             config,
         } = self;
@@ -163,6 +167,7 @@ impl Sources {
                 plugins,
                 prompts,
                 resources,
+                skills,
             },
             only,
             ..Overrides::default()
@@ -193,6 +198,7 @@ impl Sources {
             ("--plugins", &self.plugins[..]),
             ("--resources", &self.resources),
             ("--prompts", &self.prompts),
+            ("--skills", &self.skills),
             ("--config", self.config.as_slice()),
         ];
         flags

@@ -22,7 +22,10 @@ pub fn run(sources: Sources) -> Result<ExitCode> {
         show(plugin.as_ref(), &survey)?;
     }
     let (prompts, resources) = (survey.catalog.prompts.len(), survey.resources.len());
-    say(format!("Prompts: {prompts}. Resources: {resources}."))?;
+    let skills = survey.catalog.skills.len();
+    say(format!(
+        "Prompts: {prompts}. Resources: {resources}. Skills: {skills}."
+    ))?;
     // The gaps that break grants are reported as problems instead.
     let mut lesser_gaps = survey.gaps.iter().filter(|gap| !gap.breaks_grants());
     lesser_gaps.try_for_each(|gap| say(format!("This system cannot {gap}.")))?;
@@ -32,7 +35,10 @@ pub fn run(sources: Sources) -> Result<ExitCode> {
         .map(|mistake| mistake.adding(" (zmcp does not start until this is fixed)"))
         .collect();
     problems.extend(survey.problems);
-    problems.iter().try_for_each(say)?;
+    // Warnings come first, so that many of them do not push a problem off the screen.
+    let warnings = problems.extract_if(.., |problem| problem.is_warning());
+    let warnings = Vec::from_iter(warnings);
+    warnings.iter().chain(&problems).try_for_each(say)?;
     say(match problems.len() {
         0 => "No problems.".to_owned(),
         1 => "1 problem.".to_owned(),

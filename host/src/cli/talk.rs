@@ -1,6 +1,6 @@
 //! `zmcp list`, `call`, `repl` and `chat`.
 
-use std::process::ExitCode;
+use std::{collections::HashSet, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
@@ -16,7 +16,7 @@ use super::connect::{InputMode, Server};
 
 #[derive(Args)]
 pub struct List {
-    /// Print {"tools": [...], "prompts": [...], "resources": [...]}
+    /// Print {"tools": [...], "prompts": [...], "resources": [...], "skills": [...]}
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -60,15 +60,20 @@ pub struct Chat {
 pub fn list(List { json, server }: List) -> Result<ExitCode> {
     server.run(InputMode::OneShot, async |session| {
         let client = session.client;
-        let (tools, prompts, resources) =
-            tokio::try_join!(client.tools(), client.prompts(), client.resources())?;
+        let (tools, prompts, mut resources, skills) =
+            tokio::try_join!(client.tools(), client.prompts(), client.resources(), client.skills())?;
         if json {
-            print_json(&json!({ "tools": tools, "prompts": prompts, "resources": resources }))?;
+            print_json(&json!({ "tools": tools, "prompts": prompts, "resources": resources, "skills": skills }))?;
         } else {
+            // A skill's line stands for its files.
+            let files = skills.iter().flat_map(|skill| skill["resources"].as_array()).flatten();
+            let files: HashSet<&Value> = files.map(|file| &file["uri"]).collect();
+            resources.retain(|resource| !files.contains(&resource["uri"]));
             let resources = [resources, client.templates().await?].concat();
             terminal::print_tools(&tools)?;
             terminal::print_prompts(&prompts)?;
             terminal::print_resources(&resources)?;
+            terminal::print_skills(&skills)?;
         }
         Ok(ExitCode::SUCCESS)
     })

@@ -16,11 +16,12 @@ use crate::{app::Survey, install::ServerEntry};
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The variables that choose what is served, each with the flag that overrides it.
-const OWN_VARIABLES: [(&str, &str); 4] = [
+const OWN_VARIABLES: [(&str, &str); 5] = [
     ("ZMCP_CONFIG", "--config"),
     ("ZMCP_PLUGINS", "--plugins"),
     ("ZMCP_PROMPTS", "--prompts"),
     ("ZMCP_RESOURCES", "--resources"),
+    ("ZMCP_SKILLS", "--skills"),
 ];
 
 pub struct Trial {
@@ -69,8 +70,16 @@ impl Trial {
         env: &[(OsString, OsString)],
     ) -> Result<Self> {
         let (catalog, tools) = (&survey.catalog, client.tools().await?);
+        let for_model = (catalog.tools.values()).filter(|tool| !tool.spec.is_only_for_views());
         let lacking = [
-            ("tools", missing(catalog.tools.keys(), &tools, "name")),
+            (
+                "tools",
+                missing(for_model.map(|tool| &tool.spec.name), &tools, "name"),
+            ),
+            (
+                "skills",
+                missing(catalog.skills.keys(), &client.skills().await?, "uri"),
+            ),
             (
                 "prompts",
                 missing(catalog.prompts.keys(), &client.prompts().await?, "name"),

@@ -64,6 +64,10 @@ function withPlugins(user) {
 	for (const plugin of ["conformance", "handwritten", "hello", "sampler"]) {
 		user.dropIn(plugin);
 	}
+	user.write(
+		".local/share/zmcp/prompts/review.md",
+		"Review $ARGUMENTS closely.",
+	);
 	user.addSlowUpstream();
 	return user;
 }
@@ -166,3 +170,19 @@ test("what `zmcp check` says of names and schemas is what the clients do", async
 	const opencode = await play(context, "opencode", "http", []);
 	assert.equal(opencode.find(long).name.length, 65);
 });
+
+for (const [name, command, option] of [
+	["claude-code", "/mcp__zmcp__review", "--print"],
+	["gemini", "/review", "--prompt"],
+]) {
+	test(`${name} passes on every word after a prompt's command`, async (context) => {
+		const model = await play(
+			context,
+			name,
+			"stdio",
+			[],
+			[option, `${command} foo bar baz`],
+		);
+		assert.match(model.conversation, /Review foo bar baz closely/);
+	});
+}

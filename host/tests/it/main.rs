@@ -5,6 +5,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod abi;
+mod apps;
 mod audit;
 mod auth;
 mod authoring;
@@ -35,6 +36,7 @@ mod packaged;
 mod plugin_content;
 mod plugin_files;
 mod portable;
+mod prompt_collections;
 mod prompts;
 mod protocol;
 mod reload;
@@ -50,12 +52,14 @@ mod rmcp_client;
 mod sandbox;
 mod secrets;
 mod servers;
+mod skills;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stdio;
 mod stored_secrets;
 mod supervision;
 mod support;
+mod tasks;
 mod tools;
 mod upstreams;
 mod virtual_tools;

@@ -100,7 +100,7 @@ fn claude_code_and_vs_code_files_work_unchanged() {
             names(&form["arguments"]),
             &form["arguments"][0]["description"]
         ),
-        (vec!["kind", "id"], &json!("Which kind?"))
+        (vec!["kind", "id", "file"], &json!("Which kind?"))
     );
     assert_eq!(
         client
@@ -186,11 +186,7 @@ fn a_broken_file_is_a_problem_with_its_line_and_the_others_are_served() {
             large.as_bytes(),
             &["large.md:", "1 MiB", "limits.prompt_size"],
         ),
-        (
-            "more/good.txt",
-            b"second",
-            &["more/good.txt:", "prompts/good.md"],
-        ),
+        ("good.txt", b"second", &["good.txt:", "prompts/good.md"]),
     ];
     let home = Home::new();
     home.write("prompts/good.md", "first")

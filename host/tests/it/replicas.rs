@@ -25,11 +25,13 @@ struct Cluster {
 
 impl Cluster {
     fn start() -> Self {
-        let homes = [(); 2].map(|()| Home::with(&["hello", "sampler"]));
-        let own = "[server]\nsigning_key = 'shared by both replicas'\n[audit]\nfile = 'audit'\n[limits]\nrequests_per_minute = 1000000";
-        let replicas = homes
-            .each_ref()
-            .map(|home| home.configure(&[CALLERS, own]).serve_http());
+        let homes = [(); 2].map(|()| Home::with(&["hello", "jobs", "sampler"]));
+        let own = "[server]\nsigning_key = 'shared by both replicas'\nreplica = 'zmcp-NUMBER'\n[audit]\nfile = 'audit'\n[limits]\nrequests_per_minute = 1000000";
+        let replicas = [1, 2].map(|number| {
+            homes[number - 1]
+                .configure(&[CALLERS, &own.replace("NUMBER", &number.to_string())])
+                .serve_http()
+        });
         let address = TcpListener::bind("127.0.0.1:0")
             .unwrap()
             .local_addr()
@@ -169,4 +171,23 @@ fn stopping_a_replica_under_load_loses_no_call() {
     let [first, second] = cluster.calls_served();
     assert!(0 < second && second < first);
     assert_eq!(first + second, 8 * CALLS_EACH);
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn a_task_is_polled_on_the_replica_that_runs_it() {
+    let cluster = Cluster::start();
+    let send = |method, params| {
+        crate::tasks::send(&cluster.client, method, params).json(200)["result"].take()
+    };
+    eventually("both replicas have run tasks", || {
+        let created = send(
+            "tools/call",
+            json!({ "name": "filler", "arguments": { "length": 3 } }),
+        );
+        let poll = || send("tasks/get", json!({ "taskId": created["taskId"] }));
+        eventually("the task ends", || poll()["status"] != "working");
+        (0..10).for_each(|_| assert_eq!(text(&poll()["result"]), "xxx"));
+        !cluster.calls_served().contains(&0)
+    });
 }

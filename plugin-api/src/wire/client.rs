@@ -34,6 +34,12 @@ impl Capabilities {
         self.get("roots").is_some()
     }
 
+    /// Returns whether the client supports an extension, such as `io.modelcontextprotocol/ui`.
+    pub fn has_extension(&self, name: &str) -> bool {
+        self.get("extensions")
+            .is_some_and(|all| all[name].is_object())
+    }
+
     /// Returns a capability by its name in MCP, such as `extensions`, as the JSON that the client
     /// sent.
     pub fn get(&self, name: &str) -> Option<&Value> {

@@ -34,6 +34,9 @@ pub enum Body {
     Blob(String),
 }
 
+/// The MIME type of a tool's HTML view.
+pub const VIEW_TYPE: &str = "text/html;profile=mcp-app";
+
 pub fn base64(bytes: &[u8]) -> String {
     BASE64_STANDARD.encode(bytes)
 }

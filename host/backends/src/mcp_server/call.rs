@@ -9,7 +9,7 @@ use zmcp_client::{Client, Outgoing, RequestError};
 use zmcp_common::{os, text::Printable};
 use zmcp_pipeline::{Backend, Offer, Operation, Request, Response};
 use zmcp_plugin_api::wire::{Block, CompletionRequest, Input};
-use zmcp_protocol::{CallError, Content, ErrorKind, Output};
+use zmcp_protocol::{CallError, Content, ErrorKind, Output, apps, tasks};
 
 use super::{
     McpServer,
@@ -27,8 +27,8 @@ const QUESTION_KINDS: [&str; 3] = ["elicitation", "sampling", "roots"];
 struct CheckIfLate<'a>(&'a Connection, Option<Instant>);
 
 impl McpServer {
-    /// The server learns nothing about the caller except the arguments, and which kinds of question
-    /// their client can answer.
+    /// The server learns nothing about the caller except the arguments, which kinds of question
+    /// their client can answer, and whether it shows views.
     pub(super) async fn relay(&self, mut request: Request<'_>) -> Result<Response, CallError> {
         let mut input = request.input.take();
         let mut call = if let Some(Input { responses, state }) =
@@ -154,7 +154,7 @@ impl McpServer {
         let kinds = QUESTION_KINDS
             .into_iter()
             .filter(|_| !is_completion(request.operation));
-        let capabilities: serde_json::Map<String, Value> = (kinds
+        let mut capabilities: serde_json::Map<String, Value> = (kinds
             .filter_map(|kind| Some((kind.to_owned(), request.capabilities.get(kind)?.clone()))))
         .collect();
         let is_task = matches!(request.operation, Operation::CallTool { .. })
@@ -170,12 +170,18 @@ impl McpServer {
             observer: request.observer.clone(),
             deadline: request.deadline,
         };
+        let mut extensions = json!({ tasks::EXTENSION: {} });
+        if request.capabilities.has_extension(apps::EXTENSION) {
+            extensions[apps::EXTENSION] = apps::settings();
+        }
+        capabilities.insert("extensions".to_owned(), extensions);
         outgoing.capabilities = Some(capabilities.into());
         outgoing.wants_progress = request.observer.is_some();
         outgoing.wants_log = request.observer.is_some() && self.definition.table.forward;
         InFlight {
             id: outgoing.id,
             turn: connection.events.callers.enter(call).await,
+            is_task: false,
             response: match wait {
                 None => async move { client.request(outgoing).await }.boxed(),
                 Some(wait) => async move { client.request_as_task(outgoing, wait).await }.boxed(),

@@ -21,6 +21,7 @@ use zmcp_client::{Client, Event, Handler, Options, RequestError, ResponseTimeout
 use zmcp_common::text::Printable;
 use zmcp_pipeline::metrics;
 use zmcp_plugin_api::wire::{self, InputMethod};
+use zmcp_protocol::{apps, tasks};
 
 use super::{
     Listing, McpServer, callers::Callers, launch::Sandbox, lifecycle::MAX_LISTING_AGE,
@@ -171,6 +172,7 @@ fn options(server: &McpServer) -> Options {
             "elicitation": { "form": {}, "url": {} },
             "sampling": { "tools": {} },
             "roots": { "listChanged": true },
+            "extensions": { apps::EXTENSION: apps::settings(), tasks::EXTENSION: {} },
         }),
         skips_probe: server
             .state

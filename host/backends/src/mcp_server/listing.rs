@@ -10,13 +10,13 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use zmcp_client::{Client, List, ListKind, RequestError};
 use zmcp_common::{digest, os, secrets::Mask};
 use zmcp_config::Config;
 use zmcp_pipeline::{Offer, Rejected};
-use zmcp_protocol::{PromptSpec, ToolSpec};
+use zmcp_protocol::{PromptSpec, ToolSpec, tasks::OWN_META};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
@@ -138,8 +138,16 @@ fn tool(listed: &Value) -> Result<ToolSpec, Rejected> {
     // Older revisions allow only objects as output schemas.
     spec.output_schema
         .take_if(|schema| schema["type"] != "object");
-    // zmcp waits for such a tool's task itself, so its own clients see an ordinary tool.
-    spec.other.shift_remove("execution");
+    // zmcp waits for a task of 2025-11-25 itself, so any of its own clients can call such a tool.
+    let execution = spec.other.shift_remove("execution").unwrap_or_default();
+    if matches!(
+        execution["taskSupport"].as_str(),
+        Some("optional" | "required")
+    ) && let Value::Object(meta) = spec.other.entry("_meta").or_insert(json!({}))
+        && let Value::Object(own) = meta.entry(OWN_META).or_insert(json!({}))
+    {
+        own.entry("task").or_insert("optional".into());
+    }
     Ok(spec)
 }
 

@@ -1,4 +1,4 @@
-//! Carries the questions of a server with the `initialize` handshake.
+//! Carries the questions of a server with the `initialize` handshake, and those of any server's task.
 //!
 //! Such a server asks in the middle of a call, but a backend must end its round in order to ask. So the
 //! call is *parked*: its request stays open, until the next round brings the answer.
@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use zmcp_client::{Question, RequestError, RpcError};
-use zmcp_pipeline::{Request, Response};
+use zmcp_pipeline::{Operation, Request, Response};
 use zmcp_protocol::{CallError, ErrorKind, require_capabilities};
 
 use super::{McpServer, callers::Turn, connection::Connection};
@@ -29,6 +29,8 @@ pub struct InFlight {
     pub id: u64,
     pub response: BoxFuture<'static, Outcome>,
     pub turn: Turn,
+    /// Whether the server has answered with a task, which `response` now follows.
+    pub is_task: bool,
     pub connection: Arc<Connection>,
 }
 
@@ -47,9 +49,18 @@ impl InFlight {
     /// Waits for the response, or for a question that the caller's client is able to answer.
     pub async fn next(&mut self, request: &Request<'_>) -> Result<Outcome, Question> {
         loop {
+            if self.is_task {
+                request.continue_as_task();
+            }
             tokio::select! {
                 biased;
                 outcome = &mut self.response => {
+                    let is_tool = matches!(request.operation, Operation::CallTool { .. });
+                    let result = outcome.as_ref().ok().filter(|_| is_tool && !self.is_task);
+                    if let Some(task) = result.and_then(|result| self.connection.client.task_in(result)) {
+                        (self.is_task, self.response) = (true, Box::pin(task.follow(Some(self.id))));
+                        continue;
+                    }
                     self.turn.is_answered = true;
                     return Ok(outcome);
                 }

@@ -14,7 +14,14 @@ pub struct FrontMatter {
     pub description: Option<String>,
     pub argument_hint: Option<String>,
     /// The declared arguments, and the line number of the `arguments` key.
-    pub arguments: Option<(Vec<Argument>, usize)>,
+    pub arguments: Option<(Arguments, usize)>,
+}
+
+#[derive(Debug)]
+pub enum Arguments {
+    OfTemplate(Vec<Argument>),
+    /// Claude Code's names for the words after a command.
+    Names(Vec<String>),
 }
 
 #[derive(Debug, Deserialize)]
@@ -111,13 +118,7 @@ fn read(fields: Vec<Field>) -> Result<FrontMatter, Flaw> {
                     "`arguments` is given twice; join the lists",
                 ));
             }
-            "arguments" => {
-                let arguments: Option<_> = field.yaml().map_err(|mut flaw| {
-                    flaw.message += "; an argument starts with a line such as `- name: topic`";
-                    flaw
-                })?;
-                front.arguments = Some((arguments.unwrap_or_default(), field.line));
-            }
+            "arguments" => front.arguments = Some((field.arguments()?, field.line)),
             // Catch typos of `arguments`, which would serve a template with its tags unfilled.
             key if strsim::damerau_levenshtein(&text::excerpt(key, 20), "arguments") <= 2 => {
                 return Err(Flaw::new(
@@ -132,6 +133,21 @@ fn read(fields: Vec<Field>) -> Result<FrontMatter, Flaw> {
 }
 
 impl Field {
+    fn arguments(&self) -> Result<Arguments, Flaw> {
+        let words = |line: String| line.split_whitespace().map(str::to_owned).collect();
+        let names: Vec<String> = (self.yaml().ok())
+            .or_else(|| self.yaml::<Option<String>>().ok()?.map(words))
+            .unwrap_or_default();
+        if !names.is_empty() {
+            return Ok(Arguments::Names(names));
+        }
+        let declared: Option<_> = self.yaml().map_err(|mut flaw| {
+            flaw.message += "; an argument starts with a line such as `- name: topic`";
+            flaw
+        })?;
+        Ok(Arguments::OfTemplate(declared.unwrap_or_default()))
+    }
+
     /// Parses the value as a string. Unlike YAML, it accepts an unquoted sentence with a colon.
     fn text(&self) -> Result<Option<String>, Flaw> {
         let plain = self.value.trim();
@@ -151,17 +167,25 @@ impl Field {
         }
         let parsed = serde_saphyr::from_str::<Document<T>>(&format!("value: {}", self.value));
         parsed.map(|document| document.value).map_err(|error| {
-            let line_within = error.location().map_or(1, |place| place.line() as usize);
-            let last_line = self.value.trim_end().lines().count().max(1);
-            let mut options = RenderOptions::new(&UserMessageFormatter);
-            options.snippets = SnippetMode::Off;
-            let reason = text::without_position(&error.render_with_options(options));
+            let (line_within, reason) = explain(&error, &self.value);
             Flaw::new(
-                self.line + line_within.clamp(1, last_line) - 1,
+                self.line + line_within - 1,
                 format!("in `{}`: {reason}", self.key),
             )
         })
     }
+}
+
+/// Returns the line of `yaml` that an error is on, counted from 1, and the error's text.
+pub fn explain(error: &serde_saphyr::Error, yaml: &str) -> (usize, String) {
+    let line = error.location().map_or(1, |place| place.line() as usize);
+    let last_line = yaml.trim_end().lines().count().max(1);
+    let mut options = RenderOptions::new(&UserMessageFormatter);
+    options.snippets = SnippetMode::Off;
+    (
+        line.clamp(1, last_line),
+        text::without_position(&error.render_with_options(options)),
+    )
 }
 
 #[cfg(test)]

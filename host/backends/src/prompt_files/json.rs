@@ -2,13 +2,16 @@
 
 use std::{collections::HashSet, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde::{Deserialize, Deserializer, de::Error};
 use zmcp_common::{problem::Flaw, text};
 use zmcp_plugin_api::wire::Role;
 use zmcp_protocol::PromptArgument;
 
-use super::{Body, Draft, slots::Slots};
+use super::{
+    Body, Dialect, Draft,
+    slots::{Slot, Slots},
+};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{([^{}]+)\}\}").expect("a valid pattern"));
@@ -39,7 +42,7 @@ struct Signature {
     arguments: Option<Vec<PromptArgument>>,
 }
 
-pub fn parse(source: &str) -> Result<Draft, Flaw> {
+pub fn parse(source: &str, _: &Dialect) -> Result<Draft, Flaw> {
     let File { prompt, signature } = serde_json::from_str(&zmcp_protocol::well_formed(source))
         .map_err(|error| {
             let kind = if error.is_data() {
@@ -62,9 +65,21 @@ pub fn parse(source: &str) -> Result<Draft, Flaw> {
         .iter()
         .map(|argument| argument.name.as_str())
         .collect();
-    let slots = Slots::find(&prompt.content, &PLACEHOLDER, |found| {
-        declared.get(found[1].trim()).map(|&name| name.to_owned())
-    });
+    let is_declared = |found: &Captures| declared.contains(found[1].trim());
+    let slots = (PLACEHOLDER
+        .captures_iter(&prompt.content)
+        .filter(is_declared))
+    .map(|found| {
+        (
+            found.get_match().range(),
+            Slot::Value(found[1].trim().to_owned()),
+        )
+    })
+    .collect();
+    let undeclared = PLACEHOLDER
+        .captures_iter(source)
+        .filter(|found| !is_declared(found));
+    let warning = super::unfilled(source, undeclared.map(|found| found.get_match().range()));
     Ok(Draft {
         name: signature.name,
         title: None,
@@ -74,7 +89,12 @@ pub fn parse(source: &str) -> Result<Draft, Flaw> {
             .or_else(|| super::first_line(&prompt.content)),
         arguments,
         role: prompt.role.unwrap_or(Role::User),
-        body: Body::Slots(slots),
+        body: Body::Slots(Slots {
+            text: prompt.content,
+            slots,
+            ..Slots::default()
+        }),
+        warning,
     })
 }
 

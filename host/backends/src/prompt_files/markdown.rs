@@ -1,21 +1,17 @@
 //! Parses a `.md` or `.txt` prompt.
 
-use std::{collections::HashSet, sync::LazyLock};
-
-use regex::Regex;
 use zmcp_common::{problem::Flaw, text};
 use zmcp_plugin_api::wire::Role;
 use zmcp_protocol::PromptArgument;
 
-use super::{Body, Draft, Values, front_matter, slots::Slots, template::Template};
+use super::{
+    Body, Dialect, Draft, Values,
+    front_matter::{self, Arguments},
+    placeholders::{self, Declared},
+    template::Template,
+};
 
-/// Claude Code's `$ARGUMENTS`, or VS Code's `${input:name}` with an optional `:hint`.
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$ARGUMENTS(?-u:\b)|\$\{input:([^:{}\s]+)(?::([^{}\n]*))?\}")
-        .expect("a valid pattern")
-});
-
-pub fn parse(source: &str) -> Result<Draft, Flaw> {
+pub fn parse(source: &str, dialect: &Dialect) -> Result<Draft, Flaw> {
     let (front, offset) = front_matter::parse(source)?;
     let rest = &source[offset..];
     // Trim the surrounding blank lines, but keep the first line's indentation.
@@ -23,24 +19,50 @@ pub fn parse(source: &str) -> Result<Draft, Flaw> {
     let start = blank_lines.rfind('\n').map_or(0, |newline| newline + 1);
     let text = rest[start..].trim_end();
     if text.is_empty() {
-        return Err(Flaw::new(
-            text::line_at(source, offset),
-            "the prompt has no text; write some",
-        ));
+        return Err(super::no_text(text::line_at(source, offset)));
     }
-    let (arguments, body) = match front.arguments {
-        Some((declared, line)) => {
-            template(text, text::line_at(source, offset + start), declared, line)?
+    let start = offset + start;
+    let as_written = |names: &[String]| {
+        let hint = front.argument_hint.as_deref();
+        let found = placeholders::find(
+            text,
+            Declared {
+                dialect,
+                hint,
+                names,
+            },
+        );
+        let places = found
+            .unfilled
+            .iter()
+            .map(|place| start + place.start..start + place.end);
+        (
+            found.arguments,
+            Body::Slots(found.slots),
+            super::unfilled(source, places),
+        )
+    };
+    let (arguments, body, warning) = match front.arguments {
+        Some((Arguments::OfTemplate(declared), line)) => {
+            let (arguments, body) = template(text, text::line_at(source, start), declared, line)?;
+            (arguments, body, None)
         }
-        None => as_written(text, front.argument_hint),
+        Some((Arguments::Names(names), _)) => as_written(&names),
+        None => as_written(&[]),
+    };
+    // Nearly all of fabric's patterns start with the same heading.
+    let summary = match text.split_once('\n') {
+        Some((heading, rest)) if *dialect == Dialect::Pattern && heading.starts_with('#') => rest,
+        _ => text,
     };
     Ok(Draft {
         name: front.name,
         title: front.title,
-        description: front.description.or_else(|| super::first_line(text)),
+        description: front.description.or_else(|| super::first_line(summary)),
         arguments,
         role: Role::User,
         body,
+        warning,
     })
 }
 
@@ -80,32 +102,6 @@ fn template(
     Ok((arguments, Body::Template(template)))
 }
 
-fn as_written(text: &str, argument_hint: Option<String>) -> (Vec<PromptArgument>, Body) {
-    let (mut arguments, mut seen) = (Vec::new(), HashSet::new());
-    let slots = Slots::find(text, &PLACEHOLDER, |found| {
-        let name = found
-            .get(1)
-            .map_or("arguments", |name| name.as_str())
-            .to_owned();
-        if seen.insert(name.clone()) {
-            let is_input = found.get(1).is_some();
-            let description = if is_input {
-                found.get(2).map(|hint| hint.as_str().to_owned())
-            } else {
-                argument_hint.clone()
-            };
-            arguments.push(PromptArgument {
-                name: name.clone(),
-                description,
-                required: is_input,
-                ..PromptArgument::default()
-            });
-        }
-        Some(name)
-    });
-    (arguments, Body::Slots(slots))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -116,14 +112,24 @@ mod tests {
         #![proptest_config(zmcp_common::seeded())]
 
         #[test]
-        fn a_value_is_inserted_once_and_as_text(value in r"(\$ARGUMENTS|\$\{input:x\}|\{\{ x \}\}|\{%|<&>|\PC)+") {
+        fn a_value_is_inserted_once_and_as_text(value in r"(\$ARGUMENTS|\$0|\$x|\$\{input:x\}|\{\{ x \}\}|\{%|<&>|\PC)+") {
             let values = Values::from([("x".to_owned(), value.clone())]);
-            for source in ["[${input:x}]$ARGUMENTS", "---\narguments: [{name: x}]\n---\n[{{ x }}]"] {
-                let text = match parse(source).unwrap().body {
+            for source in ["[${input:x}]$ARGUMENTS", "---\narguments: [x]\n---\n[$x]", "---\narguments: [{name: x}]\n---\n[{{ x }}]"] {
+                let text = match parse(source, &Dialect::Plain).unwrap().body {
                     Body::Slots(slots) => slots.fill(&values, usize::MAX),
                     Body::Template(template) => template.render(&values, usize::MAX).unwrap(),
                 };
                 prop_assert_eq!(text, Some(format!("[{value}]")));
+            }
+        }
+
+        #[test]
+        fn without_values_only_the_placeholders_that_are_certain_leave_the_text(
+            text in r"a(\$[0-9]|\$ARGUMENTS\[1\]|\$\{file\}|\{\{x\}\}|\\\$1|!`é`|```|[`\n ,5é])*a",
+        ) {
+            for dialect in [Dialect::Plain, Dialect::Pattern, Dialect::Skill("folder".into())] {
+                let Body::Slots(slots) = parse(&text, &dialect).unwrap().body else { unreachable!() };
+                prop_assert_eq!(slots.fill(&Values::new(), usize::MAX), Some(text.clone()));
             }
         }
     }

@@ -1,26 +1,43 @@
 //! Prompts that are files. Each file is a backend that offers one prompt.
 
 #[cfg(feature = "markdown-prompts")]
-mod front_matter;
+pub(crate) mod front_matter;
+mod gemini;
 mod json;
+mod layout;
 #[cfg(feature = "markdown-prompts")]
 mod markdown;
+#[cfg(feature = "markdown-prompts")]
+mod placeholders;
+mod read;
 mod scan;
+// Only Markdown has some kinds of slot.
+#[cfg_attr(not(feature = "markdown-prompts"), expect(dead_code))]
 mod slots;
 #[cfg(feature = "markdown-prompts")]
 mod template;
 
-use std::{path::Path, sync::Arc};
+use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use zmcp_common::{limits::SMALL_MESSAGE, problem::Flaw, text};
+use zmcp_common::{
+    limits::SMALL_MESSAGE,
+    problem::{Flaw, Problem},
+    text,
+};
 use zmcp_pipeline::{Backend, Deadline, Offer, Operation, Profile, Request, Response, Values};
 use zmcp_plugin_api::wire::{Block, PromptMessage, Role};
 use zmcp_protocol::{CallError, ErrorKind, Output, PromptArgument, PromptSpec};
 
+use self::read::Dialect;
 use crate::turns::in_turn;
 
-pub use scan::{PromptFolders, parse_file};
+pub(crate) use layout::is_skill;
+pub use read::parse_file;
+pub use scan::PromptFolders;
+
+#[cfg(not(feature = "markdown-prompts"))]
+pub(crate) const NEEDS_MARKDOWN: &str = "it needs the `markdown-prompts` feature of the zmcp crate";
 
 pub struct PromptFile {
     profile: Profile,
@@ -28,6 +45,7 @@ pub struct PromptFile {
     pub spec: PromptSpec,
     role: Role,
     body: Arc<Body>,
+    warning: Option<Flaw>,
 }
 
 #[derive(PartialEq)]
@@ -77,10 +95,16 @@ impl Backend for PromptFile {
 }
 
 impl PromptFile {
-    fn new(path: &Path, spec: PromptSpec, role: Role, body: Body) -> Self {
+    fn new(
+        path: PathBuf,
+        spec: PromptSpec,
+        role: Role,
+        body: Arc<Body>,
+        warning: Option<Flaw>,
+    ) -> Self {
         Self {
             profile: Profile {
-                file: path.to_owned(),
+                file: path,
                 deadline: Deadline::None,
                 ..Profile::default()
             },
@@ -90,8 +114,33 @@ impl PromptFile {
             }),
             spec,
             role,
-            body: Arc::new(body),
+            body,
+            warning,
         }
+    }
+
+    pub(crate) fn named(self: &Arc<Self>, name: String) -> Arc<Self> {
+        if name == self.spec.name {
+            return self.clone();
+        }
+        let (path, spec) = (
+            self.profile.file.clone(),
+            PromptSpec {
+                name,
+                ..self.spec.clone()
+            },
+        );
+        Arc::new(Self::new(
+            path,
+            spec,
+            self.role,
+            self.body.clone(),
+            self.warning.clone(),
+        ))
+    }
+
+    pub(crate) fn warning(&self) -> Option<Problem> {
+        Some(self.warning.clone()?.in_file(&self.profile.file))
     }
 
     /// Returns a blocking function that renders the prompt. Values are inserted as plain text and
@@ -103,9 +152,7 @@ impl PromptFile {
     ) -> impl FnOnce() -> Result<Option<String>, Flaw> + use<> {
         let (body, values) = (self.body.clone(), values.clone());
         move || match &*body {
-            Body::Slots(slots) => Ok(slots
-                .fill(&values, max_size)
-                .filter(|text| text.len() <= max_size)),
+            Body::Slots(slots) => Ok(slots.fill(&values, max_size)),
             #[cfg(feature = "markdown-prompts")]
             Body::Template(template) => template.render(&values, max_size),
         }
@@ -141,6 +188,24 @@ struct Draft {
     arguments: Vec<PromptArgument>,
     role: Role,
     body: Body,
+    warning: Option<Flaw>,
+}
+
+fn no_text(line: usize) -> Flaw {
+    Flaw::new(line, "the prompt has no text; write some")
+}
+
+/// Returns a warning about the placeholders at these places of a file, which zmcp does not fill.
+fn unfilled(source: &str, places: impl Iterator<Item = Range<usize>>) -> Option<Flaw> {
+    let mut places = places.peekable();
+    let line = text::line_at(source, places.peek()?.start);
+    let distinct = indexmap::IndexSet::<_>::from_iter(places.map(|place| &source[place]));
+    let list = Vec::from_iter(distinct).join(", ");
+    let message = format!(
+        "zmcp fills in no such placeholder, runs no command and includes no file, so the model gets this as it is written: {}",
+        text::excerpt(&list, 300)
+    );
+    Some(Flaw::warning(line, message))
 }
 
 /// Returns the body's first line of text, as the description of a prompt that has none.

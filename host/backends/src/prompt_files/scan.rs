@@ -1,9 +1,8 @@
-//! Finds the prompt files in the prompt folders, and reads each one.
+//! Finds the prompt files in the prompt folders, reads those that have changed, and names them.
 
 use std::{
     collections::HashMap,
-    fs::File,
-    mem,
+    iter, mem,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,20 +11,23 @@ use ignore::WalkBuilder;
 use zmcp_common::{
     os::{self, Fingerprint},
     problem::{Flaw, Problem, Scan},
-    text,
-    units::Size,
 };
 use zmcp_config::Config;
 use zmcp_plugin_api::files::{has_hidden_name, is_hidden};
-use zmcp_protocol::PromptSpec;
 
-use super::{Draft, PromptFile, json};
-
-type Parser = fn(&str) -> Result<Draft, Flaw>;
+use super::{PromptFile, layout, read};
+use crate::unique_names::unique_names;
 
 /// Remembers the last scan, so that the next parses only the files that have changed.
 #[derive(Default)]
-pub struct PromptFolders(HashMap<PathBuf, (Option<Fingerprint>, Arc<PromptFile>)>);
+pub struct PromptFolders(HashMap<PathBuf, Known>);
+
+struct Known {
+    fingerprint: Option<Fingerprint>,
+    /// Under the name that its file gives it.
+    parsed: Arc<PromptFile>,
+    served: Arc<PromptFile>,
+}
 
 impl PromptFolders {
     /// Blocks. The prompts come in a stable order: by folder, then by path. `on_path` is called with
@@ -38,65 +40,49 @@ impl PromptFolders {
         on_path: &dyn Fn(&Path),
     ) -> Scan<Arc<PromptFile>> {
         let (earlier, private) = (mem::take(&mut self.0), config.private_files());
-        let mut load = |path: &Path| {
-            let fingerprint = Fingerprint::at(path);
-            let prompt = match earlier.get(path) {
-                Some((seen, prompt)) if *seen == fingerprint && !may_have_changed(path) => {
-                    prompt.clone()
+        let load = |root: &Path, relative: &Path| {
+            let path = root.join(relative);
+            let fingerprint = Fingerprint::at(&path);
+            let parsed = match earlier.get(&path) {
+                Some(known) if known.fingerprint == fingerprint && !may_have_changed(&path) => {
+                    known.parsed.clone()
                 }
-                _ if private.contains(&os::real_path(path)) => {
-                    return Err(Problem::new(
-                        path,
-                        "skipped: it is zmcp's config, audit log or stored secrets",
-                    ));
+                _ if private.contains(&os::real_path(&path)) => {
+                    let reason = "skipped: it is zmcp's config, audit log or stored secrets";
+                    return Err(Problem::new(path, reason));
                 }
-                known => {
-                    let prompt =
-                        read(path, config.limits.prompt_size).map_err(|flaw| flaw.in_file(path))?;
-                    let same = known
-                        .map(|(_, known)| known)
-                        .filter(|known| known.is_same_as(&prompt));
-                    same.cloned().unwrap_or_else(|| Arc::new(prompt))
-                }
+                _ => read::read(root, relative, config.limits.prompt_size)
+                    .map_err(|flaw| flaw.in_file(path))?
+                    .into(),
             };
-            self.0
-                .insert(path.to_owned(), (fingerprint, prompt.clone()));
-            Ok(prompt)
+            Ok((fingerprint, parsed))
         };
         let mut scan = Scan::default();
-        for folder in config
-            .folders
-            .prompts
-            .iter()
-            .filter(|folder| folder.exists())
-        {
-            // Follow symlinks, because people link prompts in from their dotfiles.
-            let mut walk = WalkBuilder::new(folder);
-            walk.standard_filters(false)
-                .filter_entry(|entry| !is_hidden(entry.path()))
-                .follow_links(true)
-                .sort_by_file_name(Ord::cmp);
-            for entry in walk.build() {
-                if let Ok(entry) = &entry
-                    && (entry.path_is_symlink()
-                        || entry.file_type().is_some_and(|kind| kind.is_dir()))
-                {
-                    on_path(entry.path());
-                }
-                match entry {
-                    Err(error) => {
-                        if let ignore::Error::WithPath { path, .. } = &error {
-                            on_path(path);
-                        }
-                        scan.add(Err(Problem::new(folder, format!("skipped: {error}"))));
-                    }
-                    Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
-                        if parser_for(entry.path()).is_some() {
-                            scan.add(load(entry.path()));
-                        }
-                    }
-                    Ok(_) => {}
-                }
+        for root in config.folders.prompts.iter().filter(|root| root.exists()) {
+            let mut found = Scan::default();
+            for relative in find(root, config, on_path).report_to(&mut scan.problems) {
+                found.add(load(root, &relative).map(|loaded| (relative, loaded)));
+            }
+            let found = found.report_to(&mut scan.problems);
+            let entries = (found.iter())
+                .map(|(relative, (_, parsed))| (&*parsed.spec.name, folder_in_name(relative)));
+            let names = unique_names(&Vec::from_iter(entries));
+            for ((relative, (fingerprint, parsed)), name) in iter::zip(found, names) {
+                let (path, named) = (root.join(relative), parsed.named(name.join("-")));
+                let served = match earlier.get(&path) {
+                    Some(known) if known.served.is_same_as(&named) => known.served.clone(),
+                    _ => named,
+                };
+                scan.problems.extend(parsed.warning());
+                scan.entries.push(served.clone());
+                self.0.insert(
+                    path,
+                    Known {
+                        fingerprint,
+                        parsed,
+                        served,
+                    },
+                );
             }
         }
         scan
@@ -104,68 +90,83 @@ impl PromptFolders {
 
     /// Blocks. Whether a change at this path, inside a prompt folder, can change what is served.
     pub fn is_affected_by(path: &Path) -> bool {
-        !has_hidden_name(path) && (parser_for(path).is_some() || path.is_dir() || path.is_symlink())
+        let is_relevant = || {
+            read::can_parse(path)
+                || layout::is_documentation(path)
+                || path.is_dir()
+                || path.is_symlink()
+        };
+        path.ends_with(layout::PLUGIN_MANIFESTS) || !has_hidden_name(path) && is_relevant()
     }
 }
 
-fn parser_for(path: &Path) -> Option<Parser> {
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        #[cfg(feature = "markdown-prompts")]
-        "md" | "txt" => Some(super::markdown::parse),
-        #[cfg(not(feature = "markdown-prompts"))]
-        "md" | "txt" => Some(|_| {
-            Err(Flaw::new(
-                None,
-                "it needs the `markdown-prompts` feature of the zmcp crate",
-            ))
-        }),
-        "json" => Some(json::parse),
-        _ => None,
+/// Returns the prompt files under `root`, relative to it.
+fn find(root: &Path, config: &Config, on_path: &dyn Fn(&Path)) -> Scan<PathBuf> {
+    let mut scan = walk(root, on_path);
+    let selection = layout::select(root, &scan.entries, read::can_parse);
+    for (collection, files) in selection.left_out {
+        let message = format!(
+            "this is a published collection, so its files outside the usual places for prompts are not served: {}, such as {}; to serve some, give their own folder",
+            files.len(),
+            files[0]
+                .strip_prefix(&collection)
+                .unwrap_or(&files[0])
+                .display()
+        );
+        let folder = PathBuf::from_iter(root.iter().chain(&collection));
+        scan.problems
+            .push(Flaw::warning(None, message).in_file(folder));
     }
-}
-
-fn read(path: &Path, max_size: Size) -> Result<PromptFile, Flaw> {
-    let bytes = File::open(path)
-        .and_then(|file| text::read_at_most(file, max_size.bytes()))
-        .map_err(|error| Flaw::new(None, format!("cannot read it: {error}")))?
-        .ok_or_else(|| Flaw::new(None, format!("it {}", max_size.exceeded("prompt_size"))))?;
-    parse_file(path, &bytes)
-}
-
-pub fn parse_file(path: &Path, bytes: &[u8]) -> Result<PromptFile, Flaw> {
-    let parse = parser_for(path).ok_or_else(|| Flaw::new(None, "it is not a prompt file"))?;
-    let source = text::decode_lines(bytes).ok_or_else(|| Flaw::new(None, text::NOT_TEXT))?;
-    let Draft {
-        name,
-        title,
-        description,
-        arguments,
-        role,
-        body,
-    } = parse(&source)?;
-    let name = name
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| name_of(path));
-    let spec = PromptSpec {
-        name,
-        title,
-        description,
-        arguments,
-        other: Default::default(),
+    // A skill in a skill folder is a prompt already.
+    let skill_folders = Vec::from_iter(config.folders.skills.iter().map(|own| os::real_path(own)));
+    let is_served_as_skill = |file: &Path| {
+        layout::is_skill(file) && {
+            let real = os::real_path(&root.join(file));
+            skill_folders.iter().any(|folder| real.starts_with(folder))
+        }
     };
-    Ok(PromptFile::new(path, spec, role, body))
+    scan.entries = selection.prompts;
+    let is_config = |file: &Path| {
+        file.file_name() == config.file.file_name()
+            && os::real_path(&root.join(file)) == os::real_path(&config.file)
+    };
+    scan.entries
+        .retain(|file| !is_served_as_skill(file) && !is_config(file));
+    scan
 }
 
-/// `review.md` and VS Code's `review.prompt.md` are both `review`.
-fn name_of(path: &Path) -> String {
-    let stem = Path::new(path.file_stem().unwrap_or_default());
-    let is_vs_code = stem
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("prompt"));
-    let name = if is_vs_code {
-        stem.file_stem().unwrap_or_default()
-    } else {
-        stem.as_os_str()
-    };
-    name.to_string_lossy().into_owned()
+/// Returns all the files under `root` that are not hidden, relative to it.
+fn walk(root: &Path, on_path: &dyn Fn(&Path)) -> Scan<PathBuf> {
+    let (mut scan, mut walk) = (Scan::default(), WalkBuilder::new(root));
+    // Follow symlinks, because people link prompts in from their dotfiles.
+    walk.standard_filters(false)
+        .filter_entry(|entry| !is_hidden(entry.path()))
+        .follow_links(true)
+        .sort_by_file_name(Ord::cmp);
+    for entry in walk.build() {
+        match entry {
+            Ok(entry) => {
+                let kind = entry.file_type();
+                if entry.path_is_symlink() || kind.is_some_and(|kind| kind.is_dir()) {
+                    on_path(entry.path());
+                }
+                if kind.is_some_and(|kind| kind.is_file()) {
+                    (scan.entries).extend(entry.path().strip_prefix(root).map(Path::to_owned));
+                }
+            }
+            Err(error) => {
+                if let ignore::Error::WithPath { path, .. } = &error {
+                    on_path(path);
+                }
+                scan.add(Err(Problem::new(root, format!("skipped: {error}"))));
+            }
+        }
+    }
+    scan
+}
+
+/// Returns the folder that can tell a prompt from its namesakes. A skill or a pattern is itself a folder.
+fn folder_in_name(file: &Path) -> &Path {
+    let levels = 1 + usize::from(layout::is_skill(file) || layout::is_pattern(file));
+    file.ancestors().nth(levels).unwrap_or(Path::new(""))
 }

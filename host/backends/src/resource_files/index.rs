@@ -104,7 +104,7 @@ impl FileIndex {
     /// Reports the listed files that a client would fail to read.
     pub fn unreadable(&self, max_size: Size) -> impl Iterator<Item = Problem> {
         self.files.values().filter_map(move |file| {
-            let path = file.root.join(&file.relative);
+            let path = file.path();
             match std::fs::File::open(&path) {
                 Err(error) => Some(Problem::new(path, format!("cannot read it: {error}"))),
                 Ok(_) if file.fingerprint.size > max_size.bytes() as u64 => Some(Problem::new(
@@ -225,6 +225,28 @@ pub struct Changes {
 }
 
 impl ResourceFile {
+    /// The served folder that it is in, as a canonical path.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn relative(&self) -> &Path {
+        &self.relative
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.root.join(&self.relative)
+    }
+
+    pub fn file_name(&self) -> String {
+        let name = self.relative.file_name().unwrap_or_default();
+        name.to_string_lossy().into_owned()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.fingerprint.size
+    }
+
     pub fn spec(&self, uri: &str) -> ResourceSpec {
         let parts: Vec<_> = self
             .relative

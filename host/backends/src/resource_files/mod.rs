@@ -13,15 +13,15 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-pub use index::{Changes, FileIndex};
+pub use index::{Changes, FileIndex, ResourceFile};
 use parking_lot::{RwLock, RwLockReadGuard};
+pub(crate) use read::{Contents, ReadError};
 use tokio_util::sync::CancellationToken;
 use zmcp_config::Config;
 use zmcp_pipeline::{Backend, Deadline, Offer, Operation, Profile, Request, Response};
-use zmcp_plugin_api::wire::{Body, ResourceContents};
-use zmcp_protocol::{CallError, ErrorKind, Output, ResourceSpec, file_uri};
+use zmcp_plugin_api::wire::Body;
+use zmcp_protocol::{CallError, Output, ResourceSpec, file_uri};
 
-use self::read::ReadError;
 use crate::turns::in_turn;
 
 /// One backend serves all of the folders. Its index changes in place, so a saved file needs no new
@@ -109,36 +109,16 @@ impl ResourceFiles {
         self.index.read()
     }
 
-    async fn read(&self, uri: &str, request: &Request<'_>) -> Result<ResourceContents, CallError> {
-        let (path, limit) = (file_uri::to_path(uri), request.limits.resource_size);
-        let path = path.ok_or_else(|| CallError::resource_not_found(uri))?;
+    async fn read(&self, uri: &str, request: &Request<'_>) -> Result<Output, CallError> {
+        let path = file_uri::to_path(uri).ok_or_else(|| CallError::resource_not_found(uri))?;
         let file = file_uri::of_file(&path).and_then(|key| self.index().files.get(&key).cloned());
-        let read = if let Some(file) = file {
-            // The bytes and their text or base64 are in memory together for a moment.
-            request
-                .reserve_memory(2 * limit.bytes().min(file.fingerprint.size as usize))
-                .await;
-            in_turn(move || file.read(limit.bytes())).await
-        } else {
-            let index = self.index.clone();
-            let children = in_turn(move || index.read().children(&path)).await;
-            children
-                .map(|list| ("text/uri-list", Body::Text(list)))
-                .ok_or(ReadError::NotFound)
-        };
-        let (mime_type, body) = read.map_err(|error| match error {
-            ReadError::NotFound => CallError::resource_not_found(uri),
-            ReadError::TooLarge => ErrorKind::InvalidResult
-                .refused(format!("{uri} {}.", limit.exceeded("resource_size"))),
-            ReadError::Failed(error) => {
-                ErrorKind::BackendFailed.refused(format!("Cannot read {uri}: {error}"))
-            }
-        })?;
-        Ok(ResourceContents {
-            uri: uri.to_owned(),
-            mime_type: mime_type.to_owned(),
-            body,
-        })
+        if let Some(file) = file {
+            return file.serve(uri, request).await;
+        }
+        let index = self.index.clone();
+        let children = in_turn(move || index.read().children(&path)).await;
+        let list = children.ok_or_else(|| CallError::resource_not_found(uri))?;
+        Ok(Output::resource(uri, "text/uri-list", Body::Text(list)))
     }
 }
 
@@ -155,9 +135,7 @@ impl Backend for ResourceFiles {
         async move {
             self.scanned.cancelled().await;
             Ok(Response::Done(match request.operation {
-                Operation::ReadResource { uri, .. } => Output::Resource {
-                    contents: [self.read(uri, &request).await?],
-                },
+                Operation::ReadResource { uri, .. } => self.read(uri, &request).await?,
                 // A file has no arguments to complete.
                 Operation::CompleteResource { template, .. }
                     if self.index().files.contains_key(template) =>

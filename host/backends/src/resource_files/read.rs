@@ -3,10 +3,18 @@
 use std::{io, path::Path};
 
 use zmcp_common::{os, text};
+use zmcp_pipeline::Request;
 use zmcp_plugin_api::wire::{Body, base64};
-use zmcp_protocol::file_uri;
+use zmcp_protocol::{CallError, ErrorKind, Output, file_uri};
 
 use super::{FileIndex, index::ResourceFile, mime};
+
+use crate::turns::in_turn;
+
+pub enum Contents {
+    Text(String),
+    Bytes(Vec<u8>),
+}
 
 pub enum ReadError {
     /// Also returned for a file that exists but is not listed, so that the error reveals nothing.
@@ -38,8 +46,34 @@ impl FileIndex {
 }
 
 impl ResourceFile {
-    /// Blocks. Returns the MIME type and the contents.
-    pub(super) fn read(&self, max_size: usize) -> Result<(&'static str, Body), ReadError> {
+    /// Answers a request to read this file, which is listed as `uri`.
+    pub(crate) async fn serve(self, uri: &str, request: &Request<'_>) -> Result<Output, CallError> {
+        let limit = request.limits.resource_size;
+        // The bytes and their text or base64 are in memory together for a moment.
+        request
+            .reserve_memory(2 * limit.bytes().min(self.size() as usize))
+            .await;
+        let reading = in_turn(move || {
+            Ok(match self.read(limit.bytes())? {
+                Contents::Text(text) => (mime::as_listed(&self.relative), Body::Text(text)),
+                Contents::Bytes(bytes) => {
+                    (mime::of_blob(&self.relative), Body::Blob(base64(&bytes)))
+                }
+            })
+        });
+        let (mime_type, body) = reading.await.map_err(|error| match error {
+            ReadError::NotFound => CallError::resource_not_found(uri),
+            ReadError::TooLarge => ErrorKind::InvalidResult
+                .refused(format!("{uri} {}.", limit.exceeded("resource_size"))),
+            ReadError::Failed(error) => {
+                ErrorKind::BackendFailed.refused(format!("Cannot read {uri}: {error}"))
+            }
+        })?;
+        Ok(Output::resource(uri, mime_type, body))
+    }
+
+    /// Blocks.
+    pub(crate) fn read(&self, max_size: usize) -> Result<Contents, ReadError> {
         let real = self.target.as_ref().unwrap_or(&self.relative);
         // Since the scan, a part of the path may have become a link to something unlisted.
         let path = self.root.join(real);
@@ -57,11 +91,8 @@ impl ResourceFile {
             text::decode(&bytes)
         };
         Ok(match text {
-            Some(text) => (
-                mime::as_listed(&self.relative),
-                Body::Text(text.into_owned()),
-            ),
-            None => (mime::of_blob(&self.relative), Body::Blob(base64(&bytes))),
+            Some(text) => Contents::Text(text.into_owned()),
+            None => Contents::Bytes(bytes),
         })
     }
 }

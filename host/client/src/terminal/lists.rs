@@ -70,6 +70,11 @@ pub fn print_resources(resources: &[Value]) -> io::Result<()> {
     })
 }
 
+pub fn print_skills(skills: &[Value]) -> io::Result<()> {
+    let described = Vec::from_iter(skills.iter().map(|skill| skill["frontmatter"].clone()));
+    table("Skills", &described, |skill| name_of(skill).to_owned())
+}
+
 fn signature<'a>(entry: &Value, arguments: impl Iterator<Item = (&'a str, bool)>) -> String {
     let arguments: Vec<String> = arguments
         .map(|(name, is_required)| format!("{name}{}", if is_required { "" } else { "?" }))

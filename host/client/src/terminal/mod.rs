@@ -13,7 +13,7 @@ use zmcp_common::text::Printable;
 
 pub use forms::{ask_for_arguments, parse_assignments};
 pub use input::{Input, InputLine};
-pub use lists::{find, name_of, print_prompts, print_resources, print_tools};
+pub use lists::{find, name_of, print_prompts, print_resources, print_skills, print_tools};
 pub use results::{text_of_contents, text_of_messages, text_of_result};
 pub use session::{Interrupted, Session};
 

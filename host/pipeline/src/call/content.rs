@@ -124,6 +124,8 @@ impl Call {
             capabilities: client.capabilities(),
             input: None,
             observer: None,
+            execution: Default::default(),
+            tasks: client,
         };
         match self.dispatch(&**backend, operation, round).await? {
             Response::Done(output) => Ok(self.deliver(output, ResultKind::Complete, client)?.0),

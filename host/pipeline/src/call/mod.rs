@@ -4,10 +4,14 @@
 //! policy, the deadline, the result check; and last redaction, the size limit, audit and metrics.
 
 mod content;
+mod dispatch;
 mod reply;
 mod starting;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use arc_swap::ArcSwap;
 pub use content::Reference;
@@ -16,7 +20,7 @@ pub(crate) use reply::Ending;
 pub use reply::Reply;
 use reply::masking;
 use serde_json::{Value, json, value::RawValue};
-use tokio::{sync::Notify, time::timeout_at};
+use tokio::sync::Notify;
 use tokio_util::sync::DropGuard;
 use zmcp_common::{
     limits::{Buffers, Lease},
@@ -27,11 +31,13 @@ use zmcp_plugin_api::{
     wire::{Input, InputRequest},
 };
 use zmcp_protocol::{
-    CallError, ErrorKind, Output, ParseCost, RequestId, Revision, ToolResult, outgoing::ResultKind,
+    CallError, ErrorKind, Output, ParseCost, RequestId, Revision, ToolResult,
+    outgoing::ResultKind,
+    tasks::{self, Execution, TaskSupport},
 };
 
 use crate::{
-    Backend, Caller, Catalog, Deadline, Hooks, Observer, Operation, RawCall, Request, Response,
+    Caller, Catalog, Hooks, Observer, Operation, RawCall, Response,
     audit::{Audit, PendingRecord},
     caller::RateLimiter,
     catalog::{Lists, Tool},
@@ -67,10 +73,20 @@ pub struct Call {
     /// What the backend has reserved for making its reply.
     reserved: Mutex<Option<Lease>>,
     pub(crate) open_questions: Mutex<Option<DropGuard>>,
+    /// Set once the backend has said that its work goes on as a task.
+    pub(crate) has_become_task: AtomicBool,
+}
+
+/// The part of a [`Client`] that gives a call a task.
+pub trait TaskHost: Sync {
+    /// Answers the request with a task now, if the client takes one. The call itself goes on as before.
+    fn start_task(&self) -> Result<(), CallError>;
+
+    fn has_task(&self) -> bool;
 }
 
 /// The client's side of a call. The server implements it, for every revision and transport.
-pub trait Client: Sync {
+pub trait Client: TaskHost {
     fn capabilities(&self) -> &Capabilities;
 
     fn is_gemini_cli(&self) -> bool;
@@ -143,6 +159,7 @@ impl Pipeline {
             redactor,
             reserved: Mutex::default(),
             open_questions: Mutex::default(),
+            has_become_task: AtomicBool::new(false),
         }
     }
 
@@ -195,7 +212,12 @@ impl Call {
             .finish(ended.as_ref().map(|(_, ending)| ending))
             .await;
         let reply = ended.map(|(reply, _)| reply).or_else(|error| {
-            if !error.kind.is_shown_to_model() {
+            // The tasks extension counts a crash as the task's failure, and not as the tool's result.
+            let is_crash = matches!(
+                error.kind,
+                ErrorKind::BackendFailed | ErrorKind::Stopped | ErrorKind::Internal
+            );
+            if !error.kind.is_shown_to_model() || is_crash && client.has_task() {
                 return Err(error);
             }
             self.reply(
@@ -221,7 +243,7 @@ impl Call {
         }
     }
 
-    fn check_caller(&self) -> Result<(), CallError> {
+    pub fn check_caller(&self) -> Result<(), CallError> {
         if self.catalog.config.auth.is_local_suspended && matches!(self.caller, Caller::Local(_)) {
             return Err(ErrorKind::Unauthorized.refused(
                 "The request did not run, because `[auth.local]` in zmcp.toml has a mistake. The server's log names it.",
@@ -244,6 +266,8 @@ impl Call {
                 capabilities: client.capabilities(),
                 input,
                 observer: observer.clone(),
+                execution: Execution::default(),
+                tasks: client,
             };
             let (mut requests, state) = match run(round).await? {
                 Response::Done(output) => return self.deliver(output, kind, client),
@@ -328,7 +352,7 @@ impl Call {
         raw: &Tool,
         arguments: &RawValue,
         record: &PendingRecord<'_>,
-        round: Round<'_>,
+        mut round: Round<'_>,
     ) -> Result<Response, CallError> {
         let (name, limits) = (&tool.spec.name, &self.catalog.config.limits);
         let invalid =
@@ -355,6 +379,17 @@ impl Call {
             permitted.map_err(|reason| {
                 ErrorKind::DeniedByPolicy.refused(format!("`{name}` is refused: {reason}"))
             })?;
+        }
+        round.execution = raw.execution;
+        if let Some(support) = raw.execution.task {
+            // A client of an older revision cannot declare the extension, and waits instead.
+            let lacks_tasks = !self.revision.has_handshake()
+                && !round.capabilities.has_extension(tasks::EXTENSION);
+            if support == TaskSupport::Required && lacks_tasks {
+                return Err(tasks::missing_extension());
+            } else if !raw.execution.asks_first || round.input.is_some() {
+                round.tasks.start_task()?;
+            }
         }
         record.start().await?;
         let operation = Operation::CallTool {
@@ -390,59 +425,6 @@ impl Call {
         Ok(response)
     }
 
-    /// The only place where a backend is called.
-    async fn dispatch(
-        &self,
-        backend: &dyn Backend,
-        operation: Operation<'_>,
-        round: Round<'_>,
-    ) -> Result<Response, CallError> {
-        let (profile, limits) = (backend.profile(), &self.catalog.config.limits);
-        if let Some(secrets) = self.catalog.secrets.only_for.get(&profile.name) {
-            self.redactor.add(secrets);
-        }
-        let deadline = match profile.deadline {
-            Deadline::Default => Some(limits.call_timeout.0),
-            Deadline::Own(deadline) => Some(deadline),
-            Deadline::None => None,
-        };
-        let deadline =
-            deadline.and_then(|time| Some((time, tokio::time::Instant::now().checked_add(time)?)));
-        let mut request = Request {
-            operation,
-            caller: self.caller.identity().map(Arc::as_ref),
-            capabilities: round.capabilities,
-            input: round.input,
-            observer: round.observer,
-            limits,
-            deadline: deadline.map(|(_, end)| end),
-            turn: None,
-            call: self,
-        };
-        let calling = async {
-            if let Some(turns) = &profile.turns {
-                request.turn = Some(Box::pin(turns.take(&self.caller.holder(), 1)).await);
-            }
-            backend.call(request).await
-        };
-        let Some((deadline, end)) = deadline else {
-            return calling.await;
-        };
-        timeout_at(end, calling).await.unwrap_or_else(|_| {
-            let key = match profile.deadline {
-                Deadline::Own(_) => profile.setting("timeout"),
-                _ => "limits.call_timeout".to_owned(),
-            };
-            let cause = backend
-                .explain_timeout()
-                .map(|cause| format!(" {cause}"))
-                .unwrap_or_default();
-            Err(ErrorKind::Timeout.failed(format!(
-                "The call timed out after {deadline:?} (`{key}` in zmcp.toml).{cause}"
-            )))
-        })
-    }
-
     pub(crate) fn hide(&self, secrets: impl IntoIterator<Item = String>) {
         self.redactor.add(&Arc::new(secrets.into_iter().collect()));
     }
@@ -464,4 +446,7 @@ struct Round<'a> {
     capabilities: &'a Capabilities,
     input: Option<Input>,
     observer: Option<Observer>,
+    /// What the tool that is called declares.
+    execution: Execution,
+    tasks: &'a dyn TaskHost,
 }

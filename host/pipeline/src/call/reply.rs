@@ -100,7 +100,7 @@ impl Call {
     }
 
     /// `meta` joins zmcp's own `_meta`, in the revision that has one.
-    fn encode_with_meta(
+    pub fn encode_with_meta(
         &self,
         result: &impl Serialize,
         mut kind: ResultKind,

@@ -4,7 +4,9 @@ mod exposure;
 mod offer;
 mod resource;
 mod secrets;
+mod skills;
 mod tool;
+mod views;
 
 use std::{
     collections::{BTreeMap, HashMap, btree_map},
@@ -14,9 +16,10 @@ use std::{
 
 pub use resource::Template;
 pub use tool::Tool;
+pub use views::Views;
 use zmcp_common::problem::Problem;
 use zmcp_config::Config;
-use zmcp_protocol::{CallError, PromptSpec, ResourceSpec};
+use zmcp_protocol::{CallError, PromptSpec, ResourceSpec, skills::SkillSpec};
 
 use self::{exposure::Exposure, offer::CompiledOffer, secrets::KnownSecrets};
 use crate::{Backend, Caller, Profile};
@@ -29,6 +32,9 @@ pub struct Catalog {
     /// that claim a URI scheme.
     pub resources: Index<ResourceSpec>,
     pub templates: Index<Template>,
+    /// By the URI of their `SKILL.md`.
+    pub skills: BTreeMap<String, Arc<SkillSpec>>,
+    pub views: Views,
     /// The problems found while combining the offers.
     pub problems: Vec<Problem>,
     pub(crate) secrets: KnownSecrets,
@@ -81,25 +87,32 @@ impl Catalog {
         let tools = tools
             .iter()
             .map(|tool| (&tool.spec.name, &*tool.file, tool));
-        let prompts = offers.iter().flat_map(|offer| &offer.prompts);
+        let prompts = (offers
+            .iter()
+            .filter(|compiled| compiled.offer.skill.is_none()))
+        .flat_map(|offer| &offer.prompts);
         let resources = offers.iter().flat_map(|offer| &offer.resources);
         let templates = offers.iter().flat_map(|offer| &offer.templates);
         let (prefix, rename) = (
             "remove one, or give a plugin or an upstream a `prefix` in zmcp.toml",
             "rename or remove one",
         );
+        let tools = index(tools, ("tool", prefix), &mut problems);
+        let prompts = prompts.map(|each| each.keyed(&each.spec.name));
+        let mut prompts = index(prompts, ("prompt", rename), &mut problems);
+        skills::add_prompts(&offers, &mut prompts);
+        let resources = resources.map(|each| each.keyed(&each.spec.uri));
+        let resources = index(resources, ("resource", rename), &mut problems);
         Self {
-            tools: index(tools, ("tool", prefix), &mut problems),
-            prompts: index(
-                prompts.map(|each| each.keyed(&each.spec.name)),
-                ("prompt", rename),
-                &mut problems,
-            ),
-            resources: index(
-                resources.map(|each| each.keyed(&each.spec.uri)),
-                ("resource", rename),
-                &mut problems,
-            ),
+            views: Views::new(&tools, &resources, &mut problems),
+            tools,
+            prompts,
+            skills: (offers
+                .iter()
+                .flat_map(|compiled| compiled.offer.skill.clone()))
+            .map(|skill| (skill.uri.clone(), skill))
+            .collect(),
+            resources,
             templates: index(
                 templates.map(|each| each.keyed(&each.spec.listed.uri_template)),
                 ("resource template", rename),

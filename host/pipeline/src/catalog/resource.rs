@@ -118,6 +118,18 @@ impl Catalog {
                 variables: Values::new(),
             });
         }
+        // A library is asked only for what it has listed.
+        let view = self.views.owner_of(uri);
+        if let Some((uri, backend)) = view.filter(|(_, backend)| backend.profile().is_mcp_server) {
+            return Some(Provider {
+                backend: &**backend,
+                matched: uri,
+                mime_type: None,
+                variables: Values::new(),
+            });
+        } else if view.is_some() {
+            return None;
+        }
         let matching = (self.templates.values())
             .filter_map(|template| Some((template, template.spec.pattern.matches(uri)?)));
         let (template, variables) =

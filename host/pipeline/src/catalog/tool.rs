@@ -10,6 +10,7 @@ use zmcp_common::problem::Problem;
 use zmcp_protocol::{
     CallError, ErrorKind, Mirror, ToolSpec,
     schema::{self, Schema, portable},
+    tasks::Execution,
 };
 
 use crate::{Backend, Offer, Profile, virtual_tool::Wrapped};
@@ -20,6 +21,7 @@ pub struct Tool {
     pub mirrors: Vec<Mirror>,
     /// A caller needs all of these scopes.
     pub scopes: Vec<String>,
+    pub(crate) execution: Execution,
     pub(crate) input: Schema,
     pub(crate) output: Option<Schema>,
     pub(crate) backend: Arc<dyn Backend>,
@@ -89,6 +91,7 @@ impl Tool {
         spec.output_schema = spec.output_schema.as_ref().map(portable::output);
         Ok(Self {
             mirrors: Mirror::find_all(&spec.input_schema)?,
+            execution: Execution::take_from(&mut spec)?,
             raw_name: spec.name.clone(),
             spec,
             scopes: backend.profile().scopes.clone(),

@@ -51,8 +51,10 @@ pub fn check(
     catalog: &Catalog,
 ) -> Result<(), CallError> {
     #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
     struct Subject {
         uri: Option<String>,
+        task_id: Option<String>,
     }
     expect(REVISION, single(headers, REVISION)?, Some(revision))?;
     // An unknown revision may use any headers, so leave it for the server to reject.
@@ -69,6 +71,7 @@ pub fn check(
     let subject = match request.method.as_str() {
         "tools/call" | "prompts/get" => request.params.text("name"),
         "resources/read" => request.params.read::<Subject>()?.uri,
+        "tasks/get" | "tasks/update" | "tasks/cancel" => request.params.read::<Subject>()?.task_id,
         _ => return Ok(()),
     };
     expect(

@@ -5,6 +5,7 @@ mod config;
 mod plugins;
 mod prompts;
 mod resources;
+mod skills;
 mod upstreams;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -22,7 +23,9 @@ use zmcp_pipeline::{Hooks, Profile, audit::Audit};
 use zmcp_plugin_api::Tool;
 use zmcp_server::Server;
 
-use self::{plugins::Plugins, prompts::Prompts, resources::Resources, upstreams::Upstreams};
+use self::{
+    plugins::Plugins, prompts::Prompts, resources::Resources, skills::Skills, upstreams::Upstreams,
+};
 use super::{
     live::{Live, Parts, ProblemLog, Source},
     watch::{Watch, Watcher},
@@ -52,13 +55,14 @@ pub struct Sources {
     pub plugins: Plugins,
     pub prompts: Prompts,
     pub resources: Resources,
+    pub skills: Skills,
     pub upstreams: Upstreams,
     config_watch: Watch,
     config_log: ProblemLog,
 }
 
 impl Sources {
-    /// Libraries and prompts are complete before this returns, because some clients list only once.
+    /// Libraries, prompts and skills are complete before this returns, because some clients list only once.
     /// So is each MCP server that has a listing in the cache, and nothing waits for the others.
     pub async fn load(
         config: Arc<Config>,
@@ -87,11 +91,13 @@ impl Sources {
             &config,
             log(),
         );
-        let ((), prompt_files) = tokio::join!(
+        let ((), prompt_files, skills) = tokio::join!(
             plugins.load_libraries(config.clone()),
-            prompts.load_all(config.clone())
+            prompts.load_all(config.clone()),
+            Skills::load(watcher.watch(), config.clone(), log())
         );
         parts.set(Source::PromptFolders, prompt_files);
+        parts.set(Source::SkillFolders, skills.current.clone());
         parts.set(Source::ResourceFolders, [resources.backend.clone()]);
         parts.set(
             Source::Linked,
@@ -103,6 +109,7 @@ impl Sources {
             plugins,
             prompts,
             resources,
+            skills,
             upstreams,
             config_watch,
             config_log,
@@ -135,6 +142,7 @@ impl Sources {
             plugins,
             prompts,
             resources,
+            skills,
             upstreams,
             config_watch,
             config_log,
@@ -148,7 +156,13 @@ impl Sources {
             catalog.tools.len(),
             catalog.prompts.len()
         );
-        let watches = [&resources.watch, &prompts.watch, &plugins.watch].map(Watch::clone);
+        let watches = [
+            &resources.watch,
+            &prompts.watch,
+            &skills.watch,
+            &plugins.watch,
+        ]
+        .map(Watch::clone);
         let (mut tasks, (edit_sender, edits)) = (JoinSet::new(), mpsc::channel(1));
         tasks.spawn(config::follow(
             live.config(),
@@ -160,6 +174,7 @@ impl Sources {
         let files = resources.backend.clone();
         tasks.spawn(resources.follow(live.clone()));
         tasks.spawn(prompts.follow(live.clone()));
+        tasks.spawn(skills.follow(live.clone()));
         tasks.spawn(follow_plugins_and_edits(
             live.clone(),
             plugins,
@@ -181,28 +196,31 @@ async fn follow_plugins_and_edits(
     mut upstreams: Upstreams,
     files: Arc<ResourceFiles>,
     mut edits: mpsc::Receiver<Arc<Config>>,
-    [resource_watch, prompt_watch, plugin_watch]: [Watch; 3],
+    [resource_watch, prompt_watch, skill_watch, plugin_watch]: [Watch; 4],
 ) {
     loop {
         tokio::select! {
-            event = plugins.next_event() => plugins.handle(event, &live).await,
-            Some(config) = edits.recv() => {
-                let earlier = live.config();
-                live.update(|parts| {
-                    plugins.reconfigure(config.clone());
-                    plugins.add_to(parts);
-                    parts.set_plugins(Source::Upstreams, upstreams.update(&config));
-                    parts.config = config.clone();
-                });
-                if resources::is_affected(&files, &earlier, &config) {
-                    resource_watch.touch();
-                }
-                if prompts::is_affected(&earlier, &config) {
-                    prompt_watch.touch();
-                }
-                plugin_watch.touch();
-                tracing::info!("the config is reloaded");
-            }
+                   event = plugins.next_event() => plugins.handle(event, &live).await,
+                   Some(config) = edits.recv() => {
+                       let earlier = live.config();
+                       live.update(|parts| {
+                           plugins.reconfigure(config.clone());
+                           plugins.add_to(parts);
+                           parts.set_plugins(Source::Upstreams, upstreams.update(&config));
+                           parts.config = config.clone();
+                       });
+                       if resources::is_affected(&files, &earlier, &config) {
+                           resource_watch.touch();
+                       }
+                       if prompts::is_affected(&earlier, &config) {
+                           prompt_watch.touch();
+                       }
+                       if skills::is_affected(&earlier, &config) {
+        skill_watch.touch();
         }
+                       plugin_watch.touch();
+                       tracing::info!("the config is reloaded");
+                   }
+               }
     }
 }

@@ -66,6 +66,7 @@ impl Prompts {
 /// Whether an edit of the config needs a new scan.
 pub fn is_affected(earlier: &Config, edited: &Config) -> bool {
     earlier.folders.prompts != edited.folders.prompts
+        || earlier.folders.skills != edited.folders.skills
         || earlier.limits.prompt_size != edited.limits.prompt_size
         // Remounting a folder causes no event.
         || earlier.awaits_folder

@@ -1,6 +1,6 @@
 //! Watches the resource folders, and keeps their index up to date.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use zmcp_backends::resource_files::{self, ResourceFiles};
@@ -79,24 +79,28 @@ fn scan(
 ) -> impl Future<Output = resource_files::Changes> + use<> {
     let backend = backend.clone();
     watch.scan(move |watch| {
-        for folder in &config.folders.resources {
-            watch.place(folder);
-            let real = os::real_path(folder);
-            files::enclosing_ignore_files(&real)
-                .iter()
-                .for_each(|file| watch.place(file));
-            // `git init` in a folder above brings its ignore rules into force. Elsewhere than on
-            // Linux, watching a folder costs as much as watching everything under it.
-            for above in real.ancestors().filter(|_| cfg!(target_os = "linux")) {
-                watch.place(&above.join(".git"));
-            }
-        }
-        backend.scan(&config, &|folder| {
-            watch.folder(folder);
-            // An ignore file that is a link changes when its target does.
-            let ignore_files = files::IGNORE_FILES.map(|name| folder.join(name));
-            (ignore_files.iter().filter(|file| file.is_symlink()))
-                .for_each(|link| watch.place(link));
-        })
+        (config.folders.resources.iter()).for_each(|root| watch_root(watch, root));
+        backend.scan(&config, &|folder| watch_folder(watch, folder))
     })
+}
+
+/// Watches the place of a served folder, and the ignore rules above it.
+pub fn watch_root(watch: &Watch, root: &Path) {
+    watch.place(root);
+    let real = os::real_path(root);
+    files::enclosing_ignore_files(&real)
+        .iter()
+        .for_each(|file| watch.place(file));
+    // `git init` in a folder above brings its ignore rules into force. Elsewhere than on
+    // Linux, watching a folder costs as much as watching everything under it.
+    for above in real.ancestors().filter(|_| cfg!(target_os = "linux")) {
+        watch.place(&above.join(".git"));
+    }
+}
+
+pub fn watch_folder(watch: &Watch, folder: &Path) {
+    watch.folder(folder);
+    // An ignore file that is a link changes when its target does.
+    let ignore_files = files::IGNORE_FILES.map(|name| folder.join(name));
+    (ignore_files.iter().filter(|file| file.is_symlink())).for_each(|link| watch.place(link));
 }

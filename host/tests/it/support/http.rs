@@ -153,7 +153,10 @@ impl HttpClient {
         let draft = draft
             .header("mcp-protocol-version", LATEST)
             .header("mcp-method", method);
-        match params["name"].as_str().or(params["uri"].as_str()) {
+        match ["name", "uri", "taskId"]
+            .iter()
+            .find_map(|key| params[key].as_str())
+        {
             Some(name) => draft.header("mcp-name", name),
             None => draft,
         }

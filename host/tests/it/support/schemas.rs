@@ -40,6 +40,7 @@ pub fn check_message(revision: &str, message: &Value) {
 pub fn check_result(revision: &str, method: &str, result: &Value) {
     let definition = match method {
         _ if result["resultType"] == "input_required" => "InputRequiredResult",
+        _ if result["resultType"] == "task" => "Result",
         "completion/complete" => "CompleteResult",
         "server/discover" => "DiscoverResult",
         "initialize" => "InitializeResult",

@@ -71,6 +71,7 @@ impl Terminal {
         let path = ptsname(&self.0, Vec::new()).unwrap().into_string().unwrap();
         OpenOptions::new()
             .read(true)
+            .write(true)
             .custom_flags(libc::O_NOCTTY)
             .open(path)
             .unwrap()
