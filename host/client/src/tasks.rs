@@ -13,8 +13,8 @@ use crate::{Client, Event, Outgoing, Question, RequestError, RpcError, message::
 const USUAL_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The bounds on what a server may ask for.
 const POLL_INTERVALS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(30));
-/// A task outlives a connection, so this many polls in a row may get no answer.
-const MAX_FAILED_POLLS: usize = 5;
+/// The pauses, in seconds, after requests about a task that fail in a row.
+const RETRY_DELAYS: [u64; 6] = [1, 2, 4, 8, 15, 30];
 
 /// How long a client that is closing waits for its tasks to be cancelled.
 pub const TIME_TO_CANCEL: Duration = Duration::from_secs(2);
@@ -75,23 +75,13 @@ impl RemoteTask {
     /// Polls until the task ends, and returns what its call would have. Its progress and its questions go
     /// to the client's handler, as those of the request `origin`.
     pub async fn follow(mut self, origin: Option<u64>) -> Outcome {
-        let (mut answered, mut failed_polls) = (HashSet::new(), 0);
+        let mut answered = HashSet::new();
         for polls in 1u32.. {
             tokio::time::sleep(self.poll_interval).await;
-            let json = match self.client.request(self.outgoing("tasks/get")).await {
-                Err(RequestError::NotSent(_) | RequestError::Lost(_))
-                    if failed_polls < MAX_FAILED_POLLS && !self.client.is_closed() =>
-                {
-                    (failed_polls, self.poll_interval) = (failed_polls + 1, USUAL_POLL_INTERVAL);
-                    continue;
-                }
-                // It is the poll that was not sent. The call may well have run.
-                Err(RequestError::NotSent(reason)) => return Err(RequestError::Lost(reason)),
-                polled => polled?,
-            };
+            let json = self.request(|| self.outgoing("tasks/get")).await?;
             let state: TaskState =
                 serde_json::from_str(json.get()).map_err(|_| RequestError::Malformed)?;
-            (failed_polls, self.poll_interval) = (0, poll_interval(state.poll_interval_ms.clone()));
+            self.poll_interval = poll_interval(state.poll_interval_ms.clone());
             if let Some(outcome) = outcome_of(&state) {
                 self.has_ended = true;
                 return outcome;
@@ -142,10 +132,36 @@ impl RemoteTask {
             .map_err(unanswered)
             .flatten()
             .map_err(RequestError::Rpc)?;
-        let update = self
-            .outgoing("tasks/update")
-            .with("inputResponses", &Map::from_iter([(key, response)]));
-        self.client.request(update).await.map(drop)
+        let responses = Map::from_iter([(key, response)]);
+        let update = || {
+            self.outgoing("tasks/update")
+                .with("inputResponses", &responses)
+        };
+        self.request(update).await.map(drop)
+    }
+
+    /// A task outlives a broken connection or a busy server, and each request about it is safe to repeat.
+    async fn request(&self, request: impl Fn() -> Outgoing) -> Outcome {
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
+            let error = match self.client.request(request()).await {
+                Ok(result) => return Ok(result),
+                Err(error) => error,
+            };
+            let may_pass = match &error {
+                RequestError::Rpc(error) => error.code == RpcError::INTERNAL,
+                RequestError::TooLarge
+                | RequestError::Malformed
+                | RequestError::SignInNeeded(_) => false,
+                _ => !self.client.is_closed(),
+            };
+            match (delays.next().filter(|_| may_pass), error) {
+                (Some(seconds), _) => tokio::time::sleep(Duration::from_secs(seconds)).await,
+                // It is this request that was not sent. The call may well have run.
+                (None, RequestError::NotSent(reason)) => return Err(RequestError::Lost(reason)),
+                (None, error) => return Err(error),
+            }
+        }
     }
 
     fn outgoing(&self, method: &'static str) -> Outgoing {

@@ -70,6 +70,21 @@ impl Pool {
         fits.then(|| self.lease(&mut usage, holder, amount))
     }
 
+    /// Whether a caller could take this much if nobody else held anything.
+    pub fn is_within_share(&self, holder: &Holder, amount: usize) -> bool {
+        let held = *self.usage.lock().by_holder.get(holder).unwrap_or(&0);
+        let alone = Usage {
+            total: held,
+            by_holder: [(holder.clone(), held)].into(),
+            ..Usage::default()
+        };
+        self.fits(&alone, holder, amount)
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub fn is_full(&self) -> bool {
         self.usage.lock().total >= self.limit
     }

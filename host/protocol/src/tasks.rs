@@ -64,7 +64,7 @@ pub struct TaskState<'a> {
 }
 
 /// The extension has only a message for this, so zmcp adds the numbers to a task's `_meta`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub progress: f64,
     pub total: Option<f64>,

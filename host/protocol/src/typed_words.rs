@@ -74,19 +74,17 @@ pub fn hand_on(
         .map(further)
         .chain([ALL_WORDS.to_owned()]);
     let caught = Vec::from_iter(catchers.filter_map(|name| values.remove(&name))).join(" ");
-    let mut words = caught.split_whitespace();
+    let mut rest = caught.trim();
     for argument in others {
-        if !values.contains_key(&argument.name) {
-            values.extend(
-                words
-                    .next()
-                    .map(|word| (argument.name.clone(), word.to_owned())),
-            );
+        if !values.contains_key(&argument.name) && !rest.is_empty() {
+            let (word, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+            values.insert(argument.name.clone(), word.to_owned());
+            rest = after.trim_start();
         }
     }
-    for word in words {
+    if !rest.is_empty() {
         let value = values.entry(last.name.clone()).or_default();
-        value.extend([if value.is_empty() { "" } else { " " }, word]);
+        value.extend([if value.is_empty() { "" } else { " " }, rest]);
     }
     Ok(())
 }

@@ -21,6 +21,9 @@ use crate::{
     tasks::{Ending, Task},
 };
 
+/// What `tasks/get` adds to a result, in bytes, with the longest id that a request may have.
+const ROOM_FOR_STATE: usize = 4096;
+
 /// Returns the call's own reply, or else its task as soon as it has one.
 pub async fn call_tool(mut exchange: Exchange) -> Reply {
     let slot = exchange.allow_task();
@@ -63,7 +66,15 @@ async fn run(task: Arc<Task>, calling: impl Future<Output = Reply>, exchange: Ar
             Some(reply.unwrap_or_else(|_| call.fail(CallError::panicked())))
         }
     };
-    let response = reply.map(|mut reply| std::mem::take(&mut reply.json.text));
+    let max_size = exchange.server.limits.message_size;
+    let fitting =
+        reply.map(
+            |reply| match reply.json.text.len() + ROOM_FOR_STATE <= max_size.bytes() {
+                true => reply,
+                false => call.fail(CallError::too_large(max_size)),
+            },
+        );
+    let response = fitting.map(|mut reply| std::mem::take(&mut reply.json.text));
     let memory = tasks.reserve(&task.caller, response.as_ref().map_or(0, String::len));
     task.end(match memory {
         Ok(memory) => Ending {
@@ -118,6 +129,7 @@ pub async fn answer(exchange: &Exchange) -> Result<Reply, CallError> {
     let task = tasks.get(&task_id, &call.caller)?;
     match exchange.method {
         Method::GetTask => return get(&task, exchange).await,
+        Method::UpdateTask if !input_responses.keys().any(|key| task.is_asking(key)) => {}
         Method::UpdateTask => {
             let size = exchange
                 .params
@@ -148,7 +160,7 @@ async fn get(task: &Task, exchange: &Exchange) -> Result<Reply, CallError> {
     let _room = buffers
         .reserve_reply(&call.caller.holder(), response.map_or(0, String::len))
         .await;
-    let progress = snapshot.progress.iter().flat_map(to_raw_value);
+    let progress = to_raw_value(&snapshot.progress.clone().unwrap_or_default());
     let meta = Members::from_iter(progress.map(|progress| (OWN_META.to_owned(), progress)));
     let json = call.encode_with_meta(&snapshot.detailed(), ResultKind::Complete, Some(&meta))?;
     if snapshot.ending.is_some() {

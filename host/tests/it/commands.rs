@@ -40,7 +40,7 @@ fn list_shows_tables_or_json_with_every_page() {
     .unwrap();
     assert_eq!(
         listed.as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["tools", "prompts", "resources"]
+        ["tools", "prompts", "resources", "skills"]
     );
     assert_eq!(
         (

@@ -193,6 +193,19 @@ fn nested_skills_and_namesakes_each_have_a_uri_that_ends_in_their_name() {
         names(&client.list("prompts")),
         ["billing-refunds", "other", "outer", "support-refunds"]
     );
+
+    for (folder, name) in [
+        ("outer", "outer"),
+        ("outer/review", "review"),
+        ("review", "review"),
+    ] {
+        home.write(&format!("skills/{folder}/SKILL.md"), skill(name));
+    }
+    assert_eq!(
+        uris(&home.serve().list("skills"))[0],
+        "skill://in.outer/review/SKILL.md"
+    );
+    home.check_expecting(0);
 }
 
 #[test]

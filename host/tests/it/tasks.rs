@@ -248,6 +248,59 @@ fn a_task_belongs_to_its_caller_and_ends_with_their_token() {
 }
 
 #[test]
+fn a_caller_at_their_share_removes_no_result_of_another() {
+    let home = Home::with(&["jobs"]);
+    let server = home
+        .configure(&[CALLERS, "[limits]\ntasks = 4"])
+        .serve_http();
+    let [a, b] = ["token-of-a", "token-of-b"].map(|token| server.with_token(token));
+    let call = |client, name| {
+        send(
+            client,
+            "tools/call",
+            json!({ "name": "job", "arguments": { "name": name } }),
+        )
+    };
+    let task = json!({ "taskId": call(&b, "b").json(200)["result"]["taskId"] });
+    release(&home, "b");
+    let status = || send(&b, "tasks/get", task.clone()).json(200)["result"]["status"].take();
+    eventually("the result is fetched", || status() == "completed");
+    call(&a, "first").json(200);
+    assert_eq!(status(), "completed");
+    let refusals = (0..3)
+        .map(|_| call(&a, "more"))
+        .filter(|reply| reply.status == 503);
+    assert!(refusals.count() > 0);
+    assert_eq!(status(), "completed");
+}
+
+#[test]
+fn a_result_that_no_poll_could_carry_fails_its_task() {
+    let home = Home::with(&["jobs"]);
+    let mut client = serve(home.configure(&["limits.message_size = 100000"]));
+    let task = start(&mut client, "filler", json!({ "length": 99_700 }));
+    let failed = poll_until(&mut client, &task, |state| state["status"] == "failed");
+    assert_mentions(&failed["error"].to_string(), &["limits.message_size"]);
+}
+
+#[test]
+fn a_task_outlasts_refused_polls() {
+    let (home, remote) = (Home::new(), Home::with(&["jobs"]));
+    let server = remote.serve_http();
+    let url = format!("http://{}/mcp", server.address);
+    thread::scope(|scope| {
+        let calling = scope.spawn(|| home.run(&["call", "job", "name=a", "--url", &url]).output());
+        wait_for_stage(&remote, "a.started");
+        remote.edit(&server.process, &["limits.requests_per_minute = 60"]);
+        eventually("polls are refused", || {
+            server.stateless("tools/list", json!({})).send().status == 429
+        });
+        release(&remote, "a");
+        assert_eq!(calling.join().unwrap(), "a is done\n");
+    });
+}
+
+#[test]
 fn an_upstreams_tasks_work_for_every_client() {
     let (home, remote) = (Home::new(), Home::with(&["jobs"]));
     let server = remote.serve_http();

@@ -18,7 +18,7 @@ const PLACEHOLDER: &str = "{{args}}";
 
 /// A shell command's output, or a file.
 static INCLUSION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[!@]\{(?:\{\{args\}\}|[^}])*\}").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"[!@]\{[^}]*\}+").expect("a valid pattern"));
 
 #[derive(Deserialize)]
 struct File {

@@ -74,10 +74,16 @@ pub struct Found {
     pub unfilled: Vec<Range<usize>>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Code {
+    Block,
+    Inline,
+}
+
 struct Finder<'a> {
     text: &'a str,
     declared: Declared<'a>,
-    code: Vec<Range<usize>>,
+    code: Vec<(Range<usize>, Code)>,
     positional: BTreeMap<usize, String>,
     /// The other arguments, in the order of their first use.
     named: IndexMap<String, PromptArgument>,
@@ -86,9 +92,19 @@ struct Finder<'a> {
 }
 
 pub fn find(text: &str, declared: Declared) -> Found {
+    let kind_of = |code: &str| {
+        if code.contains('\n') {
+            Code::Block
+        } else {
+            Code::Inline
+        }
+    };
     let mut finder = Finder {
         text,
-        code: CODE.find_iter(text).map(|code| code.range()).collect(),
+        code: CODE
+            .find_iter(text)
+            .map(|code| (code.range(), kind_of(code.as_str())))
+            .collect(),
         positional: declared.names.iter().cloned().enumerate().collect(),
         declared,
         named: IndexMap::new(),
@@ -124,8 +140,8 @@ impl Finder<'_> {
     fn digit(&self, found: &Captures) -> Option<usize> {
         let number = found.name("number").filter(|number| number.len() == 1)?;
         // Unless the file says that it takes arguments, `$1` in a block of code belongs to that code.
-        let is_sample = !self.takes_words()
-            && (self.code_around(number.start())).is_some_and(|code| code.contains('\n'));
+        let is_sample =
+            !self.takes_words() && self.code_around(number.start()) == Some(Code::Block);
         let is_text = is_sample
             || found.name("escape").is_some()
             || *self.declared.dialect == Dialect::Pattern;
@@ -276,9 +292,9 @@ impl Finder<'_> {
         parts.map(|part| part.as_str()).collect()
     }
 
-    fn code_around(&self, offset: usize) -> Option<&str> {
-        let next = self.code.partition_point(|code| code.end <= offset);
-        let code = self.code.get(next).filter(|code| code.contains(&offset))?;
-        Some(&self.text[code.clone()])
+    fn code_around(&self, offset: usize) -> Option<Code> {
+        let next = self.code.partition_point(|(range, _)| range.end <= offset);
+        let (range, kind) = self.code.get(next)?;
+        range.contains(&offset).then_some(*kind)
     }
 }

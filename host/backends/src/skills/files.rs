@@ -123,9 +123,9 @@ impl Unplaced {
         self.front_matter["name"].as_str().unwrap_or_default()
     }
 
-    /// `path` is the skill's name, after any folders that tell it from its namesakes.
-    pub fn place(&self, path: &[String]) -> Skill {
-        let base = file_uri::joined(skills::SCHEME, path.iter().map(AsRef::as_ref));
+    /// `address` is the skill's name, after any folders that tell it from its namesakes.
+    pub fn place(&self, address: &[String], prompt_name: String) -> Skill {
+        let base = file_uri::joined(skills::SCHEME, address.iter().map(AsRef::as_ref));
         let uri_of = |hashed: &Arc<HashedFile>| match Arc::ptr_eq(hashed, &self.instructions) {
             // Clients expect this spelling, whatever the file's own.
             true => format!("{base}/{}", skills::INSTRUCTIONS),
@@ -154,9 +154,7 @@ impl Unplaced {
             Ok(resource)
         });
         let file = self.instructions.file.path();
-        let prompt = self
-            .prompt(&base)
-            .map(|prompt| prompt.named(path.join("-")));
+        let prompt = self.prompt(&base).map(|prompt| prompt.named(prompt_name));
         let warning = match &prompt {
             Ok(prompt) => prompt.warning(),
             Err(flaw) => {

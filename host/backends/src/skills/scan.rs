@@ -38,7 +38,7 @@ pub struct SkillFolders {
 struct Known {
     unplaced: Arc<Unplaced>,
     /// What its URI is made of.
-    path: Vec<String>,
+    address: Vec<String>,
     skill: Arc<Skill>,
 }
 
@@ -82,9 +82,10 @@ impl SkillFolders {
         let entries = (found.iter())
             .map(|skill| (skill.name(), skill.folder.parent().unwrap_or(&skill.folder)));
         let paths = unique_names(&Vec::from_iter(entries));
+        let addresses = addresses(&paths);
 
         let mut taken = HashMap::new();
-        for (unplaced, path) in iter::zip(found, paths) {
+        for (unplaced, (path, address)) in iter::zip(found, iter::zip(paths, addresses)) {
             let file = unplaced.instructions.file.path();
             let first = taken.entry(path.clone()).or_insert_with(|| file.clone());
             if *first != file {
@@ -95,17 +96,19 @@ impl SkillFolders {
                 continue;
             }
             let skill = match earlier.skills.remove(&file) {
-                Some(known) if Arc::ptr_eq(&known.unplaced, &unplaced) && known.path == path => {
+                Some(known)
+                    if Arc::ptr_eq(&known.unplaced, &unplaced) && known.address == address =>
+                {
                     known.skill
                 }
-                _ => Arc::new(unplaced.place(&path)),
+                _ => Arc::new(unplaced.place(&address, path.join("-"))),
             };
             scan.entries.push(skill.clone());
             self.skills.insert(
                 file,
                 Known {
                     unplaced,
-                    path,
+                    address,
                     skill,
                 },
             );
@@ -167,6 +170,19 @@ pub fn updated_uris(earlier: &[Arc<Skill>], now: &[Arc<Skill>]) -> Vec<String> {
         .symmetric_difference(&now)
         .map(|(uri, _)| uri.clone());
     HashSet::<String>::from_iter(uris).into_iter().collect()
+}
+
+/// Returns the parts of each skill's URI. None is inside another's, where their files could have the same URI.
+fn addresses(paths: &[Vec<String>]) -> Vec<Vec<String>> {
+    let taken: HashSet<&[String]> = paths.iter().map(Vec::as_slice).collect();
+    let address = |path: &Vec<String>| match path.split_last() {
+        // No skill's name has a dot.
+        Some((name, folders)) if (1..path.len()).any(|length| taken.contains(&path[..length])) => {
+            vec![format!("in.{}", folders.join(".")), name.clone()]
+        }
+        _ => path.clone(),
+    };
+    paths.iter().map(address).collect()
 }
 
 fn rules_of(config: &Config) -> Rules {

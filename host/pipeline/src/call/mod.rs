@@ -44,7 +44,7 @@ use crate::{
     subscriptions::Subscribers,
 };
 
-/// Stops a backend that keeps asking an older client questions. A newer client decides that itself.
+/// Stops a backend that keeps asking an older client, or that of a task. Any other client decides that itself.
 const MAX_ROUNDS: usize = 32;
 
 /// The state that lasts from one call to the next.

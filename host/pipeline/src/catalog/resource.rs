@@ -75,8 +75,9 @@ impl Catalog {
             })
         };
         let owners = self.owners_of_scheme(uri).map(as_it_is);
-        let linkers = (self.offers.iter().map(|offer| &offer.backend))
-            .filter(move |backend| backend.has_linked(uri, caller));
+        let linkers = (self.offers.iter().map(|offer| &offer.backend)).filter(move |backend| {
+            backend.has_linked(uri, caller) && self.views.owner_of(uri).is_none()
+        });
         let offered = iter::once_with(move || self.offered(uri))
             .flatten()
             .map(move |provider| {

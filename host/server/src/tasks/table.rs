@@ -122,14 +122,22 @@ impl Tasks {
         }
     }
 
-    /// Takes from a pool, after removing as many delivered tasks as that needs.
+    /// Takes from a pool, after removing as many delivered tasks as that needs. The caller's own go first,
+    /// and a caller who is at their share removes nobody else's.
     fn take(&self, pool: &Arc<Pool>, caller: &Caller, amount: usize) -> Option<Lease> {
+        if amount > pool.limit() {
+            return None;
+        }
         loop {
             if let Some(lease) = pool.try_take(&caller.holder(), amount) {
                 return Some(lease);
             }
             let mut table = self.table.lock();
-            let (_, oldest) = table.delivered.pop_first()?;
+            let is_own = |id: &&String| table.by_id[*id].task.caller.owner() == caller.owner();
+            let mut own = table.delivered.values().filter(is_own);
+            let mut any = (table.delivered.values())
+                .take_while(|_| pool.is_within_share(&caller.holder(), amount));
+            let oldest = own.next().or_else(|| any.next())?.clone();
             table.remove(&oldest);
         }
     }

@@ -116,6 +116,10 @@ impl Task {
         answers
     }
 
+    pub fn is_asking(&self, key: &str) -> bool {
+        self.state.borrow().unanswered.contains_key(key)
+    }
+
     /// An answer to no open question is ignored.
     pub fn answer(&self, responses: Map<String, Value>, memory: Lease) {
         self.change(|state| {
