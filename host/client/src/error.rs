@@ -31,11 +31,10 @@ pub enum RequestError {
 }
 
 /// A JSON-RPC error that a server sent.
-#[derive(Clone, Debug, serde::Deserialize)]
+#[derive(Clone, Debug)]
 pub struct RpcError {
     pub code: i64,
     pub message: String,
-    #[serde(default)]
     pub data: Value,
 }
 

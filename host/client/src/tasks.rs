@@ -188,7 +188,8 @@ fn outcome_of(state: &TaskState) -> Option<Outcome> {
     let error = |usual: &str| {
         let given = state
             .error
-            .and_then(|error| serde_json::from_str(error.get()).ok());
+            .and_then(|error| serde_json::from_str(error.get()).ok())
+            .map(RpcError::read);
         let message = state.status_message.as_deref().unwrap_or(usual);
         RequestError::Rpc(given.unwrap_or_else(|| RpcError::new(RpcError::INTERNAL, message)))
     };

@@ -82,7 +82,9 @@ impl Execution {
             spec.other.shift_remove("_meta");
         }
         Self::deserialize(own)
-            .map_err(|error| format!("its `_meta.{OWN_META}` has a mistake: {error}"))
+            .map_err(|error| {
+            format!(r#"its `_meta.{OWN_META}` has a mistake ({error}); it takes "timeout": "10m", "task": "optional" or "required", and "asks_first": true"#)
+        })
     }
 }
 

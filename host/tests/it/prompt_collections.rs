@@ -135,6 +135,8 @@ fn claude_codes_arguments_are_filled_by_position_and_by_name() {
             "both.md",
             "---\nargument-hint: [file] [notes]\n---\n$0: $ARGUMENTS",
         ),
+        ("plans/SKILL.md", "Go from $0 to $10K."),
+        ("awk.md", "Fix $ARGUMENTS for $1 with `awk '{print $1}'`."),
         ("old.md", "Review #$1 for $2."),
         ("price.md", "It costs $5.\n```sh\necho $1\n```"),
     ]);
@@ -177,6 +179,18 @@ fn claude_codes_arguments_are_filled_by_position_and_by_name() {
             "Review #7 for style.",
         ),
         ("price", "", json!({}), "It costs $5.\n```sh\necho $1\n```"),
+        (
+            "plans",
+            "arguments",
+            json!({ "arguments": "a b" }),
+            "Go from $0 to $10K.\n\nARGUMENTS: a b",
+        ),
+        (
+            "awk",
+            "arguments",
+            json!({ "arguments": "a b" }),
+            "Fix a b for $1 with `awk '{print $1}'`.",
+        ),
     ] {
         assert_eq!(arguments_of(&mut client, name), arguments);
         assert_eq!(client.prompt(name, values).unwrap(), text);
@@ -250,6 +264,12 @@ fn what_is_not_filled_in_stays_text_and_check_warns_of_it() {
             "claude.md",
             "---\ndescription: d\n---\nFine.\nStatus: !`git status` in ${CLAUDE_SESSION_ID}, on {{topic}}",
         ),
+        (
+            "files.md",
+            "Read @src/main.rs and #file:a.ts, for ${input:my name}.",
+        ),
+        ("mixed.md", "---\narguments: [{name: a}]\n---\n$ARGUMENTS"),
+        (".claude/commands/hidden.md", "x"),
         ("code.md", "Use `${HOME}` and\n```\n{{ sample }}\n```"),
         ("java.json", r#"{ "prompt": { "content": "{{who}}" } }"#),
     ]);
@@ -266,6 +286,9 @@ fn what_is_not_filled_in_stays_text_and_check_warns_of_it() {
             "claude.md:5: warning:",
             "!`git status`, ${CLAUDE_SESSION_ID}, {{topic}}",
             "java.json:1: warning:",
+            "@src/main.rs, #file:a.ts, ${input:my name}",
+            "mixed.md:4: warning:",
+            ".claude/commands: warning:",
         ],
     );
     assert_hides(&report, &["code.md"]);
@@ -274,11 +297,18 @@ fn what_is_not_filled_in_stays_text_and_check_warns_of_it() {
 #[test]
 fn a_name_with_spaces_is_the_title() {
     let home = home_with(&[
-        ("review.md", "---\nname: Careful Code Review\n---\nx"),
+        (
+            "review.md",
+            "---\nname: Careful Code Review\ndescription: As in #123\n---\nx",
+        ),
         ("My notes.md", "y"),
     ]);
     let mut client = home.serve();
     assert_eq!(names(&client.list("prompts")), ["My-notes", "review"]);
+    assert_eq!(
+        client.listed("prompts", "review")["description"],
+        "As in #123"
+    );
     assert_eq!(
         client.listed("prompts", "review")["title"],
         "Careful Code Review"

@@ -115,7 +115,7 @@ fn a_skill_verifies_however_it_was_saved() {
         let file = if n % 2 == 0 { "SKILL.md" } else { "Skill.MD" };
         home.write(
             &format!("skills/s{n}/{file}"),
-            &as_people_save(&skill(&format!("s{n}")))[n],
+            &as_people_save(&("\n".repeat(n % 3) + &skill(&format!("s{n}"))))[n],
         );
     }
     let mut client = home.serve();
@@ -126,6 +126,8 @@ fn a_skill_verifies_however_it_was_saved() {
         );
         assert_eq!(got["skill"]["frontmatter"]["description"], "Résumé");
         assert_verifies(&mut client, &got["skill"]);
+        let served = client.read(got["skill"]["uri"].as_str().unwrap()).unwrap();
+        assert!(served["text"].as_str().unwrap().starts_with("---"));
         assert_eq!(
             client.prompt(&format!("s{n}"), json!({})).unwrap(),
             "Do it."

@@ -148,10 +148,17 @@ impl Field {
         Ok(Arguments::OfTemplate(declared.unwrap_or_default()))
     }
 
-    /// Parses the value as a string. Unlike YAML, it accepts an unquoted sentence with a colon.
+    /// Parses the value as a string. Unlike YAML, it accepts an unquoted sentence with a colon or
+    /// with `#123`.
     fn text(&self) -> Result<Option<String>, Flaw> {
         let plain = self.value.trim();
-        if plain.starts_with(char::is_alphanumeric) && plain.contains(": ") && !plain.contains('\n')
+        let has_number_sign = plain
+            .split(" #")
+            .skip(1)
+            .any(|rest| rest.starts_with(char::is_numeric));
+        if plain.starts_with(char::is_alphanumeric)
+            && (plain.contains(": ") || has_number_sign)
+            && !plain.contains('\n')
         {
             return Ok(Some(plain.to_owned()));
         }

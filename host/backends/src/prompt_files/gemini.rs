@@ -16,9 +16,9 @@ use super::{
 
 const PLACEHOLDER: &str = "{{args}}";
 
-/// A shell command's output, or a file.
+/// A shell command's output, a file, or a misspelt placeholder.
 static INCLUSION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[!@]\{[^}]*\}+").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"[!@]\{[^}]*\}+|\{\{ args \}\}").expect("a valid pattern"));
 
 #[derive(Deserialize)]
 struct File {

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use zmcp_common::problem::{Flaw, Problem};
+
 /// Claude Code's plugins and marketplaces have this folder.
 pub const PLUGIN_MANIFESTS: &str = ".claude-plugin";
 
@@ -115,4 +117,19 @@ fn has_name(file: &Path, name: &str) -> bool {
 fn is_called(file: &Path, names: &[&str]) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     (name.split(['.', '-']).next()).is_some_and(|start| names.contains(&start))
+}
+
+/// Clients keep a project's prompts and skills in hidden folders, which zmcp does not enter. Returns a warning
+/// for each of these that `root` has. Blocks.
+pub fn hidden_folders<'a>(
+    root: &'a Path,
+    kinds: &'a [&str],
+    served: &'a [PathBuf],
+) -> impl Iterator<Item = Problem> + 'a {
+    let of_clients = [".agents", ".claude", ".gemini", ".github"].into_iter();
+    let folders = of_clients
+        .flat_map(move |client| kinds.iter().map(move |kind| root.join(client).join(kind)));
+    let message = "it is in a hidden folder, and so is not served; to serve it, name it as a folder of its own";
+    (folders.filter(|folder| folder.is_dir() && !served.contains(folder)))
+        .map(move |folder| Flaw::warning(None, message).in_file(folder))
 }

@@ -45,7 +45,10 @@ pub fn parse(source: &str, dialect: &Dialect) -> Result<Draft, Flaw> {
     let (arguments, body, warning) = match front.arguments {
         Some((Arguments::OfTemplate(declared), line)) => {
             let (arguments, body) = template(text, text::line_at(source, start), declared, line)?;
-            (arguments, body, None)
+            let words = text
+                .match_indices("$ARGUMENTS")
+                .map(|(at, found)| start + at..start + at + found.len());
+            (arguments, body, super::unfilled(source, words))
         }
         Some((Arguments::Names(names), _)) => as_written(&names),
         None => as_written(&[]),

@@ -32,7 +32,7 @@ use zmcp_protocol::{CallError, ErrorKind, Output, PromptArgument, PromptSpec};
 use self::read::Dialect;
 use crate::turns::in_turn;
 
-pub(crate) use layout::is_skill;
+pub(crate) use layout::{hidden_folders, is_skill};
 pub use read::parse_file;
 pub use scan::PromptFolders;
 

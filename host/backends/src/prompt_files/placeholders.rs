@@ -25,7 +25,8 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         | \$\{input:(?<input>[^:|{}\s]+)(?:[:|](?<hint>[^{}\n]*))?\}
         | \$\{(?<variable>\w+)\}
         | \{\{\x20?(?<braced>[a-zA-Z_]\w*)\x20?\}\}
-        | (?m:^|\x20)(?<command>!`[^`\n]+`|```!)";
+        | (?<other>\$\{input:[^{}\n]*\}|\#file:[\w./-]+)
+        | (?m:^|\x20)(?:(?<command>!`[^`\n]+`|```!)|(?<file>@[\w./~-]*/[\w-]+\.[a-z]+))";
     Regex::new(pattern).expect("a valid pattern")
 });
 
@@ -125,6 +126,9 @@ impl Finder<'_> {
     /// `$5` may be a price. So a digit is an argument only if it is the first, follows another, or has a
     /// name or a hint.
     fn digits_of_arguments(&self) -> BTreeSet<usize> {
+        if !self.takes_words() && !self.looks_positional() {
+            return BTreeSet::new();
+        }
         let used: BTreeSet<usize> = (PLACEHOLDER.captures_iter(self.text))
             .filter_map(|found| self.digit(&found))
             .collect();
@@ -135,6 +139,22 @@ impl Finder<'_> {
             }
             digits
         })
+    }
+
+    /// For a file that declares no arguments: whether its `$0` or `$1` can hardly be anything else.
+    fn looks_positional(&self) -> bool {
+        let any = |holds: &dyn Fn(&Captures) -> bool| {
+            PLACEHOLDER
+                .captures_iter(self.text)
+                .any(|found| holds(&found))
+        };
+        let is_in_prose = |found: &Captures| self.code_around(found.get_match().start()).is_none();
+        let has_in_prose =
+            |digit| any(&|found| self.digit(found) == Some(digit) && is_in_prose(found));
+        let has_prices = any(&|found| found.name("number").is_some_and(|number| number.len() > 1));
+        any(&|found| found.name("index").is_some())
+            || !has_prices
+                && (has_in_prose(0) || has_in_prose(1) && !self.text.contains("$ARGUMENTS"))
     }
 
     fn digit(&self, found: &Captures) -> Option<usize> {
@@ -170,6 +190,16 @@ impl Finder<'_> {
             self.add_braced(name, range);
         } else if let Some(command) = found.name("command") {
             self.unfilled.push(command.range());
+        } else if let Some(other) = found.name("other").or(found.name("file")) {
+            self.unfilled.extend(
+                self.code_around(other.start())
+                    .is_none()
+                    .then(|| other.range()),
+            );
+        } else if self.digit(found).is_some_and(|digit| digit < 2)
+            && self.code_around(range.start).is_some()
+        {
+            self.unfilled.push(range);
         }
     }
 

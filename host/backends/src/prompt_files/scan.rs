@@ -117,6 +117,11 @@ fn find(root: &Path, config: &Config, on_path: &dyn Fn(&Path)) -> Scan<PathBuf> 
         scan.problems
             .push(Flaw::warning(None, message).in_file(folder));
     }
+    scan.problems.extend(layout::hidden_folders(
+        root,
+        &["commands", "prompts"],
+        &config.folders.prompts,
+    ));
     // A skill in a skill folder is a prompt already.
     let skill_folders = Vec::from_iter(config.folders.skills.iter().map(|own| os::real_path(own)));
     let is_served_as_skill = |file: &Path| {

@@ -72,14 +72,10 @@ impl Slots {
                 .flat_map(|name| given(values, name)),
         );
         if let (Some(together), []) = (together, &words[..]) {
-            let words = Vec::from_iter(
-                WORD.captures_iter(together)
-                    .map(|word| word.extract::<1>().1[0]),
-            );
-            let named = self.positional.iter();
-            all.extend(
-                named.filter_map(|(&at, name)| Some((name.clone(), (*words.get(at)?).to_owned()))),
-            );
+            let words = WORD
+                .captures_iter(together)
+                .map(|word| word.extract::<1>().1[0].to_owned());
+            all.extend(self.positional.values().cloned().zip(words));
         } else {
             words.extend(together);
             all.insert(ALL_WORDS.to_owned(), words.join(" "));

@@ -38,8 +38,8 @@ pub struct HashedFile {
     pub file: ResourceFile,
     digest: String,
     size: u64,
-    /// Set for a `SKILL.md`.
-    text: Option<String>,
+    /// Set for a `SKILL.md`, which is served from here.
+    pub text: Option<String>,
 }
 
 /// A skill that has no URI yet, since that depends on the other skills' names.
@@ -85,7 +85,10 @@ impl HashedFile {
                 ReadError::Failed(error) => format!("cannot read it: {error}"),
             })
         })?;
+        let is_instructions = prompt_files::is_skill(file.relative());
         let (bytes, text) = match &contents {
+            // Clients look for the front matter on the first line.
+            Contents::Text(text) if is_instructions => (text.trim_start().as_bytes(), Some(text)),
             Contents::Text(text) => (text.as_bytes(), Some(text)),
             Contents::Bytes(bytes) => (&bytes[..], None),
         };
@@ -98,9 +101,7 @@ impl HashedFile {
             file: file.clone(),
             digest: format!("sha256:{}", sha256(bytes)),
             size: bytes.len() as u64,
-            text: text
-                .filter(|_| prompt_files::is_skill(file.relative()))
-                .cloned(),
+            text: text.filter(|_| is_instructions).cloned(),
         })
     }
 }
@@ -181,7 +182,7 @@ impl Unplaced {
             },
             files: files
                 .into_iter()
-                .map(|(uri, hashed)| (uri, hashed.file.clone()))
+                .map(|(uri, hashed)| (uri, hashed.clone()))
                 .collect(),
             prompt: prompt.ok(),
         }

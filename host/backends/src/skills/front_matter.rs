@@ -58,7 +58,7 @@ pub fn parse(source: &str) -> Result<(Map<String, Value>, Option<Flaw>), Flaw> {
     let (name, description) = (text_of("name")?, text_of("description")?);
     if !NAME.is_match(name) || name.chars().count() > LONGEST_NAME {
         let message = format!(
-            "a skill's `name` is at most {LONGEST_NAME} lower-case letters, digits and single hyphens, such as `code-review`"
+            "a skill's `name` may have only lower-case letters, digits and single hyphens, as in `code-review`, and at most {LONGEST_NAME} of them"
         );
         return Err(Flaw::new(line_of("name"), message));
     }

@@ -11,15 +11,17 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures_util::{FutureExt, future::BoxFuture};
 pub use scan::{SkillFolders, updated_uris};
 use zmcp_pipeline::{Backend, Offer, Operation, Profile, Request, Response};
-use zmcp_protocol::CallError;
+use zmcp_plugin_api::wire::Body;
+use zmcp_protocol::{CallError, Output};
 
-use crate::{prompt_files::PromptFile, resource_files::ResourceFile};
+use self::files::HashedFile;
+use crate::prompt_files::PromptFile;
 
 pub struct Skill {
     profile: Profile,
     offer: Arc<Offer>,
     /// By their `skill://` URIs.
-    files: BTreeMap<String, ResourceFile>,
+    files: BTreeMap<String, Arc<HashedFile>>,
     prompt: Option<Arc<PromptFile>>,
 }
 
@@ -35,8 +37,18 @@ impl Backend for Skill {
     fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Response, CallError>> {
         match (request.operation, &self.prompt) {
             (Operation::ReadResource { uri, .. }, _) => async move {
-                let file = self.files[uri].clone();
-                file.serve(uri, &request).await.map(Response::Done)
+                let hashed = &self.files[uri];
+                let Some(text) = &hashed.text else {
+                    return hashed
+                        .file
+                        .clone()
+                        .serve(uri, &request)
+                        .await
+                        .map(Response::Done);
+                };
+                request.reserve_memory(2 * text.len()).await;
+                let body = Body::Text(text.trim_start().to_owned());
+                Ok(Response::Done(Output::resource(uri, "text/markdown", body)))
             }
             .boxed(),
             (_, Some(prompt)) => prompt.call(request),

@@ -21,7 +21,7 @@ use super::{
     files::{HashedFile, Rules, Unplaced, check_size},
 };
 use crate::{
-    prompt_files::is_skill,
+    prompt_files::{hidden_folders, is_skill},
     resource_files::{FileIndex, ResourceFile},
     unique_names::unique_names,
 };
@@ -71,13 +71,11 @@ impl SkillFolders {
             entries: Vec::new(),
             problems: index.problems,
         };
-        (scan.problems).extend(
-            config
-                .folders
-                .skills
-                .iter()
-                .flat_map(|root| links_to_skills(root)),
-        );
+        for root in &config.folders.skills {
+            scan.problems.extend(links_to_skills(root));
+            scan.problems
+                .extend(hidden_folders(root, &["skills"], &config.folders.skills));
+        }
         let found = found.report_to(&mut scan.problems);
         let entries = (found.iter())
             .map(|skill| (skill.name(), skill.folder.parent().unwrap_or(&skill.folder)));
