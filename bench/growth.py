@@ -58,6 +58,16 @@ def prompts(count: int) -> Figures:
         return {"first list, ms": start_and_list("prompts", count)}
 
 
+def skills(count: int) -> Figures:
+    with home() as folder:
+        for number in range(count):
+            skill = folder / f"skills/s{number}"
+            skill.mkdir(parents=True)
+            (skill / "SKILL.md").write_text(f"---\nname: s{number}\ndescription: d\n---\nDo it.")
+            (skill / "notes.md").write_text("A line of notes.\n" * 2000)
+        return {"first list, ms": start_and_list("skills", count)}
+
+
 def resources(count: int) -> Figures:
     with home("hello") as folder:
         for number in range(count):
@@ -103,5 +113,9 @@ def rows(measure: Callable[[int], Figures], usual: int) -> list[list[str]]:
 
 print_table(
     ["Sizes", "Measure", "Usual", "Ten times"],
-    rows(plugins, 10) + rows(prompts, 100) + rows(resources, 10_000) + rows(streams, 100),
+    rows(plugins, 10)
+    + rows(prompts, 100)
+    + rows(skills, 100)
+    + rows(resources, 10_000)
+    + rows(streams, 100),
 )
