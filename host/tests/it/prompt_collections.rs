@@ -107,7 +107,8 @@ fn a_published_collections_own_pages_are_left_out_and_a_users_are_not() {
         ("plugin/.claude-plugin/plugin.json", "{}"),
         ("plugin/agents/c.md", "c"),
         ("plugin/templates/plan.md", "A template."),
-        ("plugin/hooks/hooks.json", "{}"),
+        ("plugin/settings.json", "{}"),
+        ("only-hooks/hooks/hooks.json", "{}"),
         ("flat/README.md", "About."),
         ("flat/LICENSE", "MIT"),
         ("flat/writing/d.md", "d"),
@@ -292,6 +293,19 @@ fn what_is_not_filled_in_stays_text_and_check_warns_of_it() {
         ],
     );
     assert_hides(&report, &["code.md"]);
+}
+
+#[test]
+fn an_agents_description_goes_on_through_its_unindented_examples() {
+    let description = "Use it to review. Examples:\n\n<example>\nuser: \"Hi\"\nname: a\n</example>\n<example>\nMore.\n</example>";
+    let agent = format!("---\ndescription: {description}\n\nname: critic\n---\nReview.");
+    let home = home_with(&[("agents/a.md", &agent)]);
+    assert_eq!(
+        home.serve().listed("prompts", "critic")["description"],
+        description
+    );
+    home.write("prompts/b.md", "---\ndescription: d\narguments\n---\nx");
+    assert_mentions(&home.check_expecting(1), &["b.md:3:", "`key: value`"]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub fn send(client: &HttpClient, method: &str, mut params: Value) -> Answered {
 }
 
 /// Returns the parameters that name the new task.
-fn start(client: &mut Client, tool: &str, arguments: Value) -> Value {
+pub fn start(client: &mut Client, tool: &str, arguments: Value) -> Value {
     let created = client.call(tool, arguments);
     assert_eq!(created["resultType"], "task", "{created}");
     json!({ "taskId": created["taskId"] })
@@ -42,7 +42,7 @@ fn poll_until(client: &mut Client, task: &Value, holds: impl Fn(&Value) -> bool)
     state
 }
 
-fn result_of(client: &mut Client, task: &Value) -> Value {
+pub fn result_of(client: &mut Client, task: &Value) -> Value {
     poll_until(client, task, |state| state["status"] == "completed")["result"].take()
 }
 

@@ -7,6 +7,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_saphyr::{RenderOptions, SnippetMode, UserMessageFormatter};
 use zmcp_common::{problem::Flaw, text};
 
+/// The description of a Claude Code agent often goes on with examples that are not indented. Their lines, such as
+/// `user: "Hello"`, are no keys.
+const END_OF_EXAMPLE: &str = "</example>";
+
 #[derive(Debug, Default)]
 pub struct FrontMatter {
     pub name: Option<String>,
@@ -74,10 +78,16 @@ fn fields(block: &[&str], first_line: usize) -> Result<Vec<Field>, Flaw> {
         .iter()
         .find(|text| !is_blank(text))
         .map_or("", |text| &text[..text.len() - text.trim_start().len()]);
+    let end_of_examples = (block.iter())
+        .rposition(|text| text.starts_with(END_OF_EXAMPLE))
+        .map_or(0, |index| first_line + index);
     let mut fields: Vec<Field> = Vec::new();
     for (line, text) in (first_line..).zip(block) {
         let text = text.strip_prefix(margin).unwrap_or(text);
-        let continues = is_blank(text) || text.starts_with([' ', '\t', '-', ']', '}']);
+        let is_example = line <= end_of_examples
+            && (fields.last()).is_some_and(|field| field.key == "description");
+        let continues =
+            is_example || is_blank(text) || text.starts_with([' ', '\t', '-', ']', '}']);
         match (fields.last_mut(), text.split_once(':')) {
             (Some(field), _) if continues => field.value.push_str(text),
             (None, _) if is_blank(text) => {}
@@ -149,17 +159,16 @@ impl Field {
     }
 
     /// Parses the value as a string. Unlike YAML, it accepts an unquoted sentence with a colon or
-    /// with `#123`.
+    /// with `#123`, and examples that are not indented.
     fn text(&self) -> Result<Option<String>, Flaw> {
         let plain = self.value.trim();
         let has_number_sign = plain
             .split(" #")
             .skip(1)
             .any(|rest| rest.starts_with(char::is_numeric));
-        if plain.starts_with(char::is_alphanumeric)
-            && (plain.contains(": ") || has_number_sign)
-            && !plain.contains('\n')
-        {
+        let is_sentence = (plain.contains(": ") || has_number_sign) && !plain.contains('\n');
+        let has_examples = plain.lines().any(|line| line.starts_with(END_OF_EXAMPLE));
+        if plain.starts_with(char::is_alphanumeric) && (is_sentence || has_examples) {
             return Ok(Some(plain.to_owned()));
         }
         Ok(self

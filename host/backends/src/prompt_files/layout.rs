@@ -10,6 +10,8 @@ use zmcp_common::problem::{Flaw, Problem};
 
 /// Claude Code's plugins and marketplaces have this folder.
 pub const PLUGIN_MANIFESTS: &str = ".claude-plugin";
+/// A plugin of Claude Code may have this file and no prompt at all.
+const PLUGIN_HOOKS: &str = "hooks/hooks.json";
 
 const READMES: [&str; 2] = ["README", "Readme"];
 const LICENCES: [&str; 3] = ["COPYING", "LICENCE", "LICENSE"];
@@ -42,6 +44,7 @@ pub fn select(root: &Path, files: &[PathBuf], can_parse: impl Fn(&Path) -> bool)
     let is_supporting = |file: &Path| {
         !is_skill(file) && folders_above(file).any(|folder| skills.contains(folder))
             || file.parent().is_some_and(|own| patterns.contains(own)) && is_beside_patterns(file)
+            || file.ends_with(PLUGIN_HOOKS)
     };
     let candidates = files
         .iter()

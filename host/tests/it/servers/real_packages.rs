@@ -4,7 +4,10 @@ use std::{env, ffi::OsStr, fs, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Home, LATEST, Ran, assert_mentions, repository, zmcp};
+use crate::{
+    support::{Client, Home, LATEST, Ran, assert_mentions, repository, zmcp},
+    tasks,
+};
 
 const NPM_VERSION: &str = "2026.8.31";
 const PYPI_VERSION: &str = "2026.10.19";
@@ -170,6 +173,13 @@ fn server_everything_has_its_links_questions_and_tasks() {
         &text_of(client.call("simulate-research-query", json!({ "topic": "owls" }))),
         &["owls"],
     );
+    client.capabilities = tasks::with_tasks();
+    let task = tasks::start(
+        &mut client,
+        "simulate-research-query",
+        json!({ "topic": "bats" }),
+    );
+    assert_mentions(&text_of(tasks::result_of(&mut client, &task)), &["bats"]);
     client.capabilities = json!({ "sampling": {} });
     let sample = json!({ "role": "assistant", "model": "m", "content": { "type": "text", "text": "a sample" } });
     let (text, _) = super::questions::call_answering(
