@@ -23,11 +23,13 @@ impl Home {
         ran.stderr.clone() + &ran.output()
     }
 
-    /// Runs `check` on a home with a sandboxed library. Asserts the number of problems, apart from the one
-    /// that Windows always has, and returns its report.
+    /// Runs `check`, asserts the number of problems, and returns its report. The count leaves out the
+    /// problem that Windows has no sandbox for the home's plugins.
     #[track_caller]
     pub fn check_expecting(&self, problems: usize) -> String {
-        let (ran, problems) = (self.run(&["check"]), problems + usize::from(cfg!(windows)));
+        let has_plugins = self.path("plugins").read_dir().unwrap().next().is_some();
+        let problems = problems + usize::from(cfg!(windows) && has_plugins);
+        let ran = self.run(&["check"]);
         let summary = match problems {
             0 => "No problems.".to_owned(),
             1 => "1 problem.".to_owned(),
