@@ -138,6 +138,10 @@ fn claude_codes_arguments_are_filled_by_position_and_by_name() {
         ),
         ("plans/SKILL.md", "Go from $0 to $10K."),
         ("awk.md", "Fix $ARGUMENTS for $1 with `awk '{print $1}'`."),
+        (
+            "code.prompt.md",
+            "---\nargument-hint: <owner>\n---\nRun `awk '{print $0}'`.",
+        ),
         ("old.md", "Review #$1 for $2."),
         ("price.md", "It costs $5.\n```sh\necho $1\n```"),
     ]);
@@ -180,6 +184,12 @@ fn claude_codes_arguments_are_filled_by_position_and_by_name() {
             "Review #7 for style.",
         ),
         ("price", "", json!({}), "It costs $5.\n```sh\necho $1\n```"),
+        (
+            "code",
+            "arguments",
+            json!({ "arguments": "a" }),
+            "Run `awk '{print $0}'`.\n\nARGUMENTS: a",
+        ),
         (
             "plans",
             "arguments",

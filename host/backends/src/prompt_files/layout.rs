@@ -25,7 +25,7 @@ const OTHER_DOCUMENTATION: [&str; 4] = [
 
 /// Where Claude Code, Gemini CLI and VS Code keep prompts.
 const PROMPT_FOLDERS: [&str; 3] = ["agents", "commands", "prompts"];
-/// As in `review.prompt.md`.
+/// VS Code's, as in `review.prompt.md`.
 const PROMPT_SUFFIXES: [&str; 4] = ["agent", "chatmode", "instructions", "prompt"];
 
 pub struct Selection {
@@ -92,6 +92,15 @@ pub fn is_pattern(file: &Path) -> bool {
     has_name(file, "system.md") && file.parent() != Some(Path::new(""))
 }
 
+pub fn is_for_vs_code(file: &Path) -> bool {
+    let stem = Path::new(file.file_stem().unwrap_or_default());
+    (stem.extension()).is_some_and(|suffix| {
+        PROMPT_SUFFIXES
+            .iter()
+            .any(|own| suffix.eq_ignore_ascii_case(own))
+    })
+}
+
 /// fabric reads none of these.
 fn is_beside_patterns(file: &Path) -> bool {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -100,11 +109,10 @@ fn is_beside_patterns(file: &Path) -> bool {
 
 /// Whether a file is where a client would look for a prompt in the collection at `folder`.
 fn is_standard(file: &Path, folder: &Path) -> bool {
-    let stem = Path::new(file.file_stem().unwrap_or_default());
     let within = file.strip_prefix(folder).ok().and_then(Path::parent);
     is_skill(file)
         || is_pattern(file)
-        || (stem.extension()).is_some_and(|suffix| PROMPT_SUFFIXES.iter().any(|own| suffix == *own))
+        || is_for_vs_code(file)
         || (within.into_iter().flatten()).any(|part| PROMPT_FOLDERS.iter().any(|own| part == *own))
 }
 

@@ -130,7 +130,7 @@ mod tests {
         fn without_values_only_the_placeholders_that_are_certain_leave_the_text(
             text in r"a(\$[0-9]|\$ARGUMENTS\[1\]|\$\{file\}|\{\{x\}\}|\\\$1|!`é`|```|[`\n ,5é])*a",
         ) {
-            for dialect in [Dialect::Plain, Dialect::Pattern, Dialect::Skill("folder".into())] {
+            for dialect in [Dialect::Plain, Dialect::Pattern, Dialect::VsCode, Dialect::Skill("folder".into())] {
                 let Body::Slots(slots) = parse(&text, &dialect).unwrap().body else { unreachable!() };
                 prop_assert_eq!(slots.fill(&Values::new(), usize::MAX), Some(text.clone()));
             }

@@ -164,7 +164,7 @@ impl Finder<'_> {
             !self.takes_words() && self.code_around(number.start()) == Some(Code::Block);
         let is_text = is_sample
             || found.name("escape").is_some()
-            || *self.declared.dialect == Dialect::Pattern;
+            || matches!(self.declared.dialect, Dialect::Pattern | Dialect::VsCode);
         number.as_str().parse().ok().filter(|_| !is_text)
     }
 

@@ -19,6 +19,7 @@ pub enum Dialect {
     Skill(PathBuf),
     /// One of fabric's patterns.
     Pattern,
+    VsCode,
 }
 
 type Parser = fn(&str, &Dialect) -> Result<Draft, Flaw>;
@@ -45,6 +46,8 @@ pub fn parse_file(root: &Path, relative: &Path, bytes: &[u8]) -> Result<PromptFi
         (Dialect::Skill(folder.to_owned()), folder.file_name())
     } else if layout::is_pattern(relative) {
         (Dialect::Pattern, folder.file_name())
+    } else if layout::is_for_vs_code(relative) {
+        (Dialect::VsCode, stem_of(&path))
     } else {
         (Dialect::Plain, stem_of(&path))
     };
