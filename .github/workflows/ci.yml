@@ -30,6 +30,9 @@ jobs:
         run: sudo apt-get update && sudo apt-get install -y nodejs npm python3-httpx python3-requests python3-venv
       # On macOS, this includes the tests of Seatbelt.
       - run: cargo test --workspace --no-fail-fast
+      - name: Build each crate alone, without the features that the others turn on
+        if: runner.os == 'Linux'
+        run: cargo package --workspace
 
   package:
     strategy:
