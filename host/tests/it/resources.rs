@@ -238,10 +238,7 @@ fn an_ignore_file_holds_however_it_was_saved() {
         names(&client.list("resources")),
         ["0/a", "1/a", "2/a", "3/a", "4/a"]
     );
-    assert_mentions(
-        &client.finish(),
-        &["5/.gitignore: its folder is not served"],
-    );
+    client.wait_for_log("5/.gitignore: its folder is not served");
 }
 
 #[test]
