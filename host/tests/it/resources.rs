@@ -238,7 +238,10 @@ fn an_ignore_file_holds_however_it_was_saved() {
         names(&client.list("resources")),
         ["0/a", "1/a", "2/a", "3/a", "4/a"]
     );
-    client.wait_for_log("5/.gitignore: its folder is not served");
+    assert_mentions(
+        &client.wait_for_log("is not served"),
+        &["5/.gitignore: its folder"],
+    );
 }
 
 #[test]
