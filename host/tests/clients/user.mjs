@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import { networkInterfaces, tmpdir } from "node:os";
 import path from "node:path";
@@ -26,9 +27,9 @@ export const ZMCP = path.join(BUILD, "zmcp");
 export const installed = (program) => path.join(PACKAGES, program);
 
 export class User {
-	/** `context` is the test's, at whose end the home is removed. */
+	/** `context` is the test's, at whose end the servers must exit, and the home is removed. */
 	constructor(context, variables = {}) {
-		this.context = context;
+		this.stops = [];
 		this.home = fs.mkdtempSync(path.join(tmpdir(), "zmcp-client-"));
 		const project = path.join(this.home, "project");
 		fs.mkdirSync(project);
@@ -39,9 +40,10 @@ export class User {
 			PATH: process.env.PATH,
 		};
 		this.options = { cwd: project, env };
-		context.after(() =>
-			fs.rmSync(this.home, { recursive: true, maxRetries: 10 }),
-		);
+		context.after(async () => {
+			await Promise.all(this.stops.map((stop) => stop()));
+			fs.rmSync(this.home, { recursive: true, maxRetries: 10 });
+		});
 	}
 
 	write(file, contents) {
@@ -82,7 +84,13 @@ export class User {
 	/** Starts zmcp over HTTP, and returns its URL. */
 	async serveHttp() {
 		const server = spawn(ZMCP, ["--listen", "127.0.0.1:0"], this.options);
-		this.context.signal.addEventListener("abort", () => server.kill());
+		this.stops.push(async () => {
+			const signal = AbortSignal.timeout(TIME_LIMIT);
+			server.kill();
+			await once(server, "exit", { signal }).finally(() =>
+				server.kill("SIGKILL"),
+			);
+		});
 		for await (const line of createInterface(server.stderr)) {
 			if (line.includes("listening on")) {
 				server.stderr.resume();

@@ -11,7 +11,7 @@ use futures_util::{
 };
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep_until, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 use zmcp_client::RequestError;
@@ -321,7 +321,14 @@ impl McpServer {
 async fn start_when_due(server: Weak<McpServer>, wake: Arc<Notify>) {
     while let Some(own) = server.upgrade() {
         match own.next_start() {
-            Some(due) if due <= Instant::now() => _ = own.connection().await,
+            Some(due) if due <= Instant::now() => {
+                if own.connection().await.is_err() {
+                    drop(own);
+                    // A start that was cancelled or has panicked fails again without waiting. This task
+                    // would then never yield its thread, and so never notice that zmcp is stopping.
+                    sleep(FIRST_RETRY_DELAY).await;
+                }
+            }
             due => {
                 drop(own);
                 let never = Instant::now() + MAX_LISTING_AGE;

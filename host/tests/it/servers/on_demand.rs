@@ -34,6 +34,26 @@ fn the_handshake_and_the_lists_are_answered_while_a_server_is_still_starting() {
     }
 }
 
+/// A paused zmcp sees the signal and the end of its wait for `server/discover` at once. Even then it
+/// varies which of the two it acts on first, so several are stopped.
+#[test]
+#[cfg(unix)]
+fn a_signal_ends_zmcp_just_as_a_start_takes_its_next_step() {
+    let homes = [(); 6].map(|()| Home::with_plain("env.GATE = 'never'\nexpose = ['echo']"));
+    let paused = homes.each_ref().map(|home| {
+        let zmcp = home.serve_http().process;
+        eventually("the server has started", || !home.starts().is_empty());
+        zmcp.signal("STOP");
+        zmcp
+    });
+    std::thread::sleep(Duration::from_millis(3500));
+    for zmcp in paused {
+        zmcp.signal("TERM");
+        zmcp.signal("CONT");
+        zmcp.finish();
+    }
+}
+
 #[test]
 fn a_cached_server_is_listed_without_being_started_and_a_call_starts_it_once() {
     let home = Home::with_plain(EVERYTHING);
