@@ -249,12 +249,17 @@ impl Watch {
     }
 
     fn name(&self, path: &Path) {
-        let reachable = path
-            .ancestors()
-            .find_map(|step| Some((os::canonical(step.parent()?).ok()?, step.file_name()?)));
-        if let Some((folder, name)) = reachable {
-            self.note(&folder.join(name), Reach::Itself);
-            self.add(&folder, Reach::Itself);
+        let reachable = || {
+            let real =
+                |step: &Path| Some(os::canonical(step.parent()?).ok()?.join(step.file_name()?));
+            path.ancestors().find_map(real)
+        };
+        let Some(step) = reachable() else { return };
+        self.note(&step, Reach::Itself);
+        self.add(step.parent().unwrap_or(&step), Reach::Itself);
+        // No event tells of a missing folder that was made before this watch began.
+        if step != path && reachable() != Some(step) {
+            self.touch();
         }
     }
 
@@ -338,5 +343,28 @@ impl Watch {
                  on Linux, raise fs.inotify.max_user_watches or max_user_instances"
             );
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_folder_that_is_made_just_before_its_watch_begins_is_a_change() {
+        let root = tempfile::tempdir().unwrap();
+        let watch = Watcher::new().watch();
+        thread::scope(|scope| {
+            // This stops `place` between its look at the disk and its call to the system.
+            let _system = watch.watcher.system.lock();
+            scope.spawn(|| watch.place(&root.path().join("new/file")));
+            while watch.interest.state.lock().folders.is_empty() {
+                thread::yield_now();
+            }
+            fs::create_dir(root.path().join("new")).unwrap();
+        });
+        assert!(watch.interest.state.lock().changes.is_some());
     }
 }
