@@ -238,9 +238,11 @@ fn an_ignore_file_holds_however_it_was_saved() {
         names(&client.list("resources")),
         ["0/a", "1/a", "2/a", "3/a", "4/a"]
     );
+    // The scan answers a waiting list before it logs its problems.
+    client.wait_for_log("is not served");
     assert_mentions(
-        &client.wait_for_log("is not served"),
-        &["5/.gitignore: its folder"],
+        &client.finish(),
+        &["5/.gitignore: its folder is not served"],
     );
 }
 
