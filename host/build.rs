@@ -12,16 +12,17 @@ fn main() -> io::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
     let mut files = Vec::new();
     if root.join("plugin-api/Cargo.toml").exists() {
-        files.extend(["Cargo.toml", "LICENSE"].map(|name| root.join(name)));
+        files.extend(["Cargo.lock", "Cargo.toml", "LICENSE"].map(|name| root.join(name)));
         collect(&root.join("plugin-api"), &mut files)?;
         println!("cargo::rerun-if-changed=../plugin-api");
     }
     println!("cargo::rerun-if-changed=build.rs");
     files.sort();
     let entry = |file: &PathBuf| {
+        let relative = file.strip_prefix(&root).unwrap_or(file).to_string_lossy();
         format!(
             "({:?}, include_str!({file:?})),",
-            file.strip_prefix(&root).unwrap_or(file)
+            relative.replace('\\', "/")
         )
     };
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
@@ -38,7 +39,7 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
             collect(&path, files)?;
         } else if path
             .extension()
-            .is_some_and(|extension| extension == "rs" || extension == "toml")
+            .is_some_and(|extension| ["h", "rs", "toml"].iter().any(|own| extension == *own))
         {
             files.push(path);
         }

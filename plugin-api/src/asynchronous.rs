@@ -25,6 +25,15 @@ pub fn block_on<F: Future>(future: F, context: &crate::Context) -> Result<F::Out
 }
 
 #[cfg(feature = "tokio")]
+impl crate::Context {
+    /// Runs a future on the plugin's runtime, from a function that cannot be `async`, such as that of
+    /// [`Tool::plain_with_context`](crate::Tool::plain_with_context). Fails if the call is cancelled.
+    pub fn block_on<F: Future>(&self, future: F) -> Result<F::Output, String> {
+        block_on(future, self)
+    }
+}
+
+#[cfg(feature = "tokio")]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __block_on {

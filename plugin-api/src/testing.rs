@@ -4,7 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
         mpsc,
     },
@@ -12,12 +12,12 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use zmcp_plugin_abi::{PluginModuleRef, abi_stable::library::LibHeader};
+use zmcp_plugin_abi::{PluginModuleRef, RString, abi_stable::library::LibHeader};
 
 use crate::{
     Map,
     in_process::InProcessHost,
-    wire::{Caller, Description, HostRequest, Reply},
+    wire::{Caller, Description, HostRequest, Method, Reply, Spec},
 };
 
 /// A test harness for the plugin that your crate's `plugin!` exports.
@@ -45,6 +45,8 @@ use crate::{
 /// ```
 pub struct TestPlugin {
     module: PluginModuleRef,
+    /// Whether its tools depend on its settings.
+    has_tools_from: bool,
     settings: Value,
     answers: Map,
     caller: Option<Caller>,
@@ -74,18 +76,21 @@ impl TestPlugin {
             COUNT.fetch_add(1, Relaxed)
         ));
         fs::create_dir_all(&data_dir).expect("a temporary folder can be made");
-        let module = header.init_root_module().expect("the plugin has this ABI");
-        let plugin = Self {
+        let module: PluginModuleRef = header.init_root_module().expect("the plugin has this ABI");
+        let spec = {
+            let _turn = take_turn();
+            spec_in(&module.describe()())
+        };
+        Self {
             module,
+            has_tools_from: spec.is_ok_and(|spec| spec.hooks.describe),
             settings: json!({}),
             answers: Map::new(),
             caller: None,
             data_dir,
             events: Arc::default(),
             hosts: Mutex::default(),
-        };
-        plugin.tools();
-        plugin
+        }
     }
 
     /// Sets the value that `context.settings()` reads. It is passed unchanged, without the
@@ -109,15 +114,34 @@ impl TestPlugin {
 
     /// Returns the tools' specs, in the format of MCP's `tools/list`.
     pub fn tools(&self) -> Vec<Value> {
-        match serde_json::from_str(&self.module.describe()()) {
-            Ok(Description::Spec(spec)) => spec.tools,
-            other => panic!("the plugin cannot describe itself: {other:?}"),
+        let _turn = take_turn();
+        match self.describe() {
+            Ok(spec) => spec.tools,
+            Err(reason) => panic!("the plugin cannot describe itself: {reason}"),
         }
+    }
+
+    /// Runs the plugin's `on_stop`, as the end of its worker would.
+    pub fn stop(&self) -> Result<(), String> {
+        self.reply_to(&Method::Stop.hook_request()).map(drop)
     }
 
     /// Calls a tool. A text result is returned as a JSON string, structured data unchanged, and
     /// content as an array of blocks. The error is the message that a model would see.
     pub fn call(&self, tool: &str, arguments: Value) -> Result<Value, String> {
+        let turn = self.has_tools_from.then(take_turn);
+        if turn.is_some() {
+            self.describe()?;
+        }
+        let request = json!({ "method": "tools/call", "name": tool, "arguments": arguments, "caller": self.caller, "input": { "responses": self.answers } });
+        self.reply_to(&request.to_string())
+    }
+
+    fn describe(&self) -> Result<Spec, String> {
+        spec_in(&self.send(&Method::Describe.hook_request()))
+    }
+
+    fn send(&self, request: &str) -> RString {
         let host = self.host(true);
         let handle = host.host();
         // Keep the host alive, because a clone of the context may outlive its call.
@@ -125,8 +149,11 @@ impl TestPlugin {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .push(host);
-        let request = json!({ "method": "tools/call", "name": tool, "arguments": arguments, "caller": self.caller, "input": { "responses": self.answers } });
-        let reply = self.module.call()(request.to_string().as_str().into(), handle);
+        self.module.call()(request.into(), handle)
+    }
+
+    fn reply_to(&self, request: &str) -> Result<Value, String> {
+        let reply = self.send(request);
         match serde_json::from_str::<Reply>(&reply).map_err(|error| error.to_string())? {
             Reply::Text(text) => Ok(text.into()),
             Reply::Data(data) => Ok(json!(data)),
@@ -153,6 +180,7 @@ impl TestPlugin {
             HostRequest::IsCancelled => json!(false),
             HostRequest::Settings => settings.clone(),
             HostRequest::DataDir => json!(data_dir),
+            HostRequest::LogLevel => Value::Null,
             HostRequest::Event { event } => json!(
                 events
                     .lock()
@@ -187,6 +215,19 @@ impl TestPlugin {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
+    }
+}
+
+/// A library has one list of tools, so tests that give it different settings must take turns.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn spec_in(description: &str) -> Result<Spec, String> {
+    match serde_json::from_str(description).map_err(|error| error.to_string())? {
+        Description::Spec(spec) => Ok(*spec),
+        Description::Failed(reason) => Err(reason),
     }
 }
 

@@ -43,7 +43,7 @@ impl LinkedTools {
                 turns: Some(Pool::new(CALLS_AT_ONCE)),
                 ..Profile::default()
             },
-            offer: plugin_api::offer(&registry.spec(), |_| ()),
+            offer: Arc::new(plugin_api::offer(&registry.spec(), |_| ())),
             registry: registry.into(),
             data_dir: config.data_dir(name),
         }
@@ -65,7 +65,7 @@ impl Backend for LinkedTools {
         let host = InProcessHost::new(move |request| match request {
             HostRequest::IsCancelled => json!(false),
             HostRequest::Settings => json!({}),
-            HostRequest::Isolate { .. } => Value::Null,
+            HostRequest::Isolate { .. } | HostRequest::LogLevel => Value::Null,
             HostRequest::DataDir => {
                 let _ = os::create_private_dir(&data_dir);
                 json!(data_dir)

@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use zmcp_config::Config;
 use zmcp_pipeline::Offer;
+use zmcp_plugin_api::Needs;
 
 use crate::{
     plugins::{Candidate, Language, Loaded},
@@ -17,6 +18,10 @@ pub fn load_from_cache(_: &Candidate, _: Language, _: &Config, _: &Workers) -> O
 }
 
 pub async fn load(_: &Candidate, _: Language, _: &Config, _: &Workers) -> Loaded {
+    Err(UNSUPPORTED.to_owned())
+}
+
+pub fn needs(_: &str, _: Language, _: &Path) -> Result<Needs, String> {
     Err(UNSUPPORTED.to_owned())
 }
 

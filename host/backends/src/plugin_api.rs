@@ -1,7 +1,7 @@
 //! Translates between the pipeline's types and the JSON of the plugin API, which libraries and linked
 //! tools both speak.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use serde_json::{
     Value,
@@ -15,19 +15,19 @@ use zmcp_protocol::{CallError, ErrorKind, JsonText, Output, ToolResult, ToolSpec
 pub type Reply = wire::Reply<JsonText>;
 
 /// `adjust` may change each tool.
-pub fn offer(spec: &Spec, adjust: impl Fn(&mut ToolSpec)) -> Arc<Offer> {
+pub fn offer(spec: &Spec, adjust: impl Fn(&mut ToolSpec)) -> Offer {
     let tool = |json: &Value| {
         let mut tool = Offer::parse(json)?;
         adjust(&mut tool);
         Ok(tool)
     };
-    Arc::new(Offer {
+    Offer {
         tools: spec.tools.iter().map(tool).collect(),
         prompts: spec.prompts.iter().map(Offer::parse).collect(),
         resources: spec.resources.iter().map(Offer::parse).collect(),
         templates: spec.resource_templates.iter().map(Offer::parse).collect(),
         ..Offer::default()
-    })
+    }
 }
 
 /// The method, the name and the arguments with which a plugin is called.

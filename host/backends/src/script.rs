@@ -9,6 +9,7 @@ use std::{
 use zmcp_common::{os, text, units::Size};
 use zmcp_config::{Config, ScriptHeader};
 use zmcp_pipeline::Offer;
+use zmcp_plugin_api::Needs;
 
 use crate::{
     mcp_server::{Definition, Listing, ListingCache, McpServer},
@@ -110,6 +111,12 @@ pub async fn load(
     Ok(Arc::new(ScriptBuild { script, listing }))
 }
 
+/// Returns what a script's header asks for. Blocks.
+pub fn needs(name: &str, language: Language, path: &Path) -> Result<Needs, String> {
+    Ok(Script::read(name, language, path)?.header.needs())
+}
+
+/// Installs a script's packages, and checks that it starts. The error gives the reason and its fix.
 pub async fn verify(
     name: &str,
     language: Language,

@@ -1,6 +1,9 @@
 //! What is wrong with one of the user's files.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use crate::text::Printable;
 
@@ -29,6 +32,10 @@ pub struct Scan<T> {
 impl Problem {
     pub fn new(path: impl Into<PathBuf>, message: impl fmt::Display) -> Self {
         Flaw::new(None, message).in_file(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn is_warning(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The HTTP client for upstreams, JWT keys and Ollama.
+//! The HTTP client for upstreams, JWT keys, Ollama and downloads.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
@@ -14,7 +14,6 @@ pub async fn http_client(
     headers: HeaderMap,
     cookies: Option<Arc<Jar>>,
 ) -> reqwest::Result<reqwest::Client> {
-    use_ring();
     let origin = url.origin();
     let redirects = Policy::custom(move |next| {
         if next.url().origin() == origin && next.previous().len() < 5 {
@@ -23,12 +22,11 @@ pub async fn http_client(
             next.stop()
         }
     });
-    let mut builder = reqwest::Client::builder()
+    let mut builder = builder_for(url)
         .default_headers(headers)
         .redirect(redirects)
         // An idle connection keeps its read buffer, which a large response grows to 400 kB.
-        .pool_max_idle_per_host(16)
-        .connect_timeout(Duration::from_secs(10));
+        .pool_max_idle_per_host(16);
     if let Some(jar) = cookies {
         builder = builder.cookie_provider(jar);
     }
@@ -36,14 +34,26 @@ pub async fn http_client(
         // Loading the system's certificates is slow, and fails if there are none.
         builder = builder.tls_certs_only([]);
     }
-    if url
+    // Building the client reads the system's certificates from the disk.
+    os::blocking(|| builder.build()).await
+}
+
+/// Builds a client for one file, which follows redirects to any host, as release pages need.
+pub async fn download_client(url: &Url, idle_time: Duration) -> reqwest::Result<reqwest::Client> {
+    let builder = builder_for(url).read_timeout(idle_time).referer(false);
+    os::blocking(|| builder.build()).await
+}
+
+fn builder_for(url: &Url) -> reqwest::ClientBuilder {
+    use_ring();
+    let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+    match url
         .host()
         .is_some_and(|host| crate::net::is_loopback(&Host::to_owned(&host)))
     {
-        builder = builder.no_proxy();
+        true => builder.no_proxy(),
+        false => builder,
     }
-    // Building the client reads the system's certificates from the disk.
-    os::blocking(|| builder.build()).await
 }
 
 /// Chooses the cryptography for TLS. No HTTP client can be built before that.

@@ -102,6 +102,8 @@ pub struct Config {
     suspended_tools: Vec<(String, VirtualTool)>,
     pub auth: AuthConfig,
     pub audit_file: Option<PathBuf>,
+    /// From `ZMCP_TRACE`.
+    pub trace_file: Option<PathBuf>,
     pub limits: Limits,
     /// The names of the variables that `${NAME}` has read.
     variables: Vec<String>,
@@ -267,6 +269,9 @@ impl Config {
                 .audit
                 .file
                 .map(|audit| paths::relative_to_file(&file, &audit)),
+            trace_file: (paths::from_env("ZMCP_TRACE").filter(|_| uses_home))
+                .map(|trace| paths::absolute(&trace))
+                .transpose()?,
             upstreams: written.upstreams,
             tools: written.tools,
             suspended_tools: Vec::new(),
@@ -316,13 +321,14 @@ impl Config {
 
     /// Whether the config says anything about the plugin of this name.
     pub fn mentions_plugin(&self, name: &str) -> bool {
-        self.plugins.contains_key(name) || self.restricts_plugin(name)
+        (self.plugins.get(name)).is_some_and(|table| !table.only_debugs())
+            || self.restricts_plugin(name)
     }
 
     /// Whether the config restricts this plugin in a way that a copy under another name would
     /// bypass.
     pub fn restricts_plugin(&self, name: &str) -> bool {
-        (self.plugins.get(name)).is_some_and(|table| !table.only_renames())
+        (self.plugins.get(name)).is_some_and(|table| !table.only_renames() && !table.only_debugs())
             || self.suspended_plugins.contains(name)
             || self
                 .all_virtual_tools()
@@ -369,6 +375,7 @@ impl Config {
         ]
         .iter()
         .chain(&self.audit_file)
+        .chain(&self.trace_file)
         .flat_map(real)
         .collect()
     }

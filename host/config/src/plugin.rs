@@ -22,6 +22,8 @@ pub struct PluginConfig {
     /// How much one call of untrusted code may write to files.
     pub disk: Size,
     pub sandbox: bool,
+    /// Whether a library's panics and crashes are logged with a backtrace, and a debugger may attach.
+    pub debug: bool,
     /// This and the next four keys each replace the grant that the plugin asks for.
     #[serde(deserialize_with = "values::paths")]
     pub read: Option<Vec<PathBuf>>,
@@ -49,6 +51,7 @@ impl Default for PluginConfig {
             memory: Size::mebibytes(2048),
             disk: Size::mebibytes(1024),
             sandbox: true,
+            debug: false,
             read: None,
             write: None,
             network: None,
@@ -66,6 +69,15 @@ impl PluginConfig {
     pub fn defaults() -> &'static Self {
         static DEFAULTS: LazyLock<PluginConfig> = LazyLock::new(PluginConfig::default);
         &DEFAULTS
+    }
+
+    /// Whether the table sets `debug` and nothing else, which says nothing of what the plugin may do.
+    pub fn only_debugs(&self) -> bool {
+        let rest = Self {
+            debug: false,
+            ..self.clone()
+        };
+        self.debug && rest == *Self::defaults()
     }
 
     /// Whether the table sets `prefix` and nothing else. A prefix only distinguishes the tools of

@@ -6,6 +6,7 @@ mod backend;
 mod call;
 mod caller;
 pub mod catalog;
+mod client_name;
 mod hooks;
 #[cfg(feature = "metrics")]
 pub mod metrics;
@@ -26,5 +27,6 @@ pub use backend::{
 pub use call::{Asked, Call, Client, Pipeline, Reference, Reply, TaskHost};
 pub use caller::{Caller, Identity};
 pub use catalog::Catalog;
+pub use client_name::ClientName;
 pub use hooks::{Hooks, RawCall};
 pub use subscriptions::Subscription;

@@ -12,7 +12,10 @@ use serde::{
     de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor, value::MapDeserializer},
 };
 use serde_json::value::RawValue;
-use zmcp_common::{text::without_position, units::Size};
+use zmcp_common::{
+    text::{excerpt, without_position},
+    units::Size,
+};
 use zmcp_plugin_api::{Capabilities, LogLevel};
 
 use crate::{
@@ -22,6 +25,9 @@ use crate::{
 
 /// An id is kept, and repeated in every message about its request, outside the limit on memory.
 const MAX_ID_LENGTH: usize = 1024;
+
+/// A client's name is kept in its session's id.
+const MAX_CLIENT_NAME: usize = 64;
 
 /// One line of stdio, or one HTTP body.
 #[derive(Debug)]
@@ -290,6 +296,22 @@ impl Params {
     /// Returns `None` too if the member is not a string.
     pub fn text(&self, key: &str) -> Option<String> {
         read(self.get(key))
+    }
+
+    /// Returns the name that a client gives itself, in `initialize` or in a request's `_meta`.
+    pub fn client_name(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Named {
+            name: String,
+        }
+        #[derive(Deserialize)]
+        struct NamedInMeta {
+            #[serde(rename = "io.modelcontextprotocol/clientInfo")]
+            client: Named,
+        }
+        let named = read(self.get("clientInfo"))
+            .or_else(|| read(self.get("_meta")).map(|NamedInMeta { client }| client));
+        named.map(|Named { name }| excerpt(&name, MAX_CLIENT_NAME).into_owned())
     }
 
     /// Reads the members into a method's own type. The error names the one that is wrong.

@@ -51,6 +51,7 @@ struct ClientInfo {
 }
 
 impl Exchange {
+    /// The error is the reply to a request that cannot be served.
     pub fn open(
         server: &Arc<Server>,
         session: &Arc<Session>,
@@ -64,18 +65,19 @@ impl Exchange {
         }: Request,
         outbox: &Outbox,
         admission: Admission,
-    ) -> Result<Self, Rejection> {
+    ) -> Result<Self, Reply> {
+        let client_name = session.client_name(Some(&params));
         let (method, client) = match meta.and_then(|meta| identify(&method, meta, session)) {
             Ok(identified) => identified,
             Err(error) => {
-                return Err(Rejection {
-                    id: Some(id),
-                    error,
-                });
+                let id = Some(id);
+                return Err(session.refuse_from(&client_name, &Rejection { id, error }));
             }
         };
+        let mut call = server.pipeline.begin(id, client.revision, caller.clone());
+        call.client_name = client_name;
         Ok(Self {
-            call: server.pipeline.begin(id, client.revision, caller.clone()),
+            call,
             method,
             params,
             server: server.clone(),
@@ -100,8 +102,7 @@ impl Exchange {
         if self.client.revision.has_handshake() {
             return self.client.known_as;
         }
-        let meta = serde_json::to_value(self.params.get("_meta")).unwrap_or_default();
-        KnownClient::named(meta["io.modelcontextprotocol/clientInfo"]["name"].as_str())
+        KnownClient::named(self.params.client_name().as_deref())
     }
 
     pub fn takes_tasks(&self) -> bool {

@@ -27,6 +27,7 @@ mod rounds;
 mod server;
 mod session;
 mod tasks;
+mod trace;
 
 mod listener;
 mod questions;

@@ -48,7 +48,9 @@ pub fn initialize(exchange: &Exchange) -> Result<Reply, CallError> {
         revision,
         capabilities,
         client: KnownClient::named(params.client_info["name"].as_str()),
+        client_name: exchange.params.client_name().map(Arc::from),
     };
+    tracing::debug!("{} speaks {}", exchange.call.client_name, json!(revision));
     exchange
         .session
         .agree_on(handshake, &exchange.server.listeners);

@@ -55,7 +55,7 @@ impl Server {
                         self, session, caller, request, outbox, admission,
                     ) {
                         Ok(exchange) => answer(exchange),
-                        Err(rejection) => Answered::Now(session.refuse(&rejection)),
+                        Err(refusal) => Answered::Now(refusal),
                     };
                     match catch_unwind(AssertUnwindSafe(start)) {
                         Ok(Answered::Now(reply)) => Some(reply),

@@ -9,10 +9,10 @@ use zmcp_common::{
     units::Count,
 };
 use zmcp_config::{AuthConfig, Limits};
-use zmcp_pipeline::{Caller, Catalog, Pipeline, catalog::Lists};
+use zmcp_pipeline::{Caller, Catalog, ClientName, Pipeline, catalog::Lists};
 use zmcp_protocol::{CallError, ErrorKind, Incoming, Message};
 
-use crate::{listener::Listeners, seal::Sealer, tasks::Tasks};
+use crate::{listener::Listeners, seal::Sealer, tasks::Tasks, trace::Trace};
 
 pub struct Server {
     pub pipeline: Arc<Pipeline>,
@@ -28,6 +28,7 @@ pub struct Server {
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) listeners: Listeners,
     pub(crate) exchanges: TaskTracker,
+    pub(crate) trace: Option<Arc<Trace>>,
 }
 
 /// Room for the requests of one message or batch, under `limits.calls_in_flight` and
@@ -41,6 +42,7 @@ impl Server {
     pub fn new(pipeline: Arc<Pipeline>) -> Arc<Self> {
         let config = pipeline.catalog().config.clone();
         Arc::new(Self {
+            trace: Trace::open(&pipeline),
             pipeline,
             limits: config.limits,
             closing: CancellationToken::new(),
@@ -127,7 +129,14 @@ impl Server {
             .filter(|request| request.method == "tools/call")
         {
             let name = request.params.text("name").unwrap_or_default();
-            self.pipeline.record_refusal(caller, &name, error).await;
+            self.pipeline
+                .record_refusal(
+                    caller,
+                    &ClientName(request.params.client_name().map(Arc::from)),
+                    &name,
+                    error,
+                )
+                .await;
         }
     }
 

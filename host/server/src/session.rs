@@ -11,9 +11,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 use tokio_util::sync::CancellationToken;
-use zmcp_pipeline::Reply;
+use zmcp_pipeline::{ClientName, Reply};
 use zmcp_plugin_api::{Capabilities, LogLevel};
-use zmcp_protocol::{Notification, Rejection, RequestId, Revision, typed_words::KnownClient};
+use zmcp_protocol::{
+    Notification, Params, Rejection, RequestId, Revision, typed_words::KnownClient,
+};
 
 use crate::{
     listener::{Listener, Listeners},
@@ -37,6 +39,8 @@ pub struct Handshake {
     pub capabilities: Arc<Capabilities>,
     #[serde(default)]
     pub client: KnownClient,
+    #[serde(default)]
+    pub client_name: Option<Arc<str>>,
 }
 
 impl Session {
@@ -100,7 +104,28 @@ impl Session {
         self.in_flight.lock().len()
     }
 
+    /// Returns the name that a request gives, or else the one from the handshake. That takes time, so it
+    /// is done only for the debug log.
+    pub fn client_name(&self, params: Option<&Params>) -> ClientName {
+        let name = || {
+            params
+                .and_then(Params::client_name)
+                .map(Arc::from)
+                .or_else(|| self.handshake()?.client_name)
+        };
+        ClientName(
+            tracing::enabled!(tracing::Level::DEBUG)
+                .then(name)
+                .flatten(),
+        )
+    }
+
     pub fn refuse(&self, rejection: &Rejection) -> Reply {
+        self.refuse_from(&self.client_name(None), rejection)
+    }
+
+    pub fn refuse_from(&self, client: &ClientName, rejection: &Rejection) -> Reply {
+        client.log_refusal(&rejection.error.message);
         Reply::error(
             rejection.id.as_ref(),
             &rejection.error,

@@ -1,5 +1,7 @@
 //! Wires the sources, the server and a transport together, and shuts them down.
 
+#[cfg(feature = "cli")]
+pub mod inventory;
 mod live;
 mod sources;
 #[cfg(feature = "cli")]

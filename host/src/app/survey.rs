@@ -6,6 +6,7 @@ use zmcp_backends::plugins::Plugin;
 use zmcp_common::problem::Problem;
 use zmcp_config::Config;
 use zmcp_pipeline::Catalog;
+use zmcp_protocol::ToolSpec;
 use zmcp_sandbox::Gap;
 
 use super::sources::{Shared, Sources};
@@ -24,6 +25,15 @@ pub struct Survey {
 impl Survey {
     pub fn upstream(&self, name: &str) -> Option<&dyn Plugin> {
         (self.upstreams.iter().map(Arc::as_ref)).find(|upstream| upstream.profile().name == name)
+    }
+
+    /// The tools that are served from a plugin or an upstream.
+    pub fn tools_of<'a>(&'a self, plugin: &'a dyn Plugin) -> impl Iterator<Item = &'a ToolSpec> {
+        let own = (plugin.profile().kind, &plugin.profile().name);
+        let served = self.catalog.tools.values();
+        served
+            .filter(move |tool| (tool.profile().kind, &tool.profile().name) == own)
+            .map(|tool| &tool.spec)
     }
 
     /// It starts every MCP server, and shows its progress on stderr. With `only`, a server of another

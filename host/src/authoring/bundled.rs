@@ -53,6 +53,16 @@ pub fn find(name: &str) -> Result<PathBuf> {
     }
 }
 
+/// Whether a library with this checksum is one that came with this zmcp, or that its checkout has built.
+pub fn has(name: &str, sha256: &str) -> bool {
+    let is_in = |folder: &Path| {
+        fs::read(folder.join(library_file(name)))
+            .is_ok_and(|own| zmcp_common::sha256(&own) == sha256)
+    };
+    NAMES.contains(&name)
+        && program_folder().is_ok_and(|folder| is_in(&folder.join("bundled")) || is_in(&folder))
+}
+
 /// Puts the plugins that the package lists in `bundled/starters` into the home, and keeps them at the
 /// package's version.
 pub fn put_in_starters() -> Result<()> {

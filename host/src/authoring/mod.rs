@@ -1,10 +1,16 @@
-//! Makes a plugin's crate, builds it, and puts its library or a script in place.
+//! Writes a new plugin, fetches and builds one, and puts its library or script in place.
 
+mod build;
 pub mod bundled;
-mod cargo;
+mod origin;
 mod place;
 mod scaffold;
+mod sdk;
+mod source;
+mod workspace;
 
-pub use cargo::{Source, SourceKind};
-pub use place::{Staged, remove};
-pub use scaffold::create;
+pub use build::BuildOptions;
+pub use origin::Origin;
+pub use place::{Staged, installed, installed_name, is_plain_name, remove};
+pub use scaffold::{Language, create};
+pub use source::{Fetched, Source, SourceOptions};

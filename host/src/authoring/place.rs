@@ -9,86 +9,180 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
 use zmcp_backends::{
-    plugins::{self, Kind},
+    plugins::{self, Declaration, Kind},
     process::Workers,
 };
-use zmcp_common::limits::Buffers;
+use zmcp_client::terminal;
 use zmcp_config::Config;
+
+use super::{Fetched, Origin, Source};
 
 /// A copy of a plugin's file, which replaces nothing until it is placed.
 pub struct Staged {
     pub name: String,
-    kind: Kind,
-    source: PathBuf,
+    pub kind: Kind,
+    pub declaration: Declaration,
+    /// The file that it replaces.
+    pub earlier: Option<PathBuf>,
+    source: Source,
+    commit: Option<String>,
+    /// How messages name it.
+    label: String,
     copy: NamedTempFile,
     destination: PathBuf,
 }
 
 impl Staged {
-    pub fn new(source: &Path, chosen_name: Option<&str>, config: &Config) -> Result<Self> {
-        let (own_name, kind) = plugins::name_of(source).with_context(|| {
+    /// `file` was built from `fetched`. A library is loaded with no grants, and a script is not run.
+    pub async fn new(
+        file: &Path,
+        (source, fetched): (&Source, &Fetched),
+        chosen_name: Option<&str>,
+        config: &Config,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let (file_name, kind) = plugins::name_in_config(file, config).with_context(|| {
             format!(
                 "{} is not a plugin: its name must end in {DLL_SUFFIX}, .py, .js, .mjs or .ts",
-                source.display()
+                file.display()
             )
         })?;
-        let name = chosen_name.map_or(own_name, str::to_owned);
+        let provisional = chosen_name.unwrap_or(&file_name);
+        let mut copy = stage_copy(file, &place_for(provisional, file, kind, config)?.0)?;
+        let label = source.to_string();
+        let declaration = Declaration::read(provisional, kind, copy.path(), config, workers).await;
+        let declaration =
+            declaration.map_err(|reason| anyhow!("{label} was not added: {reason}"))?;
+        let name = chosen_name
+            .or(declaration.name())
+            .unwrap_or(&file_name)
+            .to_owned();
+        // The name is that of a file and of a folder.
+        ensure!(
+            name == provisional || is_plain_name(&name),
+            "{label} was not added: the `name` in its spec may have only A-Z, a-z, 0-9, `_` and `-`"
+        );
         ensure!(
             !config.upstreams.contains_key(&name),
             "there is already an upstream named `{name}`; choose another --name"
         );
-        let usual_folder =
-            (config.folders.plugins.first()).context("the config lists no plugin folder")?;
-        let file_name = match (chosen_name, kind) {
-            (None, _) => source.file_name().unwrap_or_default().into(),
-            (Some(name), Kind::Library) => PathBuf::from(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")),
-            (Some(name), Kind::Script(_)) => {
-                Path::new(name).with_extension(source.extension().unwrap_or_default())
-            }
-        };
-        let existing = installed(config)
-            .into_iter()
-            .find(|(other, _)| *other == name);
-        let destination = existing.map_or_else(|| usual_folder.join(file_name), |(_, path)| path);
-        ensure!(
-            plugins::name_of(&destination).is_some_and(|(_, other)| other == kind),
-            "{} is already the plugin `{name}`; remove it, or choose another --name",
-            destination.display()
-        );
-        let copy = stage_copy(source, &destination)?;
+        let (destination, earlier) = place_for(&name, file, kind, config)?;
+        // A plugin gets the data, the settings and the grants of its name, so it may not take one unnoticed.
+        if !provisional
+            .replace('-', "_")
+            .starts_with(&name.replace('-', "_"))
+        {
+            let origin = earlier
+                .as_ref()
+                .and_then(|earlier| Origin::of(&name, earlier));
+            let is_in_use = earlier.is_some()
+                || config.mentions_plugin(&name)
+                || config.data_dir(&name).exists();
+            ensure!(
+                !is_in_use || origin.is_some_and(|origin| origin.source == *source),
+                "{label} calls itself `{name}`, and would get that plugin's data and config; add it with `--name {name}` if you mean that, or with another --name"
+            );
+        }
+        if copy.path().parent() != destination.parent() {
+            copy = stage_copy(copy.path(), &destination)?;
+        }
         Ok(Self {
             name,
             kind,
-            source: source.to_owned(),
+            declaration,
+            earlier,
+            source: source.clone(),
+            commit: fetched.commit.clone(),
+            label,
             copy,
             destination,
         })
     }
 
-    /// Checks that it loads. For a script, that installs its packages.
-    pub async fn verify(&self, config: &Config) -> Result<()> {
-        let (mut workers, _announcements) =
-            Workers::new(config, Buffers::new(config.limits.buffered_size));
-        workers.shows_progress = true;
+    /// Installs a script's packages, and checks that it starts.
+    pub async fn try_out(&self, config: &Config, workers: &Workers) -> Result<()> {
+        let Kind::Script(language) = self.kind else {
+            return Ok(());
+        };
         let verified =
-            plugins::verify(&self.name, self.kind, self.copy.path(), config, &workers).await;
-        workers.stop().await;
-        let source = self.source.to_string_lossy();
+            plugins::verify_script(&self.name, language, self.copy.path(), config, workers).await;
         verified.map_err(|reason| {
-            let reason = reason.replace(&*self.copy.path().to_string_lossy(), &source);
-            anyhow!("{source} was not added: {reason}")
+            let reason = reason.replace(&*self.copy.path().to_string_lossy(), &self.label);
+            anyhow!("{} was not added: {reason}", self.label)
         })
     }
 
+    /// Whether the plugin's file has these contents already.
+    pub fn is_in_place(&self) -> bool {
+        fs::read(&self.destination)
+            .is_ok_and(|old| fs::read(self.copy.path()).is_ok_and(|new| new == old))
+    }
+
     /// Returns the file's new path.
-    pub fn place(self) -> Result<PathBuf> {
+    pub fn place(self, config: &Config) -> Result<PathBuf> {
+        let (destination, contents) = (&self.destination, fs::read(self.copy.path())?);
         // Replacing the file with identical bytes would only make a running plugin lose its state.
-        if fs::read(&self.destination).ok() != Some(fs::read(self.copy.path())?) {
+        if !self.is_in_place() {
             self.copy.as_file().sync_all()?;
-            self.copy.persist(&self.destination)?;
+            self.copy.persist(destination)?;
+        }
+        if let Err(error) =
+            Origin::record(destination, &contents, &self.source, self.commit.as_deref())
+        {
+            terminal::print_to_stderr(&format!(
+                "warning: `update` will not know this plugin: {error:#}"
+            ));
+        }
+        // Such a file has a version in its name, and would be served if that were the higher one.
+        let is_replaced = |(name, file): &(String, PathBuf)| {
+            *name == self.name
+                && file.parent() == destination.parent()
+                && plugins::name_of(file).is_some_and(|(whole, _)| whole != *name)
+        };
+        for (_, file) in installed(config).into_iter().filter(is_replaced) {
+            remove_file(&file)?;
         }
         Ok(self.destination)
     }
+}
+
+/// Returns the path for a plugin of this name, and the file that is that plugin now.
+fn place_for(
+    name: &str,
+    file: &Path,
+    kind: Kind,
+    config: &Config,
+) -> Result<(PathBuf, Option<PathBuf>)> {
+    let usual_folder =
+        (config.folders.plugins.first()).context("the config lists no plugin folder")?;
+    let file_name = match kind {
+        Kind::Library => PathBuf::from(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")),
+        Kind::Script(_) => {
+            Path::new(name).with_added_extension(file.extension().unwrap_or_default())
+        }
+    };
+    let Some((_, earlier)) = installed(config)
+        .into_iter()
+        .find(|(other, _)| other == name)
+    else {
+        return Ok((usual_folder.join(file_name), None));
+    };
+    let destination = match plugins::name_of(&earlier).filter(|(_, other)| *other == kind) {
+        Some((whole, _)) if whole == name => earlier.clone(),
+        Some(_) => earlier.with_file_name(file_name),
+        None => bail!(
+            "{} is already the plugin `{name}`; remove it, or choose another --name",
+            earlier.display()
+        ),
+    };
+    Ok((destination, Some(earlier)))
+}
+
+pub fn is_plain_name(name: &str) -> bool {
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
 /// Copies a plugin to a hidden file, so that a running server ignores it. That is in the destination's
@@ -105,51 +199,53 @@ pub(super) fn stage_copy(source: &Path, destination: &Path) -> Result<NamedTempF
     Ok(copy)
 }
 
-/// Returns the plugin's name and the files that were removed.
-pub fn remove(wanted: &str, config: &Config) -> Result<(String, Vec<PathBuf>)> {
-    let all = installed(config);
+/// Returns the files that were removed.
+pub fn remove(name: &str, config: &Config) -> Result<Vec<PathBuf>> {
+    let own = installed(config)
+        .into_iter()
+        .filter(|(other, _)| other == name);
+    own.map(|(_, file)| remove_file(&file).map(|()| file))
+        .collect()
+}
+
+fn remove_file(file: &Path) -> Result<()> {
+    fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))?;
+    Origin::forget(file);
+    Ok(())
+}
+
+/// Returns the name of the plugin or the upstream that the user means by `wanted`.
+pub fn installed_name(wanted: &str, config: &Config) -> Result<String> {
+    let plugins = installed(config).into_iter().map(|(name, _)| name);
+    let all: Vec<String> = plugins.chain(config.upstreams.keys().cloned()).collect();
     // cargo turns a crate's hyphens into underscores.
     let spellings = [
         Some(wanted.to_owned()),
         Some(wanted.replace('-', "_")),
-        plugins::name_of(wanted.as_ref()).map(|(name, _)| name),
+        plugins::name_in_config(wanted.as_ref(), config).map(|(name, _)| name),
     ];
-    let Some(name) = spellings
+    (spellings
         .into_iter()
         .flatten()
-        .find(|name| all.iter().any(|(other, _)| other == name))
-    else {
-        bail!(
-            "there is no plugin `{wanted}`; there are {:?}",
-            all.iter()
-                .map(|(name, _)| name)
-                .chain(config.upstreams.keys())
-                .collect::<Vec<_>>()
-        );
-    };
-    let files: Vec<PathBuf> = all
-        .into_iter()
-        .filter(|(other, _)| *other == name)
-        .map(|(_, path)| path)
-        .collect();
-    files.iter().try_for_each(|file| {
-        fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))
-    })?;
-    Ok((name, files))
+        .find(|name| all.contains(name)))
+    .with_context(|| format!("there is no plugin `{wanted}`; there are {all:?}"))
 }
 
 /// Returns the name and path of every plugin, including disabled and broken ones.
-fn installed(config: &Config) -> Vec<(String, PathBuf)> {
-    let paths = config
-        .folders
-        .plugins
-        .iter()
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    paths
+pub fn installed(config: &Config) -> Vec<(String, PathBuf)> {
+    let in_folder = |folder: &PathBuf| {
+        let mut paths = Vec::from_iter(
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path()),
+        );
+        paths.sort_by(|one, other| one.file_stem().cmp(&other.file_stem()));
+        paths
+    };
+    (config.folders.plugins.iter().flat_map(in_folder))
         .filter(|path| !path.is_dir() && !zmcp_plugin_api::files::is_hidden(path))
-        .filter_map(|path| Some((plugins::name_of(&path)?.0, path)))
+        .filter_map(|path| Some((plugins::name_in_config(&path, config)?.0, path)))
         .collect()
 }

@@ -1,11 +1,33 @@
-//! Writes a new plugin crate.
+//! Writes a new plugin's files.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
+use zmcp_common::os;
+use zmcp_plugin_api::__private::C_HEADER;
 
-/// The plugin API's files, by their paths in this repository. See `build.rs`.
-const SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+use super::{sdk, workspace::Workspace};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    C,
+    Go,
+    Python,
+    #[value(name = "typescript")]
+    TypeScript,
+}
+
+pub struct Created {
+    pub name: String,
+    /// The file that has its tool, within its folder.
+    pub main_file: String,
+    /// The manifest of the workspace that it has joined.
+    pub workspace: Option<PathBuf>,
+}
 
 /// Short enough to remain a valid tool name after any client adds its prefix.
 const LONGEST_NAME: usize = 40;
@@ -15,11 +37,16 @@ const LONGEST_NAME: usize = 40;
 const RESERVED_NAMES: &str = "abstract as async await become box break const continue crate do \
     dyn else enum extern false final fn for gen if impl in let loop macro match mod move mut \
     override priv pub ref return self static struct super trait true try type typeof unsafe \
-    unsized use virtual where while yield alloc core std test base64 libc quote schemars serde \
-    serde_json syn zmcp_plugin_api";
+    unsized use virtual where while yield alloc core std test base64 libc log quote schemars serde \
+    serde_json syn tracing zmcp_plugin_api";
 
-/// Creates the crate in `folder`, and returns the library's name.
-pub fn create(folder: &Path) -> Result<String> {
+const OWN_WORKSPACE: &str = "
+# This lets it build inside zmcp's own workspace. Delete it to make the crate a member of yours.
+[workspace]
+exclude = [\".zmcp\"]
+";
+
+pub fn create(folder: &Path, language: Language) -> Result<Created> {
     let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| {
         entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git"))
     });
@@ -28,48 +55,64 @@ pub fn create(folder: &Path) -> Result<String> {
         "{} exists and is not an empty folder; choose another name",
         folder.display()
     );
-    let library = library_name(
-        &zmcp_common::os::real_path(folder)
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy(),
-    );
-    let dependency = if SDK.is_empty() {
-        concat!('"', env!("CARGO_PKG_VERSION"), '"')
-    } else {
-        r#"{ path = "sdk/plugin-api" }"#
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let folder = &os::real_path(folder);
+    let name = name_for(folder);
+    let header = ("zmcp_plugin.h", C_HEADER);
+    let files = match language {
+        Language::Rust => vec![("src/lib.rs", include_str!("template/lib.rs.txt"))],
+        Language::C => vec![("plugin.c", include_str!("template/plugin.c")), header],
+        Language::Go => vec![
+            ("main.go", include_str!("template/main.go")),
+            ("zmcp.go", include_str!("template/zmcp.go")),
+            ("go.mod", "module plugins.invalid/PLUGIN_NAME\n\ngo 1.19\n"),
+            header,
+        ],
+        Language::Python => vec![("PLUGIN_NAME.py", include_str!("template/plugin.py"))],
+        Language::TypeScript => vec![("PLUGIN_NAME.ts", include_str!("template/plugin.ts"))],
     };
-    let manifest = include_str!("template/manifest.toml")
-        .replace("DEPENDENCY", dependency)
-        .replace("PACKAGE", &library.replace('_', "-"));
-    let own = [
-        ("Cargo.toml".to_owned(), manifest),
-        (
-            "src/lib.rs".to_owned(),
-            include_str!("template/lib.rs.txt").replace("LIBRARY", &library),
-        ),
-        (".gitignore".to_owned(), "/target\n".to_owned()),
-    ];
-    let sdk = SDK.iter().map(|&(path, text)| {
-        (
-            format!("sdk/{path}"),
-            if path == "Cargo.toml" {
-                sdk_workspace(text)
-            } else {
-                text.to_owned()
-            },
-        )
-    });
-    for (path, text) in own.into_iter().chain(sdk) {
-        let path = folder.join(path);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| fs::write(&path, text));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+    let named = |text: &str| text.replace("PLUGIN_NAME", &name);
+    for (path, text) in &files {
+        write(&folder.join(named(path)), &named(text))?;
     }
-    Ok(library)
+    Ok(Created {
+        main_file: named(files[0].0),
+        workspace: match language {
+            Language::Rust => make_crate(folder, &name)?,
+            _ => None,
+        },
+        name,
+    })
 }
 
-fn library_name(folder: &str) -> String {
+/// Returns the manifest of the workspace that the crate has joined, if any.
+fn make_crate(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
+    let (checkout, workspace) = match Workspace::of(folder) {
+        Some(workspace) if workspace.root.join("zmcp.sh").is_file() => (OWN_WORKSPACE, None),
+        workspace => ("", workspace),
+    };
+    let root = workspace
+        .as_ref()
+        .map_or(folder, |own| &own.root)
+        .to_owned();
+    let manifest = include_str!("template/manifest.toml")
+        .replace("DEPENDENCY", &sdk::dependency(folder, &root))
+        .replace("PLUGIN_NAME", &name.replace('_', "-"));
+    write(&folder.join("Cargo.toml"), &(manifest + checkout))?;
+    write(&folder.join(".gitignore"), "/target\n")?;
+    sdk::write(&root)?;
+    sdk::seed_lock_file(&root)?;
+    workspace.map(|own| own.add_member(folder)).transpose()
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Returns the name of a plugin that is named after its folder.
+pub(super) fn name_for(folder: &Path) -> String {
+    let folder = folder.file_name().unwrap_or_default().to_string_lossy();
     let words: Vec<&str> = folder
         .split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())
@@ -84,17 +127,4 @@ fn library_name(folder: &str) -> String {
     };
     name.truncate(LONGEST_NAME);
     name.trim_end_matches('_').to_owned()
-}
-
-/// Builds the workspace manifest for the copied SDK. The API's crates inherit only from the
-/// `[workspace.*]` tables, so the rest of `manifest` is dropped.
-fn sdk_workspace(manifest: &str) -> String {
-    let tables = manifest
-        .split("\n[")
-        .filter(|table| table.starts_with("workspace."));
-    tables.fold(
-        "# A copy of zmcp's plugin API, which is in no registry.\n[workspace]\nresolver = \"3\"\n"
-            .to_owned(),
-        |all, table| all + "\n[" + table,
-    )
 }

@@ -5,13 +5,14 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{Args, Parser, Subcommand};
 use zmcp_config::{Address, Folders, Overrides, Transport};
 
-use super::{add, connect::Server, import, install, logging, login, secret, talk};
-use crate::app::Wait;
+use super::{add, connect::Server, import, install, logging, login, plugins, secret, talk, update};
+use crate::{app::Wait, authoring::Language};
 
 const AFTER_HELP: &str = "\
 Examples:
   zmcp new word-count              Create a plugin
   zmcp add word-count              Build it and drop it in
+  zmcp plugins                     Show what is there, and its settings
   zmcp add knowledge               Turn on the bundled document search
   zmcp add weather.py              Drop in a script that is an MCP server
   zmcp add npm:SOME_SERVER         Install a package, and serve it in a sandbox
@@ -23,8 +24,9 @@ Examples:
   zmcp repl -- npx -y SOME_SERVER  Try another MCP server
 
 Environment:
-  ZMCP_HOME  The folder that holds plugins/, prompts/, resources/, skills/ and zmcp.toml
-  ZMCP_LOG   What to log to stderr: error, warn, info (the default), debug or off";
+  ZMCP_HOME   The folder that holds plugins/, prompts/, resources/, skills/ and zmcp.toml
+  ZMCP_LOG    What to log to stderr: error, warn, info (the default), debug or off
+  ZMCP_TRACE  A file that gets every message from and to clients, as JSON lines";
 
 /// A Model Context Protocol server that you extend by dropping files into folders.
 #[derive(Parser)]
@@ -50,14 +52,24 @@ pub enum Command {
     Chat(talk::Chat),
     /// Report every problem, and what each plugin may touch. Exits with 1 if there is any
     Check(Sources),
-    /// Create a plugin crate that builds as it is
+    /// List every plugin and upstream, with its state, grants and settings
+    Plugins(plugins::Plugins),
+    /// Create a plugin that works as it is
     New {
         /// The plugin is named after it
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        #[arg(long, short, value_enum, ignore_case = true, default_value = "rust")]
+        language: Language,
     },
-    /// Add a script, a package, a library, a crate or a remote server, once it is seen to work
+    /// Add a script, a package, a library, a plugin's folder or a remote server, once it is seen to work
     Add(Box<add::Add>),
+    /// Fetch and build plugins and packages again. Asks before one gets more access
+    Update(update::Update),
+    /// Serve a disabled plugin or upstream again
+    Enable(Named),
+    /// Stop serving a plugin or an upstream, and keep its files and its config
+    Disable(Named),
     /// Copy an MCP client's servers into zmcp.toml
     Import(import::Import),
     /// Sign in to a remote upstream with OAuth
@@ -65,12 +77,7 @@ pub enum Command {
     /// Delete the tokens from a sign-in
     Logout(login::Login),
     /// Take a plugin or an upstream out, and keep its data
-    Remove {
-        /// Its name
-        name: String,
-        #[command(flatten)]
-        sources: Sources,
-    },
+    Remove(Named),
     /// Store API keys and other values, for use where the environment lacks them
     #[command(subcommand)]
     Secret(secret::Secret),
@@ -78,6 +85,14 @@ pub enum Command {
     Install(install::Install),
     /// Print a script that completes zmcp's commands in a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The plugin's or the upstream's name
+    pub name: String,
+    #[command(flatten)]
+    pub sources: Sources,
 }
 
 #[derive(Args)]

@@ -60,11 +60,9 @@ pub fn show(plugin: &dyn Plugin, survey: &Survey) -> Result<()> {
         profile.name,
         plugin.describe_access(&survey.gaps)
     ))?;
-    let served = survey.catalog.tools.values();
-    let own = served.filter(|tool| {
-        (tool.profile().kind, &tool.profile().name) == (profile.kind, &profile.name)
-    });
-    terminal::print_tools(&Vec::<Value>::from_iter(own.map(|tool| json!(tool.spec))))?;
+    terminal::print_tools(&Vec::<Value>::from_iter(
+        survey.tools_of(plugin).map(|tool| json!(tool)),
+    ))?;
     let is_hidden = profile
         .expose
         .as_ref()

@@ -9,10 +9,14 @@ mod install;
 mod logging;
 mod login;
 mod manage;
+mod plugins;
 mod secret;
 mod serve;
+mod settings;
 mod talk;
 mod trial;
+mod typos;
+mod update;
 
 use std::{fmt::Display, io, path::Path, process::ExitCode};
 
@@ -30,6 +34,13 @@ const INTERRUPTED: u8 = 130;
 pub fn main() -> ExitCode {
     zmcp_sandbox::keep_large_buffers();
     worker_process::serve_as_worker_if_asked();
+    if let Some(message) = std::env::args_os()
+        .nth(1)
+        .and_then(|first| typos::explain(&first))
+    {
+        terminal::print_to_stderr(&format!("zmcp: {message}"));
+        return ExitCode::FAILURE;
+    }
     let arguments = Arguments::parse();
     if let Err(error) = crate::authoring::bundled::put_in_starters() {
         terminal::print_to_stderr(&format!("warning: {error:#}"));
@@ -41,12 +52,16 @@ pub fn main() -> ExitCode {
         Command::Repl(server) => talk::repl(server),
         Command::Chat(arguments) => talk::chat(arguments),
         Command::Check(sources) => check::run(sources),
-        Command::New { folder } => manage::new(&folder),
+        Command::Plugins(arguments) => plugins::run(arguments),
+        Command::New { folder, language } => manage::new(&folder, language),
         Command::Add(arguments) => add::run(*arguments),
+        Command::Update(arguments) => update::run(arguments),
+        Command::Enable(named) => manage::set_enabled(named, true),
+        Command::Disable(named) => manage::set_enabled(named, false),
         Command::Import(arguments) => import::run(arguments),
         Command::Login(arguments) => login::login(arguments),
         Command::Logout(arguments) => login::logout(arguments),
-        Command::Remove { name, sources } => manage::remove(&name, sources),
+        Command::Remove(named) => manage::remove(named),
         Command::Secret(command) => secret::run(command),
         Command::Install(arguments) => install::run(arguments),
         Command::Completions { shell } => print_completions(shell),

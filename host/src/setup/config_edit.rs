@@ -95,6 +95,25 @@ impl ConfigEdit {
         self.is_changed = true;
     }
 
+    /// Removes a key of `[SECTION.NAME]`, and that table too if the key was all that it had.
+    pub fn unset(&mut self, section: &str, name: &str, key: &str) {
+        match self
+            .get(section, name)
+            .filter(|table| table.contains_key(key))
+        {
+            Some(table) if table.len() == 1 => self.remove(section, name),
+            Some(_) => {
+                let table = self.document[section][name].as_table_like_mut();
+                self.is_changed |= table.and_then(|table| table.remove(key)).is_some();
+            }
+            None => {}
+        }
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.is_changed
+    }
+
     pub fn remove(&mut self, section: &str, name: &str) {
         let tables = self
             .document

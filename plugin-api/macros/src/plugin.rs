@@ -3,17 +3,17 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    Error, Expr, ExprRange, Result, Token, bracketed,
+    Error, Expr, ExprRange, LitBool, Result, Token, bracketed,
     meta::ParseNestedMeta,
     parse::{ParseStream, Parser},
     spanned::Spanned,
     token::Bracket,
 };
 
-const USAGE: &str = "write `plugin!(tools = [first_tool, second_tool]);`, with `prompts` and `resources` likewise; the other keys are `needs`, `settings` and `isolated`";
+const USAGE: &str = "write `plugin!(tools = [first_tool, second_tool]);`, with `prompts` and `resources` likewise; the other keys are `needs`, `settings`, `isolated`, `tools_from`, `on_stop` and `logging`";
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
-    let mut steps = Vec::new();
+    let (mut steps, mut logs_to_the_server) = (Vec::new(), true);
     syn::meta::parser(|key| {
         match key.path.get_ident().map(ToString::to_string).as_deref() {
             Some("tools" | "isolated" | "prompts" | "resources") => {
@@ -27,6 +27,12 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
                 let settings: Expr = key.value()?.parse()?;
                 steps.push(quote!(__plugin.settings = ::core::option::Option::Some(#settings);));
             }
+            Some("tools_from" | "on_stop") => {
+                let (field, function) = (&key.path, key.value()?.parse::<Expr>()?);
+                let hook = quote_spanned!(function.span()=> __private::hook(#function));
+                steps.push(quote!(__plugin.#field = #hook;));
+            }
+            Some("logging") => logs_to_the_server = key.value()?.parse::<LitBool>()?.value,
             _ => return Err(key.error(USAGE)),
         }
         Ok(())
@@ -36,16 +42,25 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
         let message = format!("this plugin provides nothing: {USAGE}");
         return Err(Error::new(Span::call_site(), message));
     }
+    let start_logging = logs_to_the_server
+        .then(|| quote!(__private::log_to_the_server(::core::option_env!("CARGO_CRATE_NAME").unwrap_or_default());));
     Ok(quote! {
         const _: () = {
             use ::zmcp_plugin_api::__private::{self, abi as __abi};
 
-            static __PLUGIN: __private::Runtime = __private::Runtime::new(|__plugin| { #(#steps)* });
+            static __PLUGIN: __private::Runtime = __private::Runtime::new(|__plugin| {
+                __plugin.name = ::core::option_env!("CARGO_CRATE_NAME");
+                __plugin.version = ::core::option_env!("CARGO_PKG_VERSION");
+                #(#steps)*
+            });
 
             extern "C" fn __describe() -> __abi::RString {
                 #[cfg(not(test))]
-                __private::keep_arguments_out_of_panic_logs();
-                __PLUGIN.describe().into()
+                {
+                    __private::keep_arguments_out_of_panic_logs();
+                    #start_logging
+                }
+                __PLUGIN.describe(::core::option::Option::None).into()
             }
 
             extern "C" fn __call(request: __abi::RStr<'_>, host: __abi::Host) -> __abi::RString {

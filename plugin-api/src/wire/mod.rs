@@ -31,13 +31,27 @@ pub enum Description {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
+    /// The name under which `zmcp add` installs the plugin.
+    pub name: Option<String>,
+    pub version: Option<String>,
     pub tools: Vec<Value>,
     pub prompts: Vec<Value>,
     pub resources: Vec<Value>,
     pub resource_templates: Vec<Value>,
-    /// The host takes `needs` and `settings` from the first `describe`, and ignores later changes.
+    /// The host takes this and the keys below from the first `describe`, and ignores later changes.
     pub needs: Needs,
     pub settings: Option<SettingsSpec>,
+    pub hooks: Hooks,
+}
+
+/// The optional methods that a plugin answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hooks {
+    /// [`Method::Describe`].
+    pub describe: bool,
+    /// [`Method::Stop`].
+    pub stop: bool,
 }
 
 /// The request that the ABI's `call` takes.
@@ -73,6 +87,19 @@ pub enum Method {
     CompleteResource,
     #[serde(rename = "isolated/run")]
     RunIsolated,
+    /// Asks a plugin that has its settings and its grants for its lists. The reply is a [`Description`].
+    #[serde(rename = "plugin/describe")]
+    Describe,
+    /// Tells a plugin that its worker is about to end.
+    #[serde(rename = "plugin/stop")]
+    Stop,
+}
+
+impl Method {
+    /// Returns the request for one of the [`Hooks`], which take no name and no arguments.
+    pub fn hook_request(self) -> String {
+        serde_json::json!({ "method": self, "name": "", "arguments": {} }).to_string()
+    }
 }
 
 /// The reply that the ABI's `call` returns.
@@ -105,6 +132,8 @@ pub enum HostRequest {
     IsCancelled,
     Settings,
     DataDir,
+    /// Asks what the server's log shows: `off`, `error`, `warn`, `info`, `debug` or `trace`.
+    LogLevel,
     Event {
         event: Event,
     },

@@ -83,6 +83,8 @@ fn knowledge_slurp(
 plugin!(
     tools = [knowledge_search, knowledge_slurp],
     isolated = [extract::extract],
+    // The parsers warn of every oddity in a document, and quote it.
+    logging = false,
     settings = Settings::of::<Config>()
         .with(
             Setting::named("roots")

@@ -57,6 +57,8 @@ fn truncate(text: &str, limit: usize) -> String {
 
 plugin!(
     tools = [link_info],
+    // The HTTP client would log the URLs that it is given.
+    logging = false,
     needs = Needs::new().network(),
     settings = Settings::of::<Config>()
 );

@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use zmcp_common::os::{Fingerprint, blocking};
 use zmcp_config::Config;
 use zmcp_pipeline::Offer;
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     plugin_api,
-    plugins::{Build, Candidate, Plugin},
+    plugins::{Build, Candidate, Kind, Plugin},
     process::Workers,
 };
 
@@ -25,6 +26,31 @@ pub struct LibraryBuild {
     pub source: Candidate,
     pub spec: Arc<Spec>,
     copy: Mutex<Arc<PrivateCopy>>,
+}
+
+/// Starts the workers of one build under one config.
+pub struct Starter {
+    pub build: Arc<LibraryBuild>,
+    pub workers: Workers,
+    /// Missing folders are created only once. One that vanishes later may be about to be moved back.
+    folders_created: OnceCell<()>,
+}
+
+impl Starter {
+    pub fn new(build: Arc<LibraryBuild>, workers: &Workers) -> Arc<Self> {
+        Arc::new(Self {
+            build,
+            workers: workers.clone(),
+            folders_created: OnceCell::new(),
+        })
+    }
+
+    pub async fn start(&self, launch: &Arc<Launch>) -> Result<Arc<Worker>, CallError> {
+        let own = launch.clone();
+        let create = || blocking(move || own.grants.create_missing_folders());
+        self.folders_created.get_or_init(create).await;
+        self.build.start_worker(&self.workers, launch).await
+    }
 }
 
 impl LibraryBuild {
@@ -75,7 +101,7 @@ impl LibraryBuild {
 
     /// Starts a worker. If the cached copy of the library has been modified, makes a new copy
     /// first.
-    pub async fn start_worker(
+    async fn start_worker(
         self: &Arc<Self>,
         workers: &Workers,
         launch: &Arc<Launch>,
@@ -97,7 +123,11 @@ impl LibraryBuild {
 
 impl Build for LibraryBuild {
     fn offer(&self) -> Arc<Offer> {
-        plugin_api::offer(&self.spec, |_| ())
+        Arc::new(plugin_api::offer(&self.spec, |_| ()))
+    }
+
+    fn version(&self) -> Option<&str> {
+        self.spec.version.as_deref()
     }
 
     fn plugin(
@@ -109,18 +139,26 @@ impl Build for LibraryBuild {
     }
 }
 
-/// Checks that a library loads and gives its spec. The error gives the reason and its fix.
-pub async fn verify(
+/// Reads what a library says about itself, in a worker that is granted nothing. The error gives the
+/// reason and its fix.
+pub async fn spec_of(
     name: &str,
     path: &Path,
     config: &Config,
     workers: &Workers,
-) -> Result<(), String> {
+) -> Result<Spec, String> {
     let fingerprint = Fingerprint::of(&path.metadata().map_err(|error| error.to_string())?);
+    let candidate = Candidate {
+        name: name.to_owned(),
+        kind: Kind::Library,
+        path: path.to_owned(),
+        fingerprint,
+    };
+    if let Some((_, spec)) = cache::get(&workers.cache, &candidate) {
+        return Ok(spec);
+    }
     let (copy, _staged) = PrivateCopy::copy(path, fingerprint, &workers.cache)?;
-    describe(name, &Arc::new(copy), config, workers)
-        .await
-        .map(drop)
+    describe(name, &Arc::new(copy), config, workers).await
 }
 
 async fn describe(

@@ -1,7 +1,7 @@
 //! Keeps each library's private copy and spec between runs, so that a start runs no plugin.
 //!
 //! An entry is two files, named after the library's path: the copy, and a record with a checksum.
-//! If either fails a check, it is a cache miss.
+//! If either fails a check, it is a cache miss. A third has the lists that the library made from its settings.
 
 use std::{
     fs, io,
@@ -9,6 +9,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 use zmcp_common::{
     digest,
     os::{self, Fingerprint},
@@ -63,6 +64,21 @@ pub fn put(cache: &Path, candidate: &Candidate, staged: Staged, spec: &Spec) -> 
     })?;
     fs::write(&spare, format!("{}\n{record}", digest(record.as_bytes())))?;
     fs::rename(&spare, entry.with_extension("record"))
+}
+
+/// Returns the lists that a library last made from its settings, if `key` is still the same. Blocks.
+pub fn get_lists(cache: &Path, candidate: &Candidate, key: &str) -> Option<Spec> {
+    let json = fs::read(entry(cache, &candidate.path).with_extension("lists")).ok()?;
+    let (stored_key, spec): (String, Spec) = serde_json::from_slice(&json).ok()?;
+    (stored_key == key).then_some(spec)
+}
+
+/// Blocks.
+pub fn put_lists(cache: &Path, candidate: &Candidate, key: &str, spec: &Spec) -> io::Result<()> {
+    let next = NamedTempFile::new_in(root(cache))?;
+    fs::write(&next, serde_json::to_vec(&(key, spec))?)?;
+    next.persist(entry(cache, &candidate.path).with_extension("lists"))?;
+    Ok(())
 }
 
 /// Blocks. Removes the entries whose libraries are gone. A server that still uses one holds its

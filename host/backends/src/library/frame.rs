@@ -9,6 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use zmcp_plugin_api::wire::Hooks;
 use zmcp_sandbox::{Binding, CallLimits, Confinement};
 
 /// The first argument that makes the binary a worker.
@@ -73,6 +74,10 @@ pub struct Start {
     pub library: PathBuf,
     pub settings: Map<String, Value>,
     pub data_dir: PathBuf,
+    /// The hooks to call, which may be fewer than the plugin has.
+    pub hooks: Hooks,
+    pub debug: bool,
+    pub log_level: String,
     pub max_reply: usize,
     pub max_calls: usize,
     pub memory: usize,

@@ -5,6 +5,8 @@ use std::{env::consts, fs::File};
 use abi_stable::library::ROOT_MODULE_LOADER_NAME;
 use object::{Architecture, BinaryFormat, FileKind, Object, ObjectSegment, ReadCache};
 
+use super::worker_process::c_abi::VERSION_FUNCTION;
+
 const INCOMPLETE: &str = "it is truncated or damaged; copy it again";
 
 /// The error is the reason, with its fix.
@@ -44,13 +46,14 @@ pub fn inspect(file: &File, length: u64) -> Result<(), String> {
         .map_err(|_| INCOMPLETE)?
         .flatten()
         .any(|export| {
-            export
-                .name()
-                .into_name()
-                .is_some_and(|name| name.ends_with(ROOT_MODULE_LOADER_NAME.as_bytes()))
+            export.name().into_name().is_some_and(|name| {
+                [ROOT_MODULE_LOADER_NAME, VERSION_FUNCTION]
+                    .iter()
+                    .any(|entry| name.ends_with(entry.as_bytes()))
+            })
         });
     if !is_plugin {
-        return Err("it is a library, but not a zmcp plugin; export one with `plugin!`".to_owned());
+        return Err("it is a library, but not a zmcp plugin; export one with `plugin!`, or define the functions of zmcp_plugin.h".to_owned());
     }
     Ok(())
 }

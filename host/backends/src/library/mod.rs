@@ -4,11 +4,12 @@ mod build;
 mod cache;
 pub mod frame;
 mod inspect;
+mod lists;
 mod plugin;
 mod private_copy;
-mod settings;
+pub(crate) mod settings;
 mod worker;
 pub mod worker_process;
 
-pub(crate) use build::{LibraryBuild, verify};
+pub(crate) use build::{LibraryBuild, spec_of};
 pub(crate) use cache::sweep as sweep_cache;

@@ -1,45 +1,30 @@
 //! The backend for one build of a library under one config. It starts the plugin's worker on demand,
 //! and replaces it when it fails.
 
-use std::{
-    any::Any,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{any::Any, sync::Arc, time::Duration};
 
-use arc_swap::ArcSwap;
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, sleep},
-};
-use zmcp_common::{limits::Pool, os, secrets::rule, text::Printable};
+use tokio::time::{Instant, sleep};
+use zmcp_common::{limits::Pool, os, text::Printable};
 use zmcp_config::{Config, PluginConfig};
 use zmcp_pipeline::{Backend, Deadline, Observer, Offer, Profile, Request, Response, metrics};
-use zmcp_plugin_api::wire::Spec;
 use zmcp_protocol::{CallError, ErrorKind};
 use zmcp_sandbox::Gap;
 
 use super::{
     LibraryBuild,
+    build::Starter,
     frame::Kind,
+    lists::Lists,
     settings,
     worker::{Launch, Running, Worker},
 };
 use crate::{
     plugin_api::{self, Reply},
-    plugins::Plugin,
-    process::{
-        Announcement, Workers,
-        backoff::Backoff,
-        denials,
-        grants::{Grantee, Grants},
-    },
+    plugins::{Plugin, StartFailure},
+    process::{Workers, backoff::Backoff, denials},
 };
-
-/// A plugin that keeps announcing changes has its spec read no more often than this.
-const DESCRIBE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Each call of untrusted code has a worker of its own, which may take the plugin's whole memory limit.
 const UNTRUSTED_AT_ONCE: usize = 4;
@@ -52,23 +37,14 @@ pub struct Library {
     profile: Profile,
     config: PluginConfig,
     variables: Vec<String>,
-    build: Arc<LibraryBuild>,
+    starter: Arc<Starter>,
     launch: Arc<Launch>,
-    described: Arc<ArcSwap<Described>>,
-    workers: Workers,
+    lists: Arc<Lists>,
     worker: Mutex<Option<Arc<Worker>>>,
     /// Held while a worker is started, so that calls that arrive together share one.
     starting: tokio::sync::Mutex<()>,
-    /// Missing folders are created only once. One that vanishes later may be about to be moved back.
-    folders_created: OnceCell<()>,
     /// `None` until the first crash.
     backoff: Mutex<Option<Backoff>>,
-}
-
-/// The latest spec, which a running plugin can change, and the offer that is made from it.
-struct Described {
-    spec: Arc<Spec>,
-    offer: Arc<Offer>,
 }
 
 impl Backend for Library {
@@ -77,7 +53,7 @@ impl Backend for Library {
     }
 
     fn offer(&self) -> Arc<Offer> {
-        self.described.load().offer.clone()
+        self.lists.offer()
     }
 
     fn call<'a>(&'a self, mut request: Request<'a>) -> BoxFuture<'a, Result<Response, CallError>> {
@@ -108,7 +84,7 @@ impl Plugin for Library {
         (other as &dyn Any)
             .downcast_ref::<Self>()
             .is_some_and(|other| {
-                Arc::ptr_eq(&self.build, &other.build)
+                Arc::ptr_eq(&self.starter.build, &other.starter.build)
                     && self.launch == other.launch
                     && self.config == other.config
             })
@@ -138,7 +114,23 @@ impl Plugin for Library {
         &self.variables
     }
 
+    fn activate(&self) {
+        self.lists.start_reading();
+    }
+
+    fn refresh(&self, _is_forced: bool) -> BoxFuture<'_, ()> {
+        self.lists.read().map(drop).boxed()
+    }
+
+    fn failure(&self) -> Option<StartFailure> {
+        self.lists.failure().map(|reason| StartFailure {
+            reason,
+            needs_sign_in: false,
+        })
+    }
+
     fn retire(&self) {
+        self.lists.stop_reading();
         self.worker
             .lock()
             .as_deref()
@@ -149,7 +141,8 @@ impl Plugin for Library {
         &'a self,
         config: &'a Config,
     ) -> Option<BoxFuture<'a, Result<(), String>>> {
-        (self.config.sandbox).then(|| self.build.probe_sandbox(config, &self.workers).boxed())
+        let Starter { build, workers, .. } = &*self.starter;
+        (self.config.sandbox).then(|| build.probe_sandbox(config, workers).boxed())
     }
 }
 
@@ -161,25 +154,21 @@ impl Library {
         workers: &Workers,
     ) -> Result<Self, String> {
         let (name, table) = (&build.source.name, config.plugin(&build.source.name));
-        let settings = settings::resolve(name, build.spec.settings.as_ref(), config)?;
-        let grants = Grants::with_settings(
-            &Grantee::plugin(name, config),
-            &build.spec.needs,
-            &settings.paths,
-            &settings.declared_variables,
+        let resolved = settings::resolve(name, &build.spec, config);
+        if let Some(mistake) = resolved.mistake {
+            return Err(mistake);
+        }
+        let mut launch = Launch::new(
+            name,
             config,
+            resolved.grants,
+            resolved.values,
+            resolved.secrets,
         );
-        let granted = (grants.env.iter())
-            .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
-        let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
-        let secrets = (config.secrets.given_to(name).cloned())
-            .chain(rule::in_members(&settings.values))
-            .chain(
-                (variables.iter())
-                    .flat_map(|(variable, value)| config.environment.secrets_in(variable, value)),
-            )
-            .collect();
-        let launch = Launch::new(name, config, grants, settings.values, secrets);
+        launch.hooks = build.spec.hooks;
+        // Untrusted code has nowhere to flush to, and its reply waits for its worker's end.
+        launch.hooks.stop &= !launch.grants.runs_untrusted_code;
+        let (launch, starter) = (Arc::new(launch), Starter::new(build.clone(), workers));
         Ok(Self {
             profile: Profile {
                 kind: "plugin",
@@ -195,21 +184,13 @@ impl Library {
                 ..Profile::default()
             },
             config: table.clone(),
-            variables: variables
-                .into_iter()
-                .map(|(variable, _)| variable)
-                .collect(),
-            described: Arc::new(ArcSwap::new(Described::new(
-                build.spec.clone(),
-                &launch.grants,
-            ))),
-            launch: Arc::new(launch),
-            workers: workers.clone(),
+            variables: resolved.variables,
+            lists: Lists::new(starter.clone(), launch.clone()),
+            starter,
+            launch,
             worker: Mutex::default(),
             starting: tokio::sync::Mutex::default(),
-            folders_created: OnceCell::new(),
             backoff: Mutex::default(),
-            build,
         })
     }
 
@@ -267,7 +248,7 @@ impl Library {
         let mut launch = Launch::clone(&self.launch);
         launch.deadline =
             (request.deadline).map(|end| end - REPORT_TIME.min((end - Instant::now()) / 4));
-        let worker = self.start_worker(&Arc::new(launch)).await?;
+        let worker = self.starter.start(&Arc::new(launch)).await?;
         let (json, observer) = (plugin_api::encode(request), request.observer.take());
         let running = worker
             .send_first(Kind::Call, json.as_bytes(), observer)
@@ -320,68 +301,27 @@ impl Library {
             tracing::info!("{}", Printable(&self.explain_grants().await));
         }
         metrics::count_worker_start(&self.profile.name, current.is_some());
-        let worker = self.start_worker(&self.launch).await?;
+        let worker = self.starter.start(&self.launch).await?;
         *self.worker.lock() = Some(worker.clone());
-        tokio::spawn(follow_spec(
-            Arc::downgrade(&worker),
-            self.described.clone(),
-            self.launch.clone(),
-            self.workers.clone(),
-        ));
+        tokio::spawn(self.lists.clone().follow(Arc::downgrade(&worker)));
         worker
             .send_first(Kind::Call, json.as_bytes(), observer)
             .await
     }
 
-    async fn start_worker(&self, launch: &Arc<Launch>) -> Result<Arc<Worker>, CallError> {
-        let own = launch.clone();
-        let create = || os::blocking(move || own.grants.create_missing_folders());
-        self.folders_created.get_or_init(create).await;
-        self.build.start_worker(&self.workers, launch).await
-    }
-
     async fn explain_grants(&self) -> String {
-        let (launch, gaps) = (self.launch.clone(), self.workers.gaps());
+        let (launch, gaps) = (self.launch.clone(), self.starter.workers.gaps());
         let explanation = os::blocking(move || launch.grants.explain_grants(&gaps)).await;
         self.launch.secrets.hide(&explanation).into_owned()
     }
 }
 
-impl Described {
-    /// Blocks, since the hints depend on which of the granted paths are allowed.
-    fn new(spec: Arc<Spec>, grants: &Grants) -> Arc<Self> {
-        Arc::new(Self {
-            offer: plugin_api::offer(&spec, |tool| grants.declare_in(tool)),
-            spec,
-        })
-    }
-}
-
 fn parse(json: &[u8]) -> Result<Reply, CallError> {
-    serde_json::from_slice(json).map_err(|_| plugin_api::malformed())
-}
-
-/// Reads the spec when a worker starts, since the last worker may have changed it, and again each
-/// time that the plugin announces a change.
-async fn follow_spec(
-    worker: Weak<Worker>,
-    described: Arc<ArcSwap<Described>>,
-    launch: Arc<Launch>,
-    workers: Workers,
-) {
-    while let Some(worker) = worker.upgrade() {
-        if let Ok(spec) = worker.describe().await
-            && spec != *described.load().spec
-        {
-            let launch = launch.clone();
-            described
-                .store(os::blocking(move || Described::new(Arc::new(spec), &launch.grants)).await);
-            let _ = workers.announcements.send(Announcement::OfferChanged).await;
-        }
-        let lists_changed = worker.lists_changed();
-        drop(worker);
-        if !tokio::join!(lists_changed, sleep(DESCRIBE_INTERVAL)).0 {
-            return;
-        }
-    }
+    serde_json::from_slice(json).map_err(|error| {
+        let reason = match json.is_empty() {
+            true => "it is empty or NULL".to_owned(),
+            false => zmcp_common::text::excerpt(&error.to_string(), 300).into_owned(),
+        };
+        plugin_api::malformed().reworded(|phrase| format!("{phrase}: {reason}"))
+    })
 }

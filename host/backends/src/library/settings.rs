@@ -2,45 +2,83 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, value::to_raw_value};
+use serde_json::{Map, Value, json, value::to_raw_value};
+use zmcp_common::secrets::{Secrets, rule};
 use zmcp_config::Config;
-use zmcp_plugin_api::wire::{Folder, SettingsSpec};
-use zmcp_protocol::schema::Schema;
+use zmcp_plugin_api::wire::{Folder, SettingsSpec, Spec};
+use zmcp_protocol::schema::{Parameter, Schema};
 
-use crate::process::grants::{Grant, Origin, declared_variable};
+use crate::{
+    plugins::Setting,
+    process::grants::{Grant, Grantee, Grants, Origin, declared_variable},
+};
 
+/// What a library gets under one config.
 pub struct Resolved {
     pub values: Map<String, Value>,
-    /// The paths in the settings, which the plugin needs access to.
-    pub paths: Vec<Grant>,
-    /// The environment variables that settings were read from, with their values.
-    pub variables: Vec<(String, String)>,
-    /// Every variable that a setting can be read from, whether or not it is set.
-    pub declared_variables: Vec<String>,
+    /// These include the paths in its settings.
+    pub grants: Grants,
+    /// The names of the variables whose values it gets, directly or as settings.
+    pub variables: Vec<String>,
+    pub secrets: Secrets,
+    /// Why it cannot run with these settings.
+    pub mistake: Option<String>,
 }
 
-pub fn resolve(
-    name: &str,
-    spec: Option<&SettingsSpec>,
-    config: &Config,
-) -> Result<Resolved, String> {
-    let mut settings = config.plugin(name).settings.clone();
-    let (mut grants, mut variables) = (Vec::new(), Vec::new());
-    let Some(spec) = spec else {
-        return Ok(Resolved {
-            values: settings,
-            paths: grants,
-            variables,
-            declared_variables: Vec::new(),
-        });
+/// The settings, and what they were read from.
+#[derive(Default)]
+struct Settings {
+    values: Map<String, Value>,
+    paths: Vec<Grant>,
+    variables: Vec<(String, String)>,
+}
+
+/// Blocks.
+pub fn resolve(name: &str, spec: &Spec, config: &Config) -> Resolved {
+    let mut settings = Settings {
+        values: config.plugin(name).settings.clone(),
+        ..Settings::default()
     };
+    let mistake = spec.settings.as_ref().and_then(|spec| {
+        apply_rules(name, spec, config, &mut settings);
+        check(name, spec, config, &settings.values).err()
+    });
+    let rules = spec.settings.iter().flat_map(|spec| spec.rules.values());
+    let declared_variables = Vec::from_iter(rules.filter_map(|rule| rule.env.clone()));
+    let grants = Grants::with_settings(
+        &Grantee::plugin(name, config),
+        &spec.needs,
+        &settings.paths,
+        &declared_variables,
+        config,
+    );
+    let granted = (grants.env.iter())
+        .map(|(variable, value)| (variable.clone(), value.to_string_lossy().into_owned()));
+    let variables: Vec<(String, String)> = granted.chain(settings.variables).collect();
+    let secrets = (config.secrets.given_to(name).cloned())
+        .chain(rule::in_members(&settings.values))
+        .chain(
+            (variables.iter())
+                .flat_map(|(variable, value)| config.environment.secrets_in(variable, value)),
+        )
+        .collect();
+    Resolved {
+        values: settings.values,
+        grants,
+        variables: variables.into_iter().map(|(name, _)| name).collect(),
+        secrets,
+        mistake,
+    }
+}
+
+fn apply_rules(name: &str, spec: &SettingsSpec, config: &Config, resolved: &mut Settings) {
+    let Settings {
+        values: settings,
+        paths: grants,
+        variables,
+    } = resolved;
     for (key, rule) in &spec.rules {
         let property = &spec.schema["properties"][key];
-        if property.is_null() {
-            return Err(format!(
-                "it has a rule for the setting `{key}`, which its schema lacks; correct the name"
-            ));
-        }
         let from_env = rule.env.as_ref().and_then(|variable| {
             declared_variable(variable, config.plugin(name), config)?
                 .into_string()
@@ -87,24 +125,28 @@ pub fn resolve(
             settings.insert(key.clone(), value);
         }
     }
+}
+
+fn check(
+    name: &str,
+    spec: &SettingsSpec,
+    config: &Config,
+    values: &Map<String, Value>,
+) -> Result<(), String> {
+    if let Some(key) = (spec.rules.keys()).find(|key| spec.schema["properties"][key].is_null()) {
+        return Err(format!(
+            "it has a rule for the setting `{key}`, which its schema lacks; correct the name"
+        ));
+    }
     let schema =
         Schema::compile(&spec.schema).map_err(|reason| format!("its settings' schema {reason}"))?;
-    let json = to_raw_value(&settings).map_err(|error| error.to_string())?;
+    let json = to_raw_value(values).map_err(|error| error.to_string())?;
     schema.check(&json).map_err(|reason| {
         format!(
-            "[plugins.{name}.settings] in {} is wrong: {reason}",
-            config.file.display()
+            "[plugins.{name}.settings] in {} is wrong: {reason}; `{} plugins {name}` shows its settings",
+            config.file.display(),
+            zmcp_config::own_command()
         )
-    })?;
-    Ok(Resolved {
-        values: settings,
-        paths: grants,
-        variables,
-        declared_variables: spec
-            .rules
-            .values()
-            .filter_map(|rule| rule.env.clone())
-            .collect(),
     })
 }
 
@@ -155,4 +197,43 @@ fn default(folder: Option<Folder>, property: &Value, name: &str, config: &Config
     } else {
         folders.next().unwrap_or_default()
     }
+}
+
+/// Describes each setting for a person. `resolved` is what the settings are now.
+pub fn describe(spec: &SettingsSpec, resolved: &Resolved) -> Vec<Setting> {
+    let describe = |parameter: Parameter| {
+        let rule = spec.rules.get(parameter.name).cloned().unwrap_or_default();
+        Setting {
+            name: parameter.name.to_owned(),
+            r#type: parameter.kind(),
+            description: parameter.description().to_owned(),
+            required: parameter.is_required && rule.default.is_none(),
+            default: parameter.keyword("default").cloned(),
+            default_folder: rule.default,
+            variable: rule.env,
+            access: rule.access,
+            is_set: resolved.values.contains_key(parameter.name),
+            example: example(parameter),
+        }
+    };
+    Parameter::all_of(&spec.schema)
+        .into_iter()
+        .map(describe)
+        .collect()
+}
+
+/// Returns a value of the right type, for a person to replace.
+fn example(parameter: Parameter) -> Value {
+    let given = parameter
+        .keyword("default")
+        .or(parameter.choices().first().copied());
+    given
+        .cloned()
+        .unwrap_or_else(|| match parameter.types().first().copied() {
+            Some("array") => json!([]),
+            Some("object") => json!({}),
+            Some("boolean") => json!(false),
+            Some("integer" | "number") => parameter.keyword("minimum").cloned().unwrap_or(json!(0)),
+            _ => json!(""),
+        })
 }

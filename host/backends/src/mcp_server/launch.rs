@@ -181,7 +181,7 @@ impl Launcher for SandboxLauncher {
                 } else if is_logged {
                     let line = sandbox.shorten_paths(line);
                     log.lock()
-                        .offer(&sandbox.program.grants, &sandbox.secrets.hide(&line));
+                        .offer(&sandbox.program.grants, tracing::Level::INFO, &sandbox.secrets.hide(&line));
                 }
             };
             Ok(Launched {

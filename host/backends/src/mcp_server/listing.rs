@@ -25,6 +25,7 @@ pub struct Listing {
     resources: List,
     templates: List,
     instructions: Option<String>,
+    pub version: Option<String>,
     /// The tools that run only as tasks.
     pub task_tools: BTreeSet<String>,
     /// Whether it has to be started with `initialize`.
@@ -96,6 +97,7 @@ impl Listing {
             resources,
             templates,
             instructions: instructions.map(|text| mask.prose(text)),
+            version: Some(mask.prose(&server.version)).filter(|version| !version.is_empty()),
             fails_probe: server.fails_probe,
             wants_roots: false,
         })

@@ -33,12 +33,12 @@ use zmcp_sandbox::Gap;
 
 use self::{definition::Reach, lifecycle::State, links::Links, questions::Parked};
 use crate::{
-    plugins::{Plugin, StartFailure},
+    plugins::{Plugin, StartFailure, Summary},
     process::{Workers, backoff::Backoff},
 };
 pub(crate) use definition::Definition;
 pub(crate) use listing::{Listing, ListingCache};
-pub use upstreams::{UpstreamSet, pin, stored_folders};
+pub use upstreams::{UpstreamSet, as_if_enabled, pin, stored_folders};
 
 pub struct McpServer {
     this: Weak<Self>,
@@ -131,6 +131,18 @@ impl Plugin for McpServer {
             }
         };
         self.definition.secrets.hide(&description).into_owned()
+    }
+
+    fn grants(&self, gaps: &[Gap]) -> Option<Summary> {
+        Some(
+            self.definition
+                .grants()?
+                .summary(gaps, &self.definition.secrets),
+        )
+    }
+
+    fn server_version(&self) -> Option<String> {
+        self.state.lock().listing.as_ref()?.version.clone()
     }
 
     fn variables(&self) -> &[String] {

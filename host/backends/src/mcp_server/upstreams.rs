@@ -58,6 +58,15 @@ impl UpstreamSet {
     }
 }
 
+/// Returns an upstream as it would be if it were enabled, and starts nothing. Returns `None` if its table
+/// has a mistake. Blocks.
+pub fn as_if_enabled(name: &str, config: &Config, workers: &Workers) -> Option<Arc<dyn Plugin>> {
+    let mut table = config.upstreams.get(name)?.clone();
+    table.enabled = true;
+    let definition = Definition::of_upstream(name, &table, config).ok()?;
+    Some(McpServer::new(definition, None, workers))
+}
+
 /// Returns an upstream's data folder, and the folder of its installed packages.
 pub fn stored_folders(name: &str, config: &Config) -> [PathBuf; 2] {
     // Any text can be a table's name, so it must not be able to name another folder.

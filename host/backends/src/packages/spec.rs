@@ -98,6 +98,18 @@ impl Package {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
+    pub fn without_version(&self) -> Self {
+        Self {
+            constraint: String::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Returns the version or the range that follows its name, if any.
+    pub fn version(&self) -> Option<&str> {
+        Some(self.constraint.trim_start_matches(['@', '='])).filter(|version| !version.is_empty())
+    }
+
     /// The package as npm or uv takes it.
     pub(super) fn requirement(&self) -> String {
         format!("{}{}{}", self.name, self.extras, self.constraint)

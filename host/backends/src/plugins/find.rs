@@ -3,8 +3,10 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
+use regex::Regex;
 use zmcp_common::{
     os::Fingerprint,
     problem::{Problem, Scan},
@@ -79,15 +81,15 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
             if path.is_symlink() {
                 on_link(&path);
             }
-            scan.add(candidate(path));
+            scan.add(candidate(path, config));
         }
     }
     scan.problems.extend(missing_plugins(config, &scan.entries));
     scan
 }
 
-fn candidate(path: PathBuf) -> Result<Candidate, Problem> {
-    let Some((name, kind)) = name_of(&path) else {
+fn candidate(path: PathBuf, config: &Config) -> Result<Candidate, Problem> {
+    let Some((name, kind)) = name_in_config(&path, config) else {
         return Err(Problem::new(
             path,
             format!(
@@ -108,6 +110,28 @@ fn candidate(path: PathBuf) -> Result<Candidate, Problem> {
             "skipped: it is a broken link or a special file",
         )),
     }
+}
+
+/// Like [`name_of`], but a library's version and what follows it are not part of the name: a download such
+/// as `libword_count-0.2.0-x86_64-linux.so` is `word_count`. Config and data are keyed by name, so a
+/// library that has either under its whole name keeps that name. Blocks.
+pub fn name_in_config(path: &Path, config: &Config) -> Option<(String, Kind)> {
+    static VERSIONED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^([A-Za-z0-9_-]+?)-v?[0-9]+\.[0-9]+\.[0-9]+").expect("a valid pattern")
+    });
+    let (whole, kind) = name_of(path)?;
+    let is_taken = || {
+        config.mentions_plugin(&whole)
+            || config.only.contains(&whole)
+            || config.data_dir(&whole).exists()
+    };
+    let plain = (kind == Kind::Library && whole.contains('.'))
+        .then(|| VERSIONED.captures(&whole))
+        .flatten();
+    let plain = plain
+        .filter(|_| !is_taken())
+        .map(|found| found[1].to_owned());
+    Some((plain.unwrap_or(whole), kind))
 }
 
 /// `libknowledge.so`, `knowledge.dll` and `knowledge.py` are all `knowledge`.

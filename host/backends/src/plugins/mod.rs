@@ -1,6 +1,7 @@
 //! The files in the plugin folders, each of which is a library or a script.
 
 mod copies;
+mod declaration;
 mod find;
 mod set;
 mod slot;
@@ -17,7 +18,9 @@ use zmcp_pipeline::{Backend, Offer};
 use zmcp_sandbox::Gap;
 
 use crate::process::Workers;
-pub use find::{Candidate, Kind, Language, find, name_of};
+pub use crate::{process::grants::Summary, script::verify as verify_script};
+pub use declaration::{Declaration, Setting, Terms};
+pub use find::{Candidate, Kind, Language, find, name_in_config, name_of};
 pub use set::PluginSet;
 
 /// A backend that runs someone else's code in a process, or reaches it on another machine. Creating
@@ -31,6 +34,17 @@ pub trait Plugin: Backend + Any {
 
     /// Says what it may touch, as a phrase to follow its name, on a system that has these `gaps`. Blocks.
     fn describe_access(&self, gaps: &[Gap]) -> String;
+
+    /// What it may touch, as data. `None` for a library, whose [`Terms`] have that, and for what zmcp does
+    /// not start under its grants. Blocks.
+    fn grants(&self, _gaps: &[Gap]) -> Option<Summary> {
+        None
+    }
+
+    /// The version that an MCP server gives for itself.
+    fn server_version(&self) -> Option<String> {
+        None
+    }
 
     /// The names of the server's environment variables that it gets, directly or as settings.
     fn variables(&self) -> &[String];
@@ -73,6 +87,10 @@ pub(crate) trait Build: Send + Sync {
     /// What it offered when it was loaded.
     fn offer(&self) -> Arc<Offer>;
 
+    fn version(&self) -> Option<&str> {
+        None
+    }
+
     /// Blocks. The error says what is wrong with the plugin's table.
     fn plugin(
         self: Arc<Self>,
@@ -83,19 +101,3 @@ pub(crate) trait Build: Send + Sync {
 
 /// The error gives the reason and its fix.
 pub(crate) type Loaded = Result<Arc<dyn Build>, String>;
-
-/// Loads a file to see that it works as the plugin `name`. The error gives the reason and its fix.
-pub async fn verify(
-    name: &str,
-    kind: Kind,
-    path: &std::path::Path,
-    config: &Config,
-    workers: &Workers,
-) -> Result<(), String> {
-    match kind {
-        Kind::Library => crate::library::verify(name, path, config, workers).await,
-        Kind::Script(language) => {
-            crate::script::verify(name, language, path, config, workers).await
-        }
-    }
-}

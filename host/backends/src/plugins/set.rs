@@ -1,12 +1,12 @@
 //! The plugins that are served, kept in sync with their files and the config.
 
-use std::{mem, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, mem, path::PathBuf, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 use zmcp_common::{
     os,
-    problem::{Problem, Scan},
+    problem::{Flaw, Problem, Scan},
 };
 use zmcp_config::Config;
 use zmcp_pipeline::Backend;
@@ -153,6 +153,7 @@ impl PluginSet {
             problems: self.problems.clone(),
         };
         let originals = Originals::among(self.slots.values(), &self.config);
+        let superseded = self.superseded();
         for (path, slot) in &mut self.slots {
             let problem = |message| Problem::new(path, message);
             if self.config.serves_plugin(&slot.candidate.name) {
@@ -161,6 +162,13 @@ impl PluginSet {
             let Some(plugin) = slot.plugin.clone() else {
                 continue;
             };
+            if let Some(notice) = superseded.get(path) {
+                slot.is_served = false;
+                plugin.retire();
+                scan.problems
+                    .push(Flaw::warning(None, notice).in_file(path));
+                continue;
+            }
             let name = &plugin.profile().name;
             let refusal = match scan
                 .entries
@@ -191,6 +199,29 @@ impl PluginSet {
             }
         }
         scan
+    }
+
+    /// Returns a notice for each library that has a later version of itself in the same folder.
+    fn superseded(&self) -> HashMap<PathBuf, String> {
+        let libraries = || {
+            (self.slots.values())
+                .filter(|slot| slot.plugin.is_some() && !slot.candidate.kind.is_script())
+        };
+        let notice = |slot: &Slot| {
+            let Candidate { name, path, .. } = &slot.candidate;
+            let latest = libraries()
+                .filter(|other| {
+                    other.candidate.name == *name && other.candidate.path.parent() == path.parent()
+                })
+                .max_by_key(|other| other.version())
+                .filter(|latest| latest.version() > slot.version())?;
+            let (file, version) = (latest.candidate.path.display(), latest.version()?);
+            Some((
+                path.clone(),
+                format!("skipped: {file} replaces it with version {version}; you can remove it"),
+            ))
+        };
+        libraries().filter_map(notice).collect()
     }
 
     fn start_load(&mut self, candidate: Candidate, delay: Duration) -> tokio::task::AbortHandle {

@@ -87,6 +87,11 @@ impl Slot {
         self.load.is_some() && self.build.is_none() && !self.has_failed()
     }
 
+    /// The version of the build that runs, if it gives one that can be compared.
+    pub fn version(&self) -> Option<semver::Version> {
+        self.running_build.as_ref()?.version()?.parse().ok()
+    }
+
     pub fn offer(&self) -> Option<Arc<Offer>> {
         let running = self.plugin.as_ref().map(|plugin| plugin.offer());
         (running.or_else(|| Some(self.build.as_ref()?.offer()))).or(self.last_offer.clone())

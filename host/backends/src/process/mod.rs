@@ -3,7 +3,8 @@
 
 pub(crate) mod backoff;
 pub(crate) mod denials;
-pub(crate) mod grants;
+mod flushes;
+pub mod grants;
 pub(crate) mod output;
 pub(crate) mod scratch;
 mod spawn;

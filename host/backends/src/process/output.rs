@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use memchr::memmem;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tracing::{Level, enabled, level_filters::LevelFilter};
 use zmcp_common::{secrets::Secrets, text::Printable};
 
 use super::grants::Grants;
@@ -50,12 +51,19 @@ impl Default for OutputLog {
 
 impl OutputLog {
     /// Returns false if the worker has just exceeded its allowance. Its next lines are then left out.
-    pub fn offer(&mut self, grants: &Grants, line: &str) -> bool {
+    pub fn offer(&mut self, grants: &Grants, level: Level, line: &str) -> bool {
         let now = Instant::now();
         if self.muted_until.is_some_and(|end| now < end) {
             return true;
         }
-        tracing::info!("[{}] {}", Printable(grants.name()), Printable(line));
+        let (name, text) = (Printable(grants.name()), Printable(line));
+        match level {
+            Level::ERROR => tracing::error!("[{name}] {text}"),
+            Level::WARN => tracing::warn!("[{name}] {text}"),
+            Level::INFO => tracing::info!("[{name}] {text}"),
+            Level::DEBUG => tracing::debug!("[{name}] {text}"),
+            Level::TRACE => tracing::trace!("[{name}] {text}"),
+        }
         let earned =
             (now - std::mem::replace(&mut self.last_line, now)).as_secs_f64() * BYTES_PER_SECOND;
         self.allowance = BURST.min(self.allowance + earned) - line.len().max(LINE_COST) as f64;
@@ -78,20 +86,49 @@ pub async fn log_lines(
 ) {
     let mut output = BufReader::with_capacity(64 << 10, output);
     let (mut log, mut line) = (OutputLog::default(), Vec::new());
+    let mut unfinished_level = None;
     while let Ok(1..) = (&mut output)
         .take(MAX_LINE)
         .read_until(b'\n', &mut line)
         .await
     {
         symptoms.lock().note(&line, false);
-        if !log.offer(
-            grants,
-            &secrets.hide(&String::from_utf8_lossy(line.trim_ascii_end())),
-        ) {
+        let (level, text) =
+            unfinished_level.map_or_else(|| split_level(&line), |level| (level, &line));
+        unfinished_level = (!line.ends_with(b"\n")).then_some(level);
+        let text = String::from_utf8_lossy(text.trim_ascii_end());
+        if !log.offer(grants, level, &secrets.hide(&text)) {
             let _ = tokio::time::timeout(MUTE_TIME, discard(&mut output, symptoms)).await;
         }
         line.clear();
     }
+}
+
+/// A line may start with a syslog priority, as systemd reads it. `<8>` is zmcp's own addition.
+fn split_level(line: &[u8]) -> (Level, &[u8]) {
+    match line {
+        [b'<', b'0'..=b'3', b'>', text @ ..] => (Level::ERROR, text),
+        [b'<', b'4', b'>', text @ ..] => (Level::WARN, text),
+        [b'<', b'5' | b'6', b'>', text @ ..] => (Level::INFO, text),
+        [b'<', b'7', b'>', text @ ..] => (Level::DEBUG, text),
+        [b'<', b'8', b'>', text @ ..] => (Level::TRACE, text),
+        text => (Level::INFO, text),
+    }
+}
+
+/// The lowest level at which a plugin's lines are logged.
+pub fn most_verbose_level() -> LevelFilter {
+    let levels = [
+        (Level::TRACE, enabled!(Level::TRACE)),
+        (Level::DEBUG, enabled!(Level::DEBUG)),
+        (Level::INFO, enabled!(Level::INFO)),
+        (Level::WARN, enabled!(Level::WARN)),
+        (Level::ERROR, enabled!(Level::ERROR)),
+    ];
+    (levels
+        .into_iter()
+        .find_map(|(level, is_on)| is_on.then_some(level)))
+    .into()
 }
 
 async fn discard(output: &mut BufReader<impl AsyncRead + Unpin>, symptoms: &Mutex<Symptoms>) {

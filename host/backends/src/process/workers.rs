@@ -9,6 +9,8 @@ use zmcp_common::{limits::Buffers, text::Printable};
 use zmcp_config::Config;
 use zmcp_sandbox::Gap;
 
+use super::flushes::Flushes;
+
 /// A notification from a plugin that is not tied to a call.
 pub enum Announcement {
     /// The offer of some plugin or upstream has changed.
@@ -24,6 +26,7 @@ pub struct Workers {
     pub(crate) cache: PathBuf,
     pub(crate) buffers: Arc<Buffers>,
     pub(crate) tasks: TaskTracker,
+    pub(crate) flushes: Flushes,
     pub(crate) stopping: CancellationToken,
     pub(crate) announcements: mpsc::Sender<Announcement>,
     /// Connections run on the same runtime as calls, so that a call need not switch threads.
@@ -47,6 +50,7 @@ impl Workers {
                 cache: config.places.cache.clone(),
                 buffers,
                 tasks,
+                flushes: Flushes::default(),
                 stopping,
                 announcements,
                 runtime: Handle::current(),
@@ -58,7 +62,7 @@ impl Workers {
         )
     }
 
-    /// Kills every worker, and waits until they are gone.
+    /// Ends every worker, and waits until they are gone.
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.tasks.close();

@@ -13,13 +13,14 @@ use zmcp_common::text::{Printable, excerpt};
 use zmcp_protocol::{CallError, ErrorKind};
 
 use super::{Audit, AuditEvent, CallRecord, Outcome, StartRecord, Written};
-use crate::{Caller, call::Ending, catalog::Tool, metrics};
+use crate::{Caller, ClientName, call::Ending, catalog::Tool, metrics};
 
 /// The audit record of a call in progress. If it is dropped before [`PendingRecord::finish`], the
 /// call is recorded as cancelled.
 pub struct PendingRecord<'a> {
     audit: &'a Audit,
     caller: &'a Caller,
+    client: &'a ClientName,
     /// The name as the client wrote it.
     name: &'a str,
     tool: Option<&'a Tool>,
@@ -33,12 +34,14 @@ impl<'a> PendingRecord<'a> {
     pub fn new(
         audit: &'a Audit,
         caller: &'a Caller,
+        client: &'a ClientName,
         name: &'a str,
         tool: Option<&'a Tool>,
     ) -> Self {
         Self {
             audit,
             caller,
+            client,
             name,
             tool,
             started: Instant::now(),
@@ -90,9 +93,10 @@ impl<'a> PendingRecord<'a> {
         let served_name = self.tool.map_or("", |tool| &tool.spec.name);
         let error_code = error.map(error_code);
         tracing::debug!(
-            "the tool `{}` ended as {outcome:?} in {:.1?}",
+            "the tool `{}` ended as {outcome:?} in {:.1?}, for {}",
             Printable(served_name),
-            self.started.elapsed()
+            self.started.elapsed(),
+            self.client
         );
         // A server on stdio has no `/metrics` route.
         if !matches!(self.caller, Caller::Local(_)) {

@@ -37,7 +37,7 @@ use zmcp_protocol::{
 };
 
 use crate::{
-    Caller, Catalog, Hooks, Observer, Operation, RawCall, Response,
+    Caller, Catalog, ClientName, Hooks, Observer, Operation, RawCall, Response,
     audit::{Audit, PendingRecord},
     caller::RateLimiter,
     catalog::{Lists, Tool},
@@ -65,6 +65,8 @@ pub struct Call {
     pub id: RequestId,
     pub revision: Revision,
     pub caller: Caller,
+    /// Set only if the debug log is on.
+    pub client_name: ClientName,
     /// The snapshot that this request sees from start to end.
     pub catalog: Arc<Catalog>,
     pub(crate) pipeline: Arc<Pipeline>,
@@ -154,6 +156,7 @@ impl Pipeline {
             id,
             revision,
             caller,
+            client_name: ClientName::default(),
             catalog,
             pipeline: self.clone(),
             redactor,
@@ -163,11 +166,25 @@ impl Pipeline {
         }
     }
 
+    /// Returns a redactor that hides every known secret, for text that belongs to no one backend.
+    pub fn redactor_of_all(&self) -> Redactor {
+        let (redactor, secrets) = (Redactor::new(Arc::default()), &self.catalog().secrets);
+        (secrets.everywhere.iter().chain(secrets.only_for.values()))
+            .for_each(|own| redactor.add(own));
+        redactor
+    }
+
     /// Audits a tool call that a transport has refused before it could begin.
-    pub async fn record_refusal(&self, caller: &Caller, name: &str, error: &CallError) {
+    pub async fn record_refusal(
+        &self,
+        caller: &Caller,
+        client: &ClientName,
+        name: &str,
+        error: &CallError,
+    ) {
         let catalog = self.catalog();
         let tool = catalog.tools.get(name).map(Arc::as_ref);
-        PendingRecord::new(&self.audit, caller, name, tool)
+        PendingRecord::new(&self.audit, caller, client, name, tool)
             .finish(Err(error))
             .await;
     }
@@ -186,6 +203,7 @@ impl Call {
         let record = PendingRecord::new(
             &self.pipeline.audit,
             &self.caller,
+            &self.client_name,
             name.unwrap_or_default(),
             tool,
         );
@@ -220,8 +238,10 @@ impl Call {
             if !error.kind.is_shown_to_model() || is_crash && client.has_task() {
                 return Err(error);
             }
+            let error = self.redacted(error);
+            self.log_if_refused(&error);
             self.reply(
-                &ToolResult::failure(self.redacted(error).short_message()),
+                &ToolResult::failure(error.short_message()),
                 ResultKind::Complete,
             )
         });

@@ -84,6 +84,7 @@ impl Call {
     /// A reply with this error.
     pub fn fail(&self, error: CallError) -> Reply {
         let error = self.redacted(error);
+        self.log_if_refused(&error);
         let mut json = error.to_rpc(self.revision);
         json.get_mut("data")
             .into_iter()
@@ -91,6 +92,13 @@ impl Call {
         Reply {
             json: outgoing::error(Some(&self.id), &json, self.revision).into(),
             error: Some(error.kind),
+        }
+    }
+
+    /// `error` must have been redacted.
+    pub(super) fn log_if_refused(&self, error: &CallError) {
+        if !error.may_have_run {
+            self.client_name.log_refusal(&error.message);
         }
     }
 

@@ -6,12 +6,14 @@ mod modern;
 mod parameter;
 pub mod portable;
 mod repair;
+mod unique_keys;
 pub mod walk;
 
 use std::borrow::Cow;
 
 use serde_json::{Value, json, value::RawValue};
 
+use self::unique_keys::WithUniqueKeys;
 pub use modern::respelled;
 pub use parameter::{Parameter, check_exact, plain};
 
@@ -106,7 +108,8 @@ impl Schema {
 }
 
 fn parse(json: &RawValue) -> Result<Value, String> {
-    serde_json::from_str(json.get()).map_err(|error| zmcp_common::text::without_position(&error))
+    (serde_json::from_str(json.get()).map(|WithUniqueKeys(value)| value))
+        .map_err(|error| zmcp_common::text::without_position(&error))
 }
 
 /// Replaces the property schemas `true` and `false` with equivalent objects, because MCP before

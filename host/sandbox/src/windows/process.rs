@@ -251,3 +251,12 @@ pub fn library_path(file: &File) -> io::Result<PathBuf> {
     let path = path.get(..length as usize).filter(|path| !path.is_empty());
     Ok(OsString::from_wide(path.ok_or_else(io::Error::last_os_error)?).into())
 }
+
+/// Does nothing: a debugger may attach anyway, and a crash is not reported.
+pub fn allow_debugging(_report: fn(&str, &std::backtrace::Backtrace)) {}
+
+pub fn enlarge_signal_stack() {}
+
+pub fn as_others_see(library: &Path) -> PathBuf {
+    library.to_owned()
+}

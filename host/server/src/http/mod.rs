@@ -11,6 +11,7 @@ mod sessions;
 mod sse;
 mod stall;
 mod streamable;
+mod trace;
 
 use std::{io, net::TcpListener, sync::Arc};
 
@@ -122,7 +123,12 @@ fn guarded(routes: Router<Arc<Http>>, server: &Arc<Server>) -> Router {
         channels: Default::default(),
         authenticator: Default::default(),
     });
-    routes
-        .layer(middleware::from_fn_with_state(server.clone(), guard::check))
-        .with_state(http)
+    let mut routes = routes.layer(middleware::from_fn_with_state(server.clone(), guard::check));
+    if tracing::enabled!(tracing::Level::DEBUG) {
+        routes = routes.layer(middleware::from_fn(respond::log_refusal));
+    }
+    if let Some(trace) = &server.trace {
+        routes = routes.layer(middleware::from_fn_with_state(trace.clone(), trace::record));
+    }
+    routes.with_state(http)
 }

@@ -1,10 +1,12 @@
 //! Turns an answer into an HTTP response: plain JSON, unless there is something to stream.
 
-use std::{convert::Infallible, pin::Pin};
+use std::{convert::Infallible, pin::Pin, sync::Arc};
 
 use axum::{
     body::{Body, Bytes},
+    extract::Request,
     http::{HeaderMap, HeaderValue, StatusCode, header},
+    middleware::Next,
     response::{
         IntoResponse, Response, Sse,
         sse::{Event, KeepAlive},
@@ -12,8 +14,8 @@ use axum::{
 };
 use futures_util::{FutureExt, Stream, StreamExt, future::maybe_done, stream};
 use tokio_util::task::AbortOnDropHandle;
-use zmcp_common::limits::Buffered;
-use zmcp_pipeline::{Caller, Reply};
+use zmcp_common::{limits::Buffered, text::excerpt};
+use zmcp_pipeline::{Caller, ClientName, Reply};
 use zmcp_protocol::{CallError, ErrorKind, Incoming, Rejection, RequestId, Revision};
 
 use super::headers::media_types;
@@ -36,8 +38,18 @@ pub enum Accepts {
 /// A request that is rejected before the server sees it.
 pub struct Refusal {
     status: StatusCode,
-    id: Option<RequestId>,
+    /// Boxed, to keep small each `Result` that may hold a refusal.
+    id: Option<Box<RequestId>>,
     error: CallError,
+    /// Known only once the body has been read.
+    client_name: Option<Arc<str>>,
+}
+
+/// What the debug log says about a [`Refusal`], which its response carries.
+#[derive(Clone)]
+struct RefusalNote {
+    reason: String,
+    client_name: Option<Arc<str>>,
 }
 
 impl Accepts {
@@ -232,6 +244,7 @@ impl Refusal {
             status,
             id: None,
             error: CallError::invalid_request(message),
+            client_name: None,
         }
     }
 
@@ -239,7 +252,10 @@ impl Refusal {
     pub async fn of(self, incoming: &Incoming, caller: &Caller, server: &Server) -> Self {
         server.record_refusal(incoming, caller, &self.error).await;
         Self {
-            id: incoming.id(),
+            id: incoming.id().map(Box::new),
+            client_name: (incoming.requests().next())
+                .and_then(|request| request.params.client_name())
+                .map(Arc::from),
             ..self
         }
     }
@@ -256,24 +272,47 @@ impl From<CallError> for Refusal {
             status,
             id: None,
             error,
+            client_name: None,
         }
     }
 }
 
 impl From<Rejection> for Refusal {
     fn from(Rejection { id, error }: Rejection) -> Self {
-        Self { id, ..error.into() }
+        Self {
+            id: id.map(Box::new),
+            ..error.into()
+        }
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        with_error_header(
-            json(
-                self.status,
-                Reply::error(self.id.as_ref(), &self.error, Revision::LATEST).json,
-            ),
-            Some(&self.error.kind),
-        )
+        let reply = Reply::error(self.id.as_deref(), &self.error, Revision::LATEST);
+        let mut response = with_error_header(json(self.status, reply.json), Some(&self.error.kind));
+        response.extensions_mut().insert(RefusalNote {
+            reason: self.error.message,
+            client_name: self.client_name,
+        });
+        response
     }
+}
+
+/// Logs each [`Refusal`]. A client that has not given its name is known by its `User-Agent`.
+pub async fn log_refusal(request: Request, next: Next) -> Response {
+    let agent = request
+        .headers()
+        .get(header::USER_AGENT)
+        .and_then(|agent| agent.to_str().ok());
+    let agent = agent.map(|agent| Arc::from(excerpt(agent, 100)));
+    let response = next.run(request).await;
+    if let Some(RefusalNote {
+        reason,
+        client_name,
+    }) = response.extensions().get()
+    {
+        ClientName(client_name.clone().or(agent))
+            .log_refusal(&format!("{reason} (HTTP {})", response.status().as_u16()));
+    }
+    response
 }

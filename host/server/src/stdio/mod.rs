@@ -23,6 +23,7 @@ use crate::{
     Server,
     outbox::{Outbox, OutboxReceiver},
     session::Session,
+    trace::Direction,
 };
 
 const BUFFER_SIZE: usize = 64 << 10;
@@ -66,7 +67,7 @@ async fn serve_streams(server: &Arc<Server>) -> io::Result<()> {
         read.unwrap_or(Ok(()))
     };
     let served = tokio::select! {
-        served = async { tokio::try_join!(reading, notifying, write(stdout, drain)) } => served.map(drop),
+        served = async { tokio::try_join!(reading, notifying, write(stdout, server, drain)) } => served.map(drop),
         Ok(()) = client_gone() => Ok(()),
     };
     match served {
@@ -132,6 +133,17 @@ async fn read(
         let Some(line) = line.transpose()? else {
             return Ok(());
         };
+        if let Some(trace) = &server.trace {
+            match &line {
+                Line::Whole(bytes) => trace.record(Direction::In, None, bytes.trim_ascii_end()),
+                // Its ends could have half of a secret, which would not be recognized.
+                Line::TooLong { .. } => trace.record(
+                    Direction::In,
+                    None,
+                    format!("(a line of more than {limit})").as_bytes(),
+                ),
+            }
+        }
         let (incoming, length) = match line {
             Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
             Line::Whole(bytes) => (server.parse(&bytes), bytes.len()),
@@ -189,9 +201,16 @@ async fn refuse(
         .await;
 }
 
-async fn write(stdout: impl AsyncWrite + Unpin, mut drain: OutboxReceiver) -> io::Result<()> {
+async fn write(
+    stdout: impl AsyncWrite + Unpin,
+    server: &Server,
+    mut drain: OutboxReceiver,
+) -> io::Result<()> {
     let mut stdout = BufWriter::with_capacity(BUFFER_SIZE, stdout);
     while let Some(message) = drain.next().await {
+        if let Some(trace) = &server.trace {
+            trace.record(Direction::Out, None, message.as_ref());
+        }
         stdout.write_all(message.as_ref()).await?;
         stdout.write_all(b"\n").await?;
         if drain.is_empty() {

@@ -1,6 +1,6 @@
 //! `zmcp add`.
 
-mod file;
+pub mod file;
 pub mod server;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
@@ -15,21 +15,26 @@ use zmcp_common::hosts::HostPattern;
 use zmcp_config::{Config, escape_variables, own_command};
 
 use super::{arguments::Sources, connect::OAuthOptions, say_home};
-use crate::install;
+use crate::{
+    authoring::{SourceOptions, is_plain_name},
+    install,
+};
 
 #[derive(Args)]
 pub struct Add {
     /// A script (.py, .js, .mjs, .ts), npm:PACKAGE[@VERSION], pypi:PACKAGE[==VERSION], a compiled
-    /// library, a crate's folder, a git URL, or a bundled plugin: exec, filestore, hello, knowledge or linkinfo
+    /// library or its URL, a plugin's folder, a git URL, or a bundled plugin: exec, filestore, hello, knowledge or linkinfo
     #[arg(required_unless_present = "url")]
     source: Option<OsString>,
     /// What to call it, in place of its file's or package's name
     #[arg(long)]
     name: Option<String>,
-    /// The plugin to build, in a workspace that has several
-    #[arg(long, short, value_name = "NAME")]
-    package: Option<String>,
-    /// Add a file or a crate again at each save, until Ctrl-C
+    #[command(flatten)]
+    options: SourceOptions,
+    /// Build a library for a debugger, and log a backtrace for each panic and crash
+    #[arg(long)]
+    debug: bool,
+    /// Add a file or a folder again at each save, until Ctrl-C
     #[arg(long)]
     watch: bool,
     #[command(flatten)]
@@ -41,7 +46,7 @@ pub struct Add {
     grants: Grants,
     /// Add the server at this URL
     #[arg(long, value_parser = zmcp_config::web_url, requires = "name", help_heading = "A remote server")]
-    #[arg(conflicts_with_all = ["source", "package", "watch", "arguments", "Grants"])]
+    #[arg(conflicts_with_all = ["source", "SourceOptions", "debug", "watch", "arguments", "Grants"])]
     url: Option<Url>,
     /// Send this with each request, as in 'Authorization: Bearer TOKEN'; repeatable
     #[arg(
@@ -87,9 +92,8 @@ pub fn run(add: Add) -> Result<ExitCode> {
         ));
     }
     if let Some(name) = &add.name {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         ensure!(
-            !name.is_empty() && name.chars().all(is_plain),
+            is_plain_name(name),
             "a --name has only A-Z, a-z, 0-9, `_` and `-`"
         );
     }
@@ -111,7 +115,7 @@ pub fn run(add: Add) -> Result<ExitCode> {
             config,
             &overrides,
         ),
-        (None, None) => file::add(&add, &overrides),
+        (None, None) => file::add(&add, &config, &overrides),
     }
 }
 

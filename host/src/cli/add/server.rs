@@ -13,6 +13,7 @@ use zmcp_config::{Config, Overrides, describe_unset, own_command};
 use super::Add;
 use crate::{
     app::Survey,
+    authoring::SourceOptions,
     cli::{block_on, check, connect, login, say},
     setup::{self, ConfigEdit, NewUpstream, Text},
 };
@@ -24,8 +25,8 @@ pub fn add_package(
     overrides: &Overrides,
 ) -> Result<ExitCode> {
     ensure!(
-        add.package.is_none() && !add.watch,
-        "--package and --watch are for a file or a crate"
+        add.options == SourceOptions::default() && !add.watch && !add.debug,
+        "--package, --rev, --sha256, --debug and --watch are not for an npm or PyPI package"
     );
     let name = add
         .name
@@ -263,7 +264,7 @@ pub async fn try_out(
     Ok(Survey::of(edit.preview(config, overrides)?, Some(new)).await)
 }
 
-fn failure(name: &str, survey: &Survey) -> Option<String> {
+pub fn failure(name: &str, survey: &Survey) -> Option<String> {
     survey
         .upstream(name)?
         .failure()

@@ -33,12 +33,7 @@ impl Helper {
     pub fn new(workers: &Workers, library: &Arc<PrivateCopy>, first: &Launch) -> Self {
         let launch = first
             .is_shared
-            .then(|| Launch {
-                max_reply: MAX_REPLY,
-                is_shared: false,
-                ..first.clone()
-            })
-            .map(Arc::new);
+            .then(|| Arc::new(first.for_helper(MAX_REPLY)));
         Self {
             workers: workers.clone(),
             library: library.clone(),

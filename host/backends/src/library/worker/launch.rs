@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use tokio::{process::Child, time::Instant};
 use zmcp_common::{os, secrets::Secrets, text::Printable, units::Size};
 use zmcp_config::Config;
+use zmcp_plugin_api::wire::Hooks;
 use zmcp_sandbox::{CallLimits, DenialHandler};
 
 use super::Shared;
@@ -19,6 +20,7 @@ use crate::{
     },
     process::{
         grants::{Grantee, Grants},
+        output,
         scratch::WorkerFolder,
     },
 };
@@ -27,9 +29,11 @@ use crate::{
 pub struct Launch {
     pub(super) name: String,
     pub grants: Grants,
-    pub(super) settings: Map<String, Value>,
+    pub settings: Map<String, Value>,
     /// All secrets given to the plugin, which are hidden in what it prints.
     pub secrets: Arc<Secrets>,
+    pub hooks: Hooks,
+    debug: bool,
     pub(super) memory: Size,
     pub(super) disk: Size,
     /// For the worker of one call of untrusted code: when its programs are ended.
@@ -79,10 +83,22 @@ impl Launch {
             grants,
             settings,
             secrets: Arc::new(secrets),
+            hooks: Hooks::default(),
+            debug: config.plugin(name).debug,
             memory: config.plugin(name).memory,
             disk: config.plugin(name).disk,
             deadline: None,
             max_reply: config.limits.message_size.bytes(),
+        }
+    }
+
+    /// For the second worker, which runs isolated functions and nothing else.
+    pub(super) fn for_helper(&self, max_reply: usize) -> Self {
+        Self {
+            max_reply,
+            is_shared: false,
+            hooks: Hooks::default(),
+            ..self.clone()
         }
     }
 
@@ -114,10 +130,9 @@ impl Launch {
         command
             .args([frame::WORKER_ARGUMENT, &self.name])
             .current_dir(folder.as_ref().map_or("/".into(), WorkerFolder::temporary));
-        let (on_denial, stop) = (
-            denial_handler(Arc::downgrade(shared)),
-            shared.calls.over.clone(),
-        );
+        command.envs(self.debug.then_some(("RUST_BACKTRACE", "1")));
+        // The broker and the proxy outlast the calls, since a plugin may use them while it flushes.
+        let (on_denial, stop) = (denial_handler(Arc::downgrade(shared)), shared.ended.clone());
         let child = grants.spawn(
             command,
             folder.as_ref(),
@@ -130,6 +145,9 @@ impl Launch {
             library: zmcp_sandbox::library_path(library.file())?,
             settings: self.settings.clone(),
             data_dir: grants.data_dir.clone().unwrap_or_default(),
+            hooks: self.hooks,
+            debug: self.debug,
+            log_level: output::most_verbose_level().to_string().to_lowercase(),
             max_reply: self.max_reply,
             max_calls: self.max_calls,
             memory: self.memory.bytes(),

@@ -37,7 +37,10 @@ use crate::process::{Workers, denials::Denials, output::Symptoms};
 pub use launch::Launch;
 
 /// The load timeout. It is short, because loading is quick and the first tool list waits for it.
-const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
+pub const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The load timeout of a plugin that may ask a database or a remote service for its lists.
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The grace period for a cancelled call.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -89,6 +92,8 @@ impl Worker {
         let (workers, library, launch) = (workers.clone(), library.clone(), launch.clone());
         // So that `Workers::stop` also waits for a worker that is still being started.
         let starting = workers.tasks.token();
+        // The new worker may read what an old one is saving.
+        workers.flushes.wait_for(&launch.name).await;
         let spawned = os::blocking(move || {
             let _starting = starting;
             Self::spawn(&workers, &library, &launch)
@@ -118,6 +123,13 @@ impl Worker {
             workers: workers.clone(),
         });
         let launched = launch.spawn(library, &shared)?;
+        if launch.hooks.stop {
+            (workers.flushes).expect(
+                &launch.name,
+                shared.calls.over.clone(),
+                shared.ended.clone(),
+            );
+        }
         let (frames, queued) = mpsc::unbounded_channel();
         let _ = frames.send(frame::encode(
             Kind::Start,
@@ -182,14 +194,18 @@ impl Worker {
                 .reply()
                 .await
         };
+        let time = match self.shared.launch.hooks.describe {
+            true => LIST_TIMEOUT,
+            false => LOAD_TIMEOUT,
+        };
         let reply = tokio::select! {
             reply = asking => Some(reply),
-            () = self.shared.sleep_unpaused(LOAD_TIMEOUT) => None,
+            () = self.shared.sleep_unpaused(time) => None,
         };
         let reason = match reply {
             Some(Ok(json)) => match serde_json::from_slice(&json) {
                 Ok(Description::Spec(spec)) => return Ok(*spec),
-                Ok(Description::Failed(message)) => format!("it panicked while loading: {message}"),
+                Ok(Description::Failed(message)) => format!("it failed while loading: {message}"),
                 Err(error) => format!("its spec is malformed: {error}"),
             },
             Some(Err(error)) => {
@@ -200,7 +216,7 @@ impl Worker {
                     .cloned()
                     .unwrap_or_else(|| format!("it {error} while loading")));
             }
-            None => format!("it did not load within {LOAD_TIMEOUT:?}"),
+            None => format!("it did not load within {time:?}"),
         };
         // Other calls may have run concurrently with the failed `describe`.
         self.shared

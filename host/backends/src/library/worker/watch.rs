@@ -2,14 +2,14 @@
 
 use std::{pin::pin, process::ExitStatus, sync::Arc, time::Duration};
 
-use futures_util::future::maybe_done;
+use futures_util::future::{join, maybe_done, pending};
 use tokio::{sync::mpsc, time::timeout};
 use zmcp_common::{os, text::Printable};
 use zmcp_protocol::ErrorKind;
 use zmcp_sandbox::{Exceeded, MAX_FILES, MAX_FOLDER_DEPTH, MAX_PROCESSES};
 
 use super::{Launch, Shared, launch::Launched, pipes, stopped};
-use crate::process::output;
+use crate::{library::worker_process::STOP_TIME, process::output};
 
 /// How long the pipes of a dead worker may stay open, held by a program that it started.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
@@ -54,8 +54,23 @@ pub async fn watch(
     shared.calls.retire();
     // Closing the pipe tells a keeper to kill the worker's processes.
     writer.abort();
+    let mut time_to_exit = Duration::ZERO;
+    if start.hooks.stop {
+        time_to_exit += 2 * STOP_TIME;
+        // Its callers need not wait while it flushes.
+        if was_asked_to_end {
+            shared.calls.fail_all(&stopped());
+        }
+    }
     if start.needs_keeper() {
-        let _ = timeout(KEEPER_TIMEOUT, child.wait()).await;
+        time_to_exit += KEEPER_TIMEOUT;
+    }
+    if !time_to_exit.is_zero() {
+        tokio::select! {
+            _ = timeout(time_to_exit, child.wait()) => {}
+            // Keep reading, or a full pipe could hold it up.
+            _ = join(&mut reading, pending::<()>()) => {}
+        }
     }
     pid.inspect(|&pid| zmcp_sandbox::kill_group(pid));
     // It may have left its group.

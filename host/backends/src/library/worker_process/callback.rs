@@ -6,14 +6,13 @@ use std::sync::{
 };
 
 use serde_json::{Value, json};
-use zmcp_plugin_abi::{RStr, RString};
 use zmcp_plugin_api::wire::{HostRequest, Reply};
 
 use super::{WORKER, Worker};
 use crate::library::frame::Kind;
 
-pub extern "C" fn answer(call_id: u64, request: RStr<'_>) -> RString {
-    let (Some(worker), Ok(request)) = (WORKER.get(), serde_json::from_str(&request)) else {
+pub fn answer(call_id: u64, request: &[u8]) -> String {
+    let (Some(worker), Ok(request)) = (WORKER.get(), serde_json::from_slice(request)) else {
         return "null".into();
     };
     let reply = match request {
@@ -21,6 +20,7 @@ pub extern "C" fn answer(call_id: u64, request: RStr<'_>) -> RString {
         HostRequest::IsCancelled => json!(worker.calls.lock().get(&call_id) != Some(&false)),
         HostRequest::Settings => json!(worker.start.settings),
         HostRequest::DataDir => json!(worker.start.data_dir),
+        HostRequest::LogLevel => json!(worker.start.log_level),
         HostRequest::Event { event } => {
             let event = json!(event).to_string();
             if event.len() <= worker.start.max_reply {
@@ -28,9 +28,9 @@ pub extern "C" fn answer(call_id: u64, request: RStr<'_>) -> RString {
             }
             Value::Null
         }
-        HostRequest::Isolate { job } => return isolate(worker, &json!(job).to_string()).into(),
+        HostRequest::Isolate { job } => return isolate(worker, &json!(job).to_string()),
     };
-    reply.to_string().into()
+    reply.to_string()
 }
 
 fn isolate(worker: &Worker, job: &str) -> String {

@@ -1,13 +1,42 @@
-//! Loads a library, and checks that it speaks this ABI.
+//! Loads a library, and calls it through whichever of the two ABIs it has.
 
 use std::{error::Error, path::Path};
 
 use abi_stable::library::{AbiHeaderRef, LibraryError, ROOT_MODULE_LOADER_NAME};
 use libloading::Library;
-use zmcp_plugin_abi::PluginModuleRef;
+use zmcp_plugin_abi::{Host, PluginModuleRef, RStr, RString};
+
+use super::{c_abi::CModule, callback};
+
+pub enum Module {
+    Rust(PluginModuleRef),
+    C(CModule),
+}
+
+impl Module {
+    pub fn describe(&self) -> Vec<u8> {
+        match self {
+            Self::Rust(module) => module.describe()().as_bytes().to_vec(),
+            Self::C(module) => module.describe(<[u8]>::to_vec),
+        }
+    }
+
+    /// Lends the reply to `read`.
+    pub fn call<T>(&self, call_id: u64, request: String, read: impl FnOnce(&[u8]) -> T) -> T {
+        extern "C" fn answer(call_id: u64, request: RStr<'_>) -> RString {
+            callback::answer(call_id, request.as_bytes()).into()
+        }
+        match self {
+            Self::Rust(module) => {
+                read(module.call()(request.as_str().into(), Host::new(call_id, answer)).as_bytes())
+            }
+            Self::C(module) => module.call(call_id, request, read),
+        }
+    }
+}
 
 /// Runs the library's constructors. It stays loaded until the process ends.
-pub fn load(path: &Path) -> Result<PluginModuleRef, String> {
+pub fn load(path: &Path) -> Result<Module, String> {
     let loader_failed = |error: libloading::Error| {
         let reason = error
             .source()
@@ -17,9 +46,12 @@ pub fn load(path: &Path) -> Result<PluginModuleRef, String> {
         format!("the system cannot load it: {reason}")
     };
     // SAFETY: a library may do anything as it loads. This process exists to contain that.
-    let library = Box::leak(Box::new(
+    let library: &Library = Box::leak(Box::new(
         unsafe { Library::new(path) }.map_err(loader_failed)?,
     ));
+    if let Some(module) = CModule::of(library) {
+        return module.map(Module::C);
+    }
     // SAFETY: abi_stable exports its header under this name, and `upgrade` checks its magic bytes.
     let header =
         *unsafe { library.get::<AbiHeaderRef>(ROOT_MODULE_LOADER_NAME) }.map_err(loader_failed)?;
@@ -27,7 +59,10 @@ pub fn load(path: &Path) -> Result<PluginModuleRef, String> {
     if header.layout().is_none() {
         return Err(rebuild("it does not describe its ABI"));
     }
-    header.init_root_module().map_err(other_abi)
+    header
+        .init_root_module()
+        .map(Module::Rust)
+        .map_err(other_abi)
 }
 
 fn other_abi(error: LibraryError) -> String {

@@ -1,16 +1,20 @@
 //! The worker process: loads one plugin and runs its calls. No other code loads a library.
 
+pub(super) mod c_abi;
 mod callback;
 mod freshness;
+mod hooks;
 mod load;
 mod reader;
 mod threads;
 
 use std::{
+    backtrace::Backtrace,
     collections::HashMap,
     convert::Infallible,
     fs::File,
     io::{self, BufWriter, Read, Write},
+    path::PathBuf,
     sync::{
         OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -20,9 +24,11 @@ use std::{
 
 use parking_lot::Mutex;
 use zmcp_common::os;
-use zmcp_plugin_abi::{Host, PluginModuleRef};
+use zmcp_plugin_api::__private::{log::Level, plugin_frames, write_to_log};
 use zmcp_sandbox::Keeping;
 
+pub(super) use self::hooks::STOP_TIME;
+use self::load::Module;
 use crate::library::frame::{self, Header, Kind, Start};
 
 /// A `static`, because the plugin may call back from any thread at any time.
@@ -32,7 +38,11 @@ const BUFFER_SIZE: usize = 64 << 10;
 
 struct Worker {
     start: Start,
-    module: OnceLock<PluginModuleRef>,
+    /// The path by which the library is loaded.
+    library: PathBuf,
+    module: OnceLock<Module>,
+    /// The spec that was read while loading, until the host has asked for it.
+    first_description: Mutex<Option<Vec<u8>>>,
     to_host: Mutex<BufWriter<File>>,
     /// Each running call, and whether it is cancelled.
     calls: Mutex<HashMap<u64, bool>>,
@@ -87,7 +97,11 @@ fn serve() -> io::Result<Infallible> {
     unsafe { std::env::remove_var(zmcp_sandbox::WORKER_ALLOCATOR_SETTING.0) };
     let keeping = Keeping {
         limits: start.untrusted_code.as_ref(),
-        grace: Duration::ZERO,
+        grace: if start.hooks.stop {
+            STOP_TIME
+        } else {
+            Duration::ZERO
+        },
         confinement: start.confinement.as_ref(),
         library: Some(&start.library),
         start: &text,
@@ -96,14 +110,23 @@ fn serve() -> io::Result<Infallible> {
     let (from_host, to_host) = os::take_standard_streams()?;
 
     let worker = WORKER.get_or_init(|| Worker {
+        library: zmcp_sandbox::as_others_see(&start.library),
         start,
         module: OnceLock::new(),
+        first_description: Mutex::default(),
         to_host: Mutex::new(BufWriter::with_capacity(BUFFER_SIZE, to_host)),
         calls: Mutex::default(),
         jobs: Mutex::default(),
     });
     if let Some(Err(error)) = kept {
         worker.give_up(&error.to_string());
+    }
+    if worker.start.debug {
+        zmcp_sandbox::allow_debugging(report_crash);
+        if !worker.start.data_dir.as_os_str().is_empty() {
+            let note = format!("a debugger can attach to process {}", std::process::id());
+            write_to_log(Level::Warn, &note);
+        }
     }
     let (start, reserved) = (&worker.start, zmcp_sandbox::reserved_memory());
     let confined = start
@@ -126,42 +149,38 @@ fn serve() -> io::Result<Infallible> {
     reader::supervise(worker, pool, from_host)
 }
 
-impl Worker {
-    fn module(&self) -> PluginModuleRef {
-        *self.module.get_or_init(|| {
-            let module =
-                load::load(&self.start.library).unwrap_or_else(|reason| self.give_up(&reason));
-            // The ABI promises a `describe` before the first call.
-            module.describe()();
-            module
-        })
-    }
+fn report_crash(signal: &str, backtrace: &Backtrace) {
+    let frames = plugin_frames(&backtrace.to_string());
+    write_to_log(Level::Error, &format!("crashed with {signal}{frames}"));
+}
 
+impl Worker {
     fn give_up(&self, reason: &str) -> ! {
         self.send(Kind::LoadFailed, 0, reason.as_bytes());
         zmcp_sandbox::end_this_worker()
     }
 
-    fn call(&self, call_id: u64, request: &str) {
-        let reply = self.module().call()(request.into(), Host::new(call_id, callback::answer));
-        self.calls.lock().remove(&call_id);
-        self.reply(call_id, &reply);
+    fn call(&self, call_id: u64, request: String) {
+        self.module().call(call_id, request, |reply| {
+            self.calls.lock().remove(&call_id);
+            self.reply(call_id, reply);
+        });
     }
 
-    fn reply(&self, call_id: u64, reply: &str) {
-        let (kind, payload) = if reply.len() > self.start.max_reply {
-            (Kind::TooLarge, "")
-        } else {
-            (Kind::Reply, reply)
-        };
-        self.send(kind, call_id, payload.as_bytes());
+    fn reply(&self, call_id: u64, reply: &[u8]) {
+        match reply.len() > self.start.max_reply {
+            true => self.send(Kind::TooLarge, call_id, &[]),
+            false => self.send(Kind::Reply, call_id, reply),
+        }
     }
 
     /// Sends a frame and flushes it at once. Otherwise, if the next call crashed this process, a
     /// call that had finished would be reported as failed.
     fn send(&self, kind: Kind, call_id: u64, payload: &[u8]) {
         let pipe = &mut *self.to_host.lock();
-        if (frame::write(pipe, kind, call_id, payload).and_then(|()| pipe.flush())).is_err() {
+        let sent = frame::write(pipe, kind, call_id, payload).and_then(|()| pipe.flush());
+        // The host is gone. If the plugin has something to flush, the reader ends this process after that.
+        if sent.is_err() && !self.start.hooks.stop {
             zmcp_sandbox::end_this_worker();
         }
     }

@@ -70,7 +70,10 @@ impl Reader {
     fn start(&'static self) {
         self.pool.spawn_blocking(|| {
             zmcp_sandbox::name_this_thread(c"reader");
-            self.read().unwrap_or_else(|error| end_after(&error));
+            if let Err(error) = self.read() {
+                self.worker.stop(self.pool);
+                end_after(&error);
+            }
             zmcp_sandbox::name_this_thread(c"call");
         });
     }
@@ -82,9 +85,8 @@ impl Reader {
             let (Header { kind, call_id, .. }, payload) = read_frame(&mut *self.from_host.lock())?;
             match kind {
                 Kind::Describe => {
-                    self.pool.spawn_blocking(move || {
-                        worker.reply(call_id, &worker.module().describe()())
-                    });
+                    self.pool
+                        .spawn_blocking(move || worker.reply(call_id, &worker.describe()));
                 }
                 Kind::Call if self.from_host.lock().get_mut().must_pass_on_call() => {
                     worker.send(Kind::Outdated, call_id, &[]);
@@ -93,12 +95,12 @@ impl Reader {
                     worker.calls.lock().insert(call_id, false);
                     if self.quick_calls.load(SeqCst) < STREAK {
                         self.pool
-                            .spawn_blocking(move || self.call(call_id, &payload));
-                    } else if !self.call_here(call_id, &payload) {
+                            .spawn_blocking(move || self.call(call_id, payload));
+                    } else if !self.call_here(call_id, payload) {
                         return Ok(());
                     }
                 }
-                Kind::Probe => worker.reply(call_id, ""),
+                Kind::Probe => worker.reply(call_id, &[]),
                 Kind::Isolated => {
                     _ = worker
                         .jobs
@@ -119,7 +121,7 @@ impl Reader {
     }
 
     /// Returns whether this thread is still the reader.
-    fn call_here(&self, call_id: u64, request: &str) -> bool {
+    fn call_here(&self, call_id: u64, request: String) -> bool {
         let step = self.step.fetch_add(1, SeqCst) + 1;
         if self.is_supervisor_parked.load(SeqCst) {
             self.supervisor.unpark();
@@ -136,7 +138,7 @@ impl Reader {
             .is_ok()
     }
 
-    fn call(&self, call_id: u64, request: &str) {
+    fn call(&self, call_id: u64, request: String) {
         let started = Instant::now();
         self.worker.call(call_id, request);
         // Do not reset the count after one slow call, which may only have been preempted.

@@ -37,7 +37,7 @@ pub fn pool(start: &Start, reserved: usize, gaps: &mut Vec<Gap>) -> io::Result<&
     };
     gaps.extend(budget.count(0).err());
     let budget = Arc::new(Mutex::new(budget));
-    let at_stop = budget.clone();
+    let (at_stop, debug) = (budget.clone(), start.debug);
     let runtime = Builder::new_current_thread()
         .max_blocking_threads(max_threads)
         .thread_stack_size(STACK_SIZE)
@@ -45,6 +45,11 @@ pub fn pool(start: &Start, reserved: usize, gaps: &mut Vec<Gap>) -> io::Result<&
         .thread_name_fn(move || {
             let _ = budget.lock().count(1);
             "call".to_owned()
+        })
+        .on_thread_start(move || {
+            if debug {
+                zmcp_sandbox::enlarge_signal_stack();
+            }
         })
         .on_thread_stop(move || _ = at_stop.lock().count(-1))
         .build()?;

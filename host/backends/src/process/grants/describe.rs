@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
+use serde::Serialize;
+use serde_json::{Value, json};
+use zmcp_common::secrets::Secrets;
 use zmcp_config::{NetworkGrant, describe_unset, quote_list};
 use zmcp_plugin_api::wire::Access;
 use zmcp_protocol::ToolSpec;
@@ -10,7 +13,47 @@ use zmcp_sandbox::Gap;
 
 use super::Grants;
 
+/// Grants as data, with the config's key names.
+#[derive(Serialize)]
+pub struct Summary {
+    /// Whether the other keys are enforced. If not, the plugin can do more than they say.
+    pub enforced: bool,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub network: Value,
+    pub env: Vec<String>,
+    pub programs: bool,
+}
+
 impl Grants {
+    pub fn summary(&self, gaps: &[Gap], secrets: &Secrets) -> Summary {
+        let paths = |access| {
+            let paths = self.granted(access);
+            paths
+                .map(|path| secrets.hide(&path.to_string_lossy()).into_owned())
+                .collect()
+        };
+        Summary {
+            enforced: self.is_sandboxed
+                && !cfg!(windows)
+                && !gaps.iter().any(|gap| gap.breaks_grants()),
+            read: paths(Access::Read),
+            write: paths(Access::Write),
+            network: match &self.network {
+                NetworkGrant::Hosts(hosts) if !hosts.0.is_empty() => {
+                    hosts.0.iter().map(ToString::to_string).collect()
+                }
+                flag => json!(*flag == NetworkGrant::Any),
+            },
+            env: self
+                .variable_names()
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
+            programs: self.programs,
+        }
+    }
+
     /// Describes the grants using the config's key names. If `gaps` means that a key is not
     /// enforced, the description gives the plugin's actual access instead.
     pub fn describe(&self, gaps: &[Gap]) -> String {

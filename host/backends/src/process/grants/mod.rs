@@ -1,6 +1,7 @@
 //! What a plugin is granted: what it declares, unless the operator's config says otherwise.
 
 mod advice;
+mod compare;
 mod describe;
 mod environment;
 mod rules;
@@ -17,6 +18,7 @@ use zmcp_config::{Config, NetworkGrant, PluginConfig};
 use zmcp_plugin_api::{Needs, wire::Access};
 use zmcp_sandbox::{Network, OuterProxies};
 
+pub use describe::Summary;
 pub use environment::declared_variable;
 
 /// For a server that was started with no `PATH`.
@@ -104,7 +106,7 @@ impl Grants {
         let files = config.private_files().into_iter();
         let (plugins, places) = (config.folders.plugins.iter(), &config.places);
         let protected = (files.filter(|file| !file.starts_with(&secret_store[0])))
-            .map(|file| (file, "zmcp's config or audit log"))
+            .map(|file| (file, "zmcp's config, audit log or trace"))
             .chain(plugins.map(|folder| (os::real_path(folder), "a plugin folder")))
             .chain([
                 (os::real_path(&places.cache), "zmcp's cache"),

@@ -96,6 +96,16 @@ pub fn append_privately(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
+/// Takes all access to an ordinary file away from other users.
+pub fn make_private(file: &File) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let metadata = file.metadata()?;
+    match metadata.is_file() && is_open_to_others(&metadata) {
+        true => file.set_permissions(std::fs::Permissions::from_mode(0o600)),
+        false => Ok(()),
+    }
+}
+
 /// Preallocates space. Fails if it is already known that `bytes` more could not be written.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn reserve(file: &File, bytes: u64) -> io::Result<()> {

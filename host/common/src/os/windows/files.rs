@@ -102,3 +102,8 @@ impl FileIdentity {
         }
     }
 }
+
+/// Does nothing: a file has the access rules of its folder.
+pub fn make_private(_: &File) -> io::Result<()> {
+    Ok(())
+}
