@@ -68,7 +68,7 @@ pub fn plugin_frames(backtrace: &str) -> String {
         .map(|(function, location)| format!("\n  in {function} at {location}"))
         .collect();
     match own.is_empty() {
-        true => "\n  The library has no source lines; build it with `zmcp add --debug`.".to_owned(),
+        true => "\n  No frame has a source line. Unless the stack is damaged, the library was built without `--debug`.".to_owned(),
         false => own,
     }
 }

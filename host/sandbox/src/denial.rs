@@ -24,6 +24,8 @@ pub enum Denial {
     UnixSocket(PathBuf),
     /// Connecting without the proxy.
     DirectConnection(SocketAddr),
+    /// Opening a connection to the proxy while it has this many.
+    TooManyConnections(usize),
     /// Reaching a host that is not listed.
     Host { host: String, port: u16 },
     /// Reaching a listed host that resolves only to private addresses, none of which is listed.

@@ -25,3 +25,20 @@ pub fn keep_large_buffers() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
     }
 }
+
+/// Gives each thread that a plugin starts a stack of 1 MiB, as on Windows, unless it asks for another size. A
+/// stack counts in full towards the memory limit, and Go starts a thread for each system call that blocks.
+pub fn use_small_thread_stacks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the attributes are initialized before they are used, and are copied.
+    unsafe {
+        unsafe extern "C" {
+            fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> i32;
+        }
+        let mut attributes = std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, 1 << 20);
+        pthread_setattr_default_np(&attributes);
+        libc::pthread_attr_destroy(&mut attributes);
+    }
+}

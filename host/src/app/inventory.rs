@@ -96,9 +96,10 @@ impl Inventory<'_> {
         }
         let state = match (served, &terms) {
             (Some(served), _) => state_of(served),
+            // A mistake or an unset variable in its table turns it off too.
+            _ if !config.serves_plugin(&name) && !of_table.is_empty() => State::Broken,
             _ if !config.plugin(&name).enabled => State::Disabled,
             (None, None) => State::Broken,
-            _ if !config.serves_plugin(&name) && !of_table.is_empty() => State::Broken,
             (None, Some(terms)) if terms.settings_mistake.is_some() => State::NeedsSettings,
             // A script's header can be sound while the script does not start.
             _ if kind.is_script()

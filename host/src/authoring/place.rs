@@ -22,9 +22,9 @@ pub struct Staged {
     pub name: String,
     pub kind: Kind,
     pub declaration: Declaration,
-    /// The file that it replaces.
-    pub earlier: Option<PathBuf>,
-    source: Source,
+    /// The files that it replaces. There are several only if some have a version in their names.
+    pub earlier: Vec<PathBuf>,
+    pub source: Source,
     commit: Option<String>,
     /// How messages name it.
     label: String,
@@ -68,14 +68,19 @@ impl Staged {
         );
         let (destination, earlier) = place_for(&name, file, kind, config)?;
         // A plugin gets the data, the settings and the grants of its name, so it may not take one unnoticed.
-        if !provisional
+        let rest = provisional
             .replace('-', "_")
-            .starts_with(&name.replace('-', "_"))
-        {
+            .strip_prefix(&name.replace('-', "_"))
+            .map(str::len);
+        let shows_name = rest.is_some_and(|rest| {
+            !provisional[provisional.len() - rest..]
+                .starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        });
+        if !shows_name {
             let origin = earlier
-                .as_ref()
+                .first()
                 .and_then(|earlier| Origin::of(&name, earlier));
-            let is_in_use = earlier.is_some()
+            let is_in_use = !earlier.is_empty()
                 || config.mentions_plugin(&name)
                 || config.data_dir(&name).exists();
             ensure!(
@@ -119,7 +124,7 @@ impl Staged {
     }
 
     /// Returns the file's new path.
-    pub fn place(self, config: &Config) -> Result<PathBuf> {
+    pub fn place(self) -> Result<PathBuf> {
         let (destination, contents) = (&self.destination, fs::read(self.copy.path())?);
         // Replacing the file with identical bytes would only make a running plugin lose its state.
         if !self.is_in_place() {
@@ -133,26 +138,22 @@ impl Staged {
                 "warning: `update` will not know this plugin: {error:#}"
             ));
         }
-        // Such a file has a version in its name, and would be served if that were the higher one.
-        let is_replaced = |(name, file): &(String, PathBuf)| {
-            *name == self.name
-                && file.parent() == destination.parent()
-                && plugins::name_of(file).is_some_and(|(whole, _)| whole != *name)
-        };
-        for (_, file) in installed(config).into_iter().filter(is_replaced) {
-            remove_file(&file)?;
+        // Another file would be served if its version were the higher one.
+        for file in self.earlier.iter().filter(|file| *file != destination) {
+            remove_file(file)?;
+            terminal::print_line(terminal::safe(&format!("Removed {}", file.display())))?;
         }
         Ok(self.destination)
     }
 }
 
-/// Returns the path for a plugin of this name, and the file that is that plugin now.
+/// Returns the path for a plugin of this name, and the files that are that plugin now.
 fn place_for(
     name: &str,
     file: &Path,
     kind: Kind,
     config: &Config,
-) -> Result<(PathBuf, Option<PathBuf>)> {
+) -> Result<(PathBuf, Vec<PathBuf>)> {
     let usual_folder =
         (config.folders.plugins.first()).context("the config lists no plugin folder")?;
     let file_name = match kind {
@@ -161,21 +162,32 @@ fn place_for(
             Path::new(name).with_added_extension(file.extension().unwrap_or_default())
         }
     };
-    let Some((_, earlier)) = installed(config)
+    let own = installed(config)
         .into_iter()
-        .find(|(other, _)| other == name)
-    else {
-        return Ok((usual_folder.join(file_name), None));
+        .filter(|(other, _)| other == name);
+    let mut earlier = Vec::from_iter(own.map(|(_, file)| file));
+    let Some(first) = earlier.first().cloned() else {
+        return Ok((usual_folder.join(file_name), earlier));
     };
-    let destination = match plugins::name_of(&earlier).filter(|(_, other)| *other == kind) {
-        Some((whole, _)) if whole == name => earlier.clone(),
-        Some(_) => earlier.with_file_name(file_name),
+    let name_if_alike = |file: &Path| {
+        plugins::name_of(file)
+            .filter(|(_, other)| *other == kind)
+            .map(|(whole, _)| whole)
+    };
+    let destination = match name_if_alike(&first) {
+        Some(whole) if whole == name => first.clone(),
+        Some(_) => first.with_file_name(file_name),
         None => bail!(
             "{} is already the plugin `{name}`; remove it, or choose another --name",
-            earlier.display()
+            first.display()
         ),
     };
-    Ok((destination, Some(earlier)))
+    earlier.retain(|file| {
+        *file == first
+            || file.parent() == first.parent()
+                && name_if_alike(file).is_some_and(|whole| whole != name)
+    });
+    Ok((destination, earlier))
 }
 
 pub fn is_plain_name(name: &str) -> bool {

@@ -99,7 +99,9 @@ fn make_crate(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
         .replace("DEPENDENCY", &sdk::dependency(folder, &root))
         .replace("PLUGIN_NAME", &name.replace('_', "-"));
     write(&folder.join("Cargo.toml"), &(manifest + checkout))?;
-    write(&folder.join(".gitignore"), "/target\n")?;
+    if !root.join(".gitignore").exists() {
+        write(&root.join(".gitignore"), "/target\n")?;
+    }
     sdk::write(&root)?;
     sdk::seed_lock_file(&root)?;
     workspace.map(|own| own.add_member(folder)).transpose()

@@ -70,10 +70,11 @@ pub fn provide_for(folder: &Path) -> Result<bool> {
     let Some((.., first)) = users.first() else {
         return Ok(false);
     };
-    if users.iter().all(|(.., owner)| owner == first) {
+    if first.starts_with(&root) && users.iter().all(|(.., owner)| owner == first) {
         return write(first).map(|()| true);
     }
-    // cargo refuses a workspace with two copies, as when two crates are moved into one.
+    // cargo refuses a workspace with two copies, as when two crates are moved into one. And a crate
+    // that has left its workspace still points out of its own folder.
     for (folder, mut manifest, _) in users
         .into_iter()
         .filter(|(folder, _, owner)| *owner != root && folder.starts_with(&root))

@@ -72,6 +72,7 @@ pub struct SourceOptions {
 pub struct Fetched {
     pub path: PathBuf,
     pub commit: Option<String>,
+    pub is_at_tag: bool,
     package: Option<String>,
     /// Holds a clone, a download or a built library.
     scratch: TempDir,
@@ -144,7 +145,7 @@ impl Source {
 
     pub async fn fetch(&self) -> Result<Fetched> {
         let scratch = TempDir::with_prefix("zmcp-add-")?;
-        let (mut commit, within) = (None, scratch.path().join("source"));
+        let (mut commit, mut is_at_tag, within) = (None, false, scratch.path().join("source"));
         let (path, package) = match self {
             Self::Bundled { name } => (bundled::find(name)?, None),
             Self::File { path, sha256: None } => (path.clone(), None),
@@ -172,6 +173,13 @@ impl Source {
                 let clone =
                     within.join(super::scaffold::name_for(name.unwrap_or_default().as_ref()));
                 commit = Some(clone_repository(url, rev.as_deref(), &clone)?);
+                is_at_tag = rev.as_ref().is_some_and(|rev| {
+                    find_commit(
+                        &clone,
+                        &format!("refs/tags/{}", rev.trim_start_matches("refs/tags/")),
+                    )
+                    .is_ok()
+                });
                 (clone, package.clone())
             }
             Self::Download { url, sha256 } => {
@@ -183,6 +191,7 @@ impl Source {
         Ok(Fetched {
             path,
             commit,
+            is_at_tag,
             package,
             scratch,
         })
@@ -248,37 +257,51 @@ fn save_if_right(bytes: &[u8], expected: &str, file: PathBuf) -> Result<PathBuf>
 
 /// Returns the commit that is checked out. Blocks.
 fn clone_repository(url: &str, rev: Option<&str>, folder: &Path) -> Result<String> {
-    let git = |arguments: &[&str]| {
-        let mut command = Command::new("git");
-        let output = build::run(
-            command.arg("-C").arg(folder).args(arguments),
-            "git",
-            "install it from https://git-scm.com",
-        )?;
-        anyhow::Ok(String::from_utf8(output)?.trim().to_owned())
-    };
     fs::create_dir_all(folder)?;
     match rev {
-        None => git(&["clone", "--depth=1", "--recurse-submodules", "--", url, "."])?,
+        None => git(
+            folder,
+            &["clone", "--depth=1", "--recurse-submodules", "--", url, "."],
+        )?,
         Some(rev) => {
             // An abbreviated commit can be found only in the whole history.
-            git(&["clone", "--no-checkout", "--", url, "."])?;
-            let find = |name: String| {
-                git(&[
-                    "rev-parse",
-                    "--quiet",
-                    "--verify",
-                    "--end-of-options",
-                    &format!("{name}^{{commit}}"),
-                ])
-            };
-            let commit = (find(rev.to_owned()).or_else(|_| find(format!("origin/{rev}"))))
-                .map_err(|_| anyhow!("the repository has no branch, tag or commit `{rev}`"))?;
-            git(&["checkout", "--quiet", "--detach", &commit])?;
-            git(&["submodule", "update", "--init", "--recursive"])?
+            git(folder, &["clone", "--no-checkout", "--", url, "."])?;
+            let commit = (find_commit(folder, rev)
+                .or_else(|_| find_commit(folder, &format!("origin/{rev}"))))
+            .map_err(|_| anyhow!("the repository has no branch, tag or commit `{rev}`"))?;
+            git(folder, &["checkout", "--quiet", "--detach", &commit])?;
+            git(folder, &["submodule", "update", "--init", "--recursive"])?
         }
     };
-    git(&["rev-parse", "HEAD"])
+    find_commit(folder, "HEAD")
+}
+
+fn find_commit(folder: &Path, rev: &str) -> Result<String> {
+    git(
+        folder,
+        &[
+            "rev-parse",
+            "--quiet",
+            "--verify",
+            "--end-of-options",
+            &format!("{rev}^{{commit}}"),
+        ],
+    )
+}
+
+fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut command = Command::new("git");
+    // A hook that runs zmcp has these set to its own repository.
+    command
+        .env_remove("GIT_DIR")
+        .env_remove("GIT_WORK_TREE")
+        .env_remove("GIT_INDEX_FILE");
+    let output = build::run(
+        command.arg("-C").arg(folder).args(arguments),
+        "git",
+        "install it from https://git-scm.com",
+    )?;
+    Ok(String::from_utf8(output)?.trim().to_owned())
 }
 
 /// Saves the file in `folder`, only once it has the right checksum.

@@ -36,7 +36,7 @@ pub fn new(folder: &Path, language: Language) -> Result<ExitCode> {
 
 pub fn set_enabled(Named { name, sources }: Named, is_enabled: bool) -> Result<ExitCode> {
     // A mistake elsewhere in the file must not keep anyone from turning a plugin off.
-    let (config, _) = Config::inspect(&sources.into_overrides())?;
+    let (config, _) = super::plugins::inspect(&sources.into_overrides())?;
     let (name, mut edit) = (
         authoring::installed_name(&name, &config)?,
         ConfigEdit::open(&config)?,

@@ -7,7 +7,8 @@ use clap::Args;
 use serde_json::json;
 use tokio::runtime::Builder;
 use zmcp_client::terminal::{self, bold, one_line};
-use zmcp_config::{Config, own_command};
+use zmcp_common::problem::Problem;
+use zmcp_config::{Config, Overrides, own_command};
 
 use super::{add::file::with_workers, arguments::Sources, block_on, say, say_home, settings};
 use crate::{
@@ -30,7 +31,7 @@ pub struct Plugins {
 }
 
 pub fn run(arguments: Plugins) -> Result<ExitCode> {
-    let (config, mistakes) = Config::inspect(&arguments.sources.into_overrides())?;
+    let (config, mistakes) = inspect(&arguments.sources.into_overrides())?;
     for mistake in &mistakes {
         terminal::print_to_stderr(&format!(
             "warning: {mistake} (zmcp does not start until this is fixed)"
@@ -66,6 +67,15 @@ pub fn run(arguments: Plugins) -> Result<ExitCode> {
     }
     items.iter().try_for_each(|item| show(item, &config))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Reads the config despite its mistakes, unless one leaves it unknown which plugins there are.
+pub fn inspect(overrides: &Overrides) -> Result<(Config, Vec<Problem>)> {
+    let (config, mistakes) = Config::inspect(overrides)?;
+    match mistakes.first() {
+        Some(first) if config.folders.plugins.is_empty() => Err(first.clone().into()),
+        _ => Ok((config, mistakes)),
+    }
 }
 
 fn show(item: &Item, config: &Config) -> Result<()> {

@@ -8,7 +8,7 @@ use zmcp_config::own_command;
 use super::arguments::Arguments;
 
 /// What other tools call zmcp's commands.
-const SYNONYMS: [(&str, &str); 10] = [
+const SYNONYMS: [(&str, &str); 11] = [
     ("create", "new"),
     ("delete", "remove"),
     ("doctor", "check"),
@@ -17,6 +17,7 @@ const SYNONYMS: [(&str, &str); 10] = [
     ("rm", "remove"),
     ("run", "serve"),
     ("start", "serve"),
+    ("uninstall", "remove"),
     ("upgrade", "update"),
     ("version", "--version"),
 ];

@@ -1,6 +1,10 @@
 //! `zmcp update`.
 
-use std::{path::Path, process::ExitCode};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -47,13 +51,16 @@ pub fn run(update: Update) -> Result<ExitCode> {
     let wanted = (update.name.as_ref())
         .map(|name| authoring::installed_name(name, &config))
         .transpose()?;
-    let plugins = authoring::installed(&config)
-        .into_iter()
-        .map(|(name, file)| (name, Some(file)));
-    let mut all: Vec<_> = plugins
-        .chain(config.upstreams.keys().map(|name| (name.clone(), None)))
-        .collect();
-    all.retain(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name));
+    let mut all = BTreeMap::<String, Vec<PathBuf>>::from_iter(
+        config
+            .upstreams
+            .keys()
+            .map(|name| (name.clone(), Vec::new())),
+    );
+    for (name, file) in authoring::installed(&config) {
+        all.entry(name).or_default().push(file);
+    }
+    all.retain(|name, _| wanted.as_ref().is_none_or(|wanted| wanted == name));
     if all.is_empty() {
         say("There are no plugins and no upstreams.")?;
     }
@@ -62,10 +69,13 @@ pub fn run(update: Update) -> Result<ExitCode> {
             ExitCode::SUCCESS,
             (!update.yes).then(|| Input::new(None)).transpose()?,
         );
-        for (name, file) in all {
-            let updated = match &file {
-                Some(file) => update_plugin(&name, file, input.as_ref(), &overrides).await,
-                None => update_upstream(&name, &overrides).await,
+        for (name, files) in all {
+            let updated = match &files[..] {
+                [] => update_upstream(&name, &overrides).await,
+                [file] => update_plugin(&name, file, input.as_ref(), &overrides).await,
+                _ => Ok(Outcome::Impossible(format!(
+                    "it has several files, {files:?}; remove all but one"
+                ))),
             };
             match updated {
                 Ok(Outcome::Updated) => {}
@@ -97,7 +107,8 @@ async fn update_plugin(
     overrides: &Overrides,
 ) -> Result<Outcome> {
     let (config, zmcp) = (Config::load(overrides)?, own_command());
-    let source = match Origin::of(name, file).map(|origin| origin.source) {
+    let origin = Origin::of(name, file);
+    let source = match origin.as_ref().map(|origin| origin.source.clone()) {
         None => {
             return Ok(Outcome::Impossible(format!(
                 "its file was not put in by `{zmcp} add`, so its origin is unknown"
@@ -122,6 +133,12 @@ async fn update_plugin(
         cache: config.places.cache.clone(),
     };
     let fetched = source.fetch().await?;
+    if let (Source::Git { rev: Some(tag), .. }, Some(origin)) = (&source, origin) {
+        ensure!(
+            !fetched.is_at_tag || fetched.commit == origin.commit,
+            "the tag `{tag}` has been moved to another commit; if you trust that, run `{zmcp} add` again"
+        );
+    }
     let built = fetched.build(&options)?;
     let (staged, change) = with_workers(&config, async |workers| {
         let staged = Staged::new(&built, (&source, &fetched), Some(name), &config, workers).await?;
@@ -137,14 +154,14 @@ async fn update_plugin(
             );
         }
         change.added_access.clear();
-        if !staged.is_in_place() {
+        if !staged.is_in_place() && config.serves_plugin(name) {
             staged.try_out(&config, workers).await?;
         }
         Ok((staged, change))
     })
     .await?;
     if staged.is_in_place() {
-        return staged.place(&config).map(|_| Outcome::UpToDate);
+        return staged.place().map(|_| Outcome::UpToDate);
     }
     place_and_show(staged, Some(&change), config)
         .await

@@ -88,6 +88,35 @@ fn the_abi_has_not_changed() {
     );
 }
 
+#[test]
+fn the_c_header_has_not_changed() {
+    let comments = regex::Regex::new(r"(?s)/\*.*?\*/").unwrap();
+    let code = comments.replace_all(zmcp_plugin_api::__private::C_HEADER, "");
+    let declarations = code
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.ends_with([';', '{']) || line.contains("VERSION"));
+    assert_eq!(
+        Vec::from_iter(declarations),
+        [
+            "#define ZMCP_ABI_VERSION 1",
+            "extern \"C\" {",
+            "typedef const char *zmcp_borrowed;",
+            "typedef struct zmcp_host {",
+            "uint64_t call_id;",
+            "char *(*request)(uint64_t call_id, zmcp_borrowed json);",
+            "char *(*json_get)(zmcp_borrowed json, zmcp_borrowed pointer);",
+            "char *(*json_quote)(zmcp_borrowed text);",
+            "void (*release)(char *text);",
+            "} zmcp_host;",
+            "ZMCP_EXPORT uint32_t zmcp_abi_version(void);",
+            "ZMCP_EXPORT char *zmcp_describe(void);",
+            "ZMCP_EXPORT char *zmcp_call(zmcp_borrowed request, zmcp_host host);",
+            "ZMCP_EXPORT void zmcp_free(char *reply);",
+        ]
+    );
+}
+
 /// Each line must still be read, and written back with nothing lost. New keys may appear.
 #[track_caller]
 fn assert_kept<T: Serialize + DeserializeOwned>(lines: &str) {
@@ -121,6 +150,7 @@ fn the_json_that_crosses_it_has_only_grown() {
         {"spec":{"needs":{"read":["a"],"write":["b"],"network":true,"env":["C"],"programs":true}}}
         {"spec":{"needs":{"network":["a.test","*.b.test:443"]}}}
         {"spec":{"needs":{"untrusted_code":true}}}
+        {"spec":{"name":"a","version":"1.0.0","hooks":{"describe":true,"stop":true}}}
         {"spec":{"settings":{"schema":1,"rules":{"a":{"access":"read","env":"A","default":"resources"}}}}}
         {"spec":{"settings":{"schema":1,"rules":{"a":{"access":"write","default":"data"}}}}}"#,
     );
@@ -144,6 +174,7 @@ fn the_json_that_crosses_it_has_only_grown() {
         r#"{"method":"isCancelled"}
         {"method":"settings"}
         {"method":"dataDir"}
+        {"method":"logLevel"}
         {"method":"isolate","job":{"name":"a","arguments":{"b":1},"timeout":{"secs":2,"nanos":3}}}
         {"method":"event","event":{"progress":{"progress":0.5,"total":1.5,"message":"a"}}}
         {"method":"event","event":{"log":{"level":"warning","data":1}}}
@@ -157,6 +188,8 @@ fn the_json_that_crosses_it_has_only_grown() {
         "resources/read",
         "resources/complete",
         "isolated/run",
+        "plugin/describe",
+        "plugin/stop",
     ] {
         let rest = r#""name":"a","arguments":{"b":1},"capabilities":{"c":2},"input":{"responses":{"d":3},"state":4},
 "caller":{"id":"e","tenant":"f","scopes":["g"],"claims":{"h":5}}"#;

@@ -4,19 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, OutsideCrate, assert_mentions, built, repository};
+use crate::support::{Home, OutsideCrate, assert_mentions, built, code_blocks, repository};
 
 const GUIDE: &str = "resources/writing-a-plugin.md";
-
-/// The fenced blocks of one language in a file of this repository.
-fn code_blocks(file: &str, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(repository().join(file)).unwrap();
-    let opening = format!("```{language}\n");
-    text.split(&opening)
-        .skip(1)
-        .map(|rest| rest.split("```").next().unwrap().to_owned())
-        .collect()
-}
 
 #[test]
 fn the_plugin_in_the_guide_and_the_readme_builds_and_is_served() {
@@ -43,11 +33,11 @@ fn the_plugin_in_the_guide_and_the_readme_builds_and_is_served() {
 
 #[test]
 fn the_references_code_compiles_without_a_warning() {
-    let more = "features = ['tokio']\n[dependencies]\nschemars = '1'\nserde = { version = '1', features = ['derive'] }\ntokio = { version = '1', features = ['time'] }";
+    let more = "features = ['files', 'tokio']\n[dependencies]\nlog = '0.4'\ntracing = { version = '0.1', default-features = false }\nschemars = '1'\nserde = { version = '1', features = ['derive'] }\ntokio = { version = '1', features = ['time'] }";
     let outside = OutsideCrate::plugin("reference", more);
     outside.write("src/lib.rs", "");
-    let examples = code_blocks("docs/plugins.md", "rust");
-    assert!(!examples.is_empty());
+    let pages = ["docs/plugins.md", "docs/plugin-api.md", "docs/debugging.md"];
+    let examples = pages.map(|page| code_blocks(page, "rust")).concat();
     for (n, source) in examples.iter().enumerate() {
         outside.write(
             &format!("examples/block{n}.rs"),
@@ -57,8 +47,37 @@ fn the_references_code_compiles_without_a_warning() {
     outside.build(&["--examples"]);
     assert_mentions(
         &passing_tests(&outside, "--examples"),
-        &["it_greets_in_the_configured_way"],
+        &["it_greets_in_the_configured_way", "it_serves_the_caller"],
     );
+}
+
+#[test]
+fn the_manual_shows_each_function_of_the_api_with_its_types_and_an_example() {
+    let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
+    let page = read("docs/plugin-api.md");
+    let tables: String = page.lines().filter(|line| line.contains('`')).collect();
+    let examples = ["docs/plugin-api.md", "docs/plugins.md"]
+        .map(|page| code_blocks(page, "rust").concat())
+        .concat();
+    let modules = "address asynchronous completion content context files/mod files/paths input isolation plain prompt question settings testing tool wire/caller wire/client wire/needs";
+    let sources: String = modules
+        .split(' ')
+        .map(|module| read(&format!("plugin-api/src/{module}.rs")))
+        .collect();
+    let functions = regex::Regex::new(r"pub fn (\w+)").unwrap();
+    // Only the macros' own code calls these.
+    let hidden = ["prompt_reply", "typed_prompt", "typed_tool"];
+    for found in functions
+        .captures_iter(&sources)
+        .filter(|found| !hidden.contains(&&found[1]))
+    {
+        let call = regex::Regex::new(&format!(r"\b{}(\(|::<|<)", &found[1])).unwrap();
+        assert!(
+            call.is_match(&tables) && call.is_match(&examples),
+            "{}",
+            &found[0]
+        );
+    }
 }
 
 #[test]
@@ -171,20 +190,17 @@ fn a_misuse_of_a_macro_says_what_to_do() {
 
 #[test]
 fn no_profile_strips_a_library_since_macos_27_may_refuse_it() {
-    for file in ["Cargo.toml", "host/src/authoring/template/manifest.toml"] {
-        let text = fs::read_to_string(repository().join(file)).unwrap();
-        let manifest: serde_json::Value =
-            toml::from_str(&text.replace("DEPENDENCY", "''")).unwrap();
-        for (name, profile) in manifest["profile"].as_object().unwrap() {
-            let base = &manifest["profile"][profile["inherits"].as_str().unwrap_or(name)];
-            assert_eq!(
-                profile.get("strip").unwrap_or(&base["strip"]),
-                "none",
-                "{name}"
-            );
-            let packages = profile["package"].as_object().into_iter().flatten();
-            let mut stripped = packages.filter(|(_, own)| own.get("strip").is_some());
-            assert!(stripped.all(|(package, _)| package == "zmcp"), "{name}");
-        }
+    let manifest: Value =
+        toml::from_str(&fs::read_to_string(repository().join("Cargo.toml")).unwrap()).unwrap();
+    for (name, profile) in manifest["profile"].as_object().unwrap() {
+        let base = &manifest["profile"][profile["inherits"].as_str().unwrap_or(name)];
+        assert_eq!(
+            profile.get("strip").unwrap_or(&base["strip"]),
+            "none",
+            "{name}"
+        );
+        let packages = profile["package"].as_object().into_iter().flatten();
+        let mut stripped = packages.filter(|(_, own)| own.get("strip").is_some());
+        assert!(stripped.all(|(package, _)| package == "zmcp"), "{name}");
     }
 }

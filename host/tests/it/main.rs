@@ -10,6 +10,8 @@ mod audit;
 mod auth;
 mod authoring;
 mod bundled;
+#[cfg(unix)]
+mod c_plugins;
 mod changes;
 mod chat;
 mod client_configs;
@@ -17,16 +19,25 @@ mod commands;
 mod config;
 mod config_edits;
 mod copies;
+#[cfg(unix)]
+mod crates;
+mod debugging;
 mod embedding;
 #[cfg(target_os = "linux")]
 mod enforcement;
+#[cfg(target_os = "linux")]
+mod examples;
 mod fair_shares;
 mod hello;
+mod hooks;
 mod http;
 mod http_guards;
 mod input;
 mod install;
+mod inventory;
 mod jwt;
+#[cfg(target_os = "linux")]
+mod languages;
 #[cfg(unix)]
 mod launcher;
 mod manage;
@@ -61,6 +72,9 @@ mod supervision;
 mod support;
 mod tasks;
 mod tools;
+mod trace;
+#[cfg(unix)]
+mod updates;
 mod upstreams;
 mod virtual_tools;
 #[cfg(windows)]

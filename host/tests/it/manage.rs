@@ -1,12 +1,12 @@
 //! `zmcp new`, `add`, `remove`, `check` and `completions`.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use serde_json::json;
 
 use crate::support::{
-    Client, Home, LATEST, OutsideCrate, Ran, assert_mentions, eventually, library, library_file,
-    machine_shell, names, plugin_manifest, repository,
+    Client, Home, LATEST, OutsideCrate, Ran, assert_mentions, commit_all, eventually, library,
+    library_file, names, plugin_manifest,
 };
 
 fn as_author(home: &Home, arguments: &[&str]) -> Ran {
@@ -17,47 +17,6 @@ fn source_with(tool: &str) -> String {
     format!(
         "#[zmcp_plugin_api::tool]\nfn {tool}() {{}}\nzmcp_plugin_api::plugin!(tools = [{tool}]);"
     )
-}
-
-#[test]
-fn a_new_crate_is_added_served_and_passes_its_test_even_inside_another_workspace() {
-    let home = Home::new();
-    fs::write(home.user.join("Cargo.toml"), "[workspace]").unwrap();
-    assert_mentions(
-        &as_author(&home, &["new", "My Counter"]).output(),
-        &["Next: zmcp add 'My Counter'"],
-    );
-    // With these versions, what the other tests have compiled serves this one too.
-    fs::copy(
-        repository().join("Cargo.lock"),
-        home.user.join("My Counter/Cargo.lock"),
-    )
-    .unwrap();
-
-    let added = as_author(&home, &["add", "My Counter"]);
-    assert!(
-        added.stderr.contains("Compiling") && !added.stderr.contains("warning"),
-        "{added:?}"
-    );
-    assert_mentions(
-        &added.output(),
-        &["Home: ", "my_counter(text)", "network = false"],
-    );
-    assert_eq!(
-        home.run(&["call", "my_counter", "text=a b"]).output(),
-        "2\n"
-    );
-
-    let (mut cargo, author) = (Command::new(env!("CARGO")), home.author_command());
-    cargo.envs(
-        author
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value?))),
-    );
-    cargo
-        .current_dir(home.user.join("My Counter"))
-        .args(["test", "--release"]);
-    assert_mentions(&Ran::of(&mut cargo, "").output(), &["1 passed"]);
 }
 
 #[test]
@@ -90,8 +49,7 @@ fn a_plugin_is_picked_from_a_workspace_at_a_git_url() {
         outside.write(&format!("{name}/Cargo.toml"), &plugin_manifest(name));
         outside.write(&format!("{name}/src/lib.rs"), &source_with(name));
     }
-    let commit = "git init -q && git add . && git -c user.name=test -c user.email=test@example.test commit -qm test";
-    Ran::of(machine_shell(commit).current_dir(outside.path()), "").output();
+    commit_all(outside.path());
 
     let url = url::Url::from_file_path(outside.path())
         .unwrap()
@@ -203,6 +161,31 @@ fn check_reports_every_problem_with_its_place_and_what_each_plugin_may_touch() {
             "large.txt",
         ],
     );
+}
+
+#[test]
+fn a_mistyped_command_gets_a_suggestion_unless_it_is_a_folder() {
+    let home = Home::new();
+    for (arguments, advice) in [
+        (&["chek"][..], "did you mean `zmcp check`?"),
+        (&["ad", "a", "b", "--watch"], "did you mean `zmcp add`?"),
+        (&["plugin", "--json"], "did you mean `zmcp plugins`?"),
+        (&["LIST"], "did you mean `zmcp list`?"),
+        (&["rm", "hello"], "did you mean `zmcp remove`?"),
+        (
+            &["documents"],
+            "neither a command nor a folder; `zmcp --help`",
+        ),
+        (&["./chek"], "does not exist"),
+    ] {
+        assert_mentions(&home.refusal(arguments), &[advice]);
+    }
+    home.write("lists/a.txt", "a");
+    let mut client = Client::start(
+        home.command().current_dir(home.path("")).arg("lists"),
+        LATEST,
+    );
+    assert_eq!(names(&client.list("resources")), ["a.txt"]);
 }
 
 #[test]

@@ -332,3 +332,41 @@ fn a_plugin_gets_its_settings_and_a_data_folder() {
         assert_eq!(std::fs::read_to_string(saved).unwrap(), settings);
     }
 }
+
+#[test]
+fn a_key_that_is_given_twice_is_refused_wherever_it_is() {
+    let home = Home::with(&["handwritten"]);
+    let mut client = home
+        .configure(&["[tools.wrapped]\nfrom = 'handwritten.nullable'"])
+        .serve();
+    assert_mentions(
+        &home.run(&["call", "wrapped", "count=1", "count=2"]).error(),
+        &["`count` is given twice"],
+    );
+    for (tool, arguments, key) in [
+        ("tree", r#"{"root":{"size":"unchecked","size":1}}"#, "size"),
+        (
+            "tree",
+            r#"{"root":{"children":[{"code":1,"c\u006fde":"a"}]}}"#,
+            "code",
+        ),
+        (
+            "tree",
+            r#"{"root":"{\"size\":\"unchecked\",\"size\":1}"}"#,
+            "size",
+        ),
+        ("wrapped", r#"{"due":1,"due":null}"#, "due"),
+    ] {
+        let message = client.message(
+            "tools/call",
+            json!({ "name": tool, "arguments": "ARGUMENTS" }),
+        );
+        client.send_line(message.to_string().replace("\"ARGUMENTS\"", arguments));
+        let result = &client.receive()["result"];
+        assert_eq!(result["isError"], true);
+        assert_mentions(
+            &result.to_string(),
+            &[&format!("the key `{key}` is a duplicate")],
+        );
+    }
+}

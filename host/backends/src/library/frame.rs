@@ -77,6 +77,8 @@ pub struct Start {
     /// The hooks to call, which may be fewer than the plugin has.
     pub hooks: Hooks,
     pub debug: bool,
+    /// Whether it logs its process id, for a debugger.
+    pub names_its_process: bool,
     pub log_level: String,
     pub max_reply: usize,
     pub max_calls: usize,

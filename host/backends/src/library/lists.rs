@@ -20,7 +20,10 @@ use super::{
     cache,
     worker::{LOAD_TIMEOUT, Launch, Worker},
 };
-use crate::{plugin_api, process::Announcement};
+use crate::{
+    plugin_api,
+    process::{Announcement, denials},
+};
 
 /// A plugin that keeps announcing changes has its spec read no more often than this.
 const DESCRIBE_INTERVAL: Duration = Duration::from_millis(50);
@@ -100,10 +103,7 @@ impl Lists {
     pub async fn read(self: &Arc<Self>) -> bool {
         let _reading = self.reading.lock().await;
         if !self.state.lock().is_current {
-            // This worker runs no call, so it has nothing to flush, and must not overwrite what another has.
-            let mut launch = Launch::clone(&self.launch);
-            launch.hooks.stop = false;
-            let described = match self.starter.start(&Arc::new(launch)).await {
+            let described = match self.starter.start(&Arc::new(self.launch.for_lists())).await {
                 Ok(worker) => worker.describe().await,
                 Err(error) => Err(format!("its worker {error}")),
             };
@@ -170,10 +170,7 @@ impl Lists {
         };
         let (spec, failure) = match described {
             Ok(spec) => (Arc::new(self.without_secrets(spec)), None),
-            Err(reason) => (
-                earlier.clone(),
-                Some(self.launch.secrets.hide(&reason).into_owned()),
-            ),
+            Err(reason) => (earlier.clone(), Some(self.explain(reason))),
         };
         if was_current && spec == earlier {
             return false;
@@ -203,6 +200,21 @@ impl Lists {
             failure,
         };
         true
+    }
+
+    /// Blocks.
+    fn explain(&self, mut reason: String) -> String {
+        let grants = &self.launch.grants;
+        if grants.is_sandboxed() && denials::may_be_denial(&reason) {
+            reason += &format!(
+                "\n{}",
+                denials::note_on_grants(&grants.explain_grants(&self.starter.workers.gaps()))
+            );
+        }
+        self.launch
+            .secrets
+            .hide(reason.trim_end_matches('.'))
+            .into_owned()
     }
 
     /// A description may quote a setting, such as a URL with its password.

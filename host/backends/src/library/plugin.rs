@@ -322,6 +322,8 @@ fn parse(json: &[u8]) -> Result<Reply, CallError> {
             true => "it is empty or NULL".to_owned(),
             false => zmcp_common::text::excerpt(&error.to_string(), 300).into_owned(),
         };
-        plugin_api::malformed().reworded(|phrase| format!("{phrase}: {reason}"))
+        plugin_api::malformed().reworded(|phrase| {
+            format!("{phrase}, which must be JSON with one key, such as `text`: {reason}")
+        })
     })
 }

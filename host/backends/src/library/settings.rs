@@ -140,8 +140,23 @@ fn check(
     }
     let schema =
         Schema::compile(&spec.schema).map_err(|reason| format!("its settings' schema {reason}"))?;
+    // That is how the block to paste has it, and it grants nothing.
+    let is_left_empty = |setting: &Parameter| {
+        let is_path = spec
+            .rules
+            .get(setting.name)
+            .is_some_and(|rule| rule.access.is_some() && rule.default.is_none());
+        is_path && setting.is_required && values.get(setting.name).is_some_and(|path| path == "")
+    };
+    let empty = Parameter::all_of(&spec.schema)
+        .into_iter()
+        .find(is_left_empty);
     let json = to_raw_value(values).map_err(|error| error.to_string())?;
-    schema.check(&json).map_err(|reason| {
+    let checked = empty.map_or_else(
+        || schema.check(&json),
+        |setting| Err(format!("`{}` is empty, and must be a path", setting.name)),
+    );
+    checked.map_err(|reason| {
         format!(
             "[plugins.{name}.settings] in {} is wrong: {reason}; `{} plugins {name}` shows its settings",
             config.file.display(),
@@ -212,7 +227,10 @@ pub fn describe(spec: &SettingsSpec, resolved: &Resolved) -> Vec<Setting> {
             default_folder: rule.default,
             variable: rule.env,
             access: rule.access,
-            is_set: resolved.values.contains_key(parameter.name),
+            is_set: resolved
+                .values
+                .get(parameter.name)
+                .is_some_and(|value| value != ""),
             example: example(parameter),
         }
     };

@@ -28,6 +28,8 @@ pub struct Terms {
     /// Why it cannot run with the settings that it is given.
     pub settings_mistake: Option<String>,
     grants: Grants,
+    /// The kinds of access for which the operator's table replaces what the plugin asks for.
+    replaced: Vec<Access>,
     secrets: Secrets,
 }
 
@@ -74,6 +76,11 @@ impl Declaration {
         self.0.version.as_deref()
     }
 
+    /// Of two files of one plugin, the one with the higher value is served.
+    pub fn precedence(&self) -> Option<semver::Version> {
+        self.version()?.parse().ok()
+    }
+
     /// The tools that a library has whatever its settings are.
     pub fn tools(&self) -> &[Value] {
         &self.0.tools
@@ -82,15 +89,28 @@ impl Declaration {
     /// Blocks.
     pub fn terms(&self, name: &str, config: &Config) -> Terms {
         let resolved = settings::resolve(name, &self.0, config);
-        let described = self.0.settings.iter();
+        let (described, table) = (self.0.settings.iter(), config.plugin(name));
         Terms {
             settings: described
                 .flat_map(|spec| settings::describe(spec, &resolved))
                 .collect(),
             settings_mistake: resolved.mistake,
             grants: resolved.grants,
+            replaced: [(Access::Read, &table.read), (Access::Write, &table.write)]
+                .into_iter()
+                .filter_map(|(access, chosen)| chosen.is_some().then_some(access))
+                .collect(),
             secrets: resolved.secrets,
         }
+    }
+}
+
+impl Setting {
+    /// Whether this gives the plugin all that `other` does, whatever the config and the environment hold.
+    fn allows_all_of(&self, other: &Self) -> bool {
+        (self.access == other.access || self.access == Some(Access::Write))
+            && (&self.name, &self.default, self.default_folder)
+                == (&other.name, &other.default, other.default_folder)
     }
 }
 
@@ -106,7 +126,28 @@ impl Terms {
 
     /// Describes each access that these terms have and `earlier` ones lack.
     pub fn beyond(&self, earlier: Option<&Self>) -> Vec<String> {
-        let added = self.grants.beyond(earlier.map(|earlier| &earlier.grants));
+        let mut added = self.grants.beyond(earlier.map(|earlier| &earlier.grants));
+        // A setting's value may come from a variable that only the client has, so its rule counts too.
+        let had = |setting: &&Setting| {
+            earlier
+                .iter()
+                .flat_map(|earlier| &earlier.settings)
+                .any(|old| old.allows_all_of(setting))
+        };
+        for setting in self.settings.iter().filter(|setting| !had(setting)) {
+            let verb = match setting
+                .access
+                .filter(|access| !self.replaced.contains(access))
+            {
+                Some(Access::Read) => "read",
+                Some(Access::Write) => "change",
+                None => continue,
+            };
+            added.push(format!(
+                "{verb} whatever its setting `{}` names",
+                setting.name
+            ));
+        }
         (added
             .iter()
             .map(|line| self.secrets.hide(line).into_owned()))

@@ -78,11 +78,13 @@ impl OutputLog {
     }
 }
 
+/// `usual_level` is for a line that names none.
 pub async fn log_lines(
     grants: &Grants,
     output: impl AsyncRead + Unpin,
     secrets: &Secrets,
     symptoms: &Mutex<Symptoms>,
+    usual_level: Level,
 ) {
     let mut output = BufReader::with_capacity(64 << 10, output);
     let (mut log, mut line) = (OutputLog::default(), Vec::new());
@@ -93,8 +95,8 @@ pub async fn log_lines(
         .await
     {
         symptoms.lock().note(&line, false);
-        let (level, text) =
-            unfinished_level.map_or_else(|| split_level(&line), |level| (level, &line));
+        let (level, text) = unfinished_level
+            .map_or_else(|| split_level(&line, usual_level), |level| (level, &line));
         unfinished_level = (!line.ends_with(b"\n")).then_some(level);
         let text = String::from_utf8_lossy(text.trim_ascii_end());
         if !log.offer(grants, level, &secrets.hide(&text)) {
@@ -105,14 +107,14 @@ pub async fn log_lines(
 }
 
 /// A line may start with a syslog priority, as systemd reads it. `<8>` is zmcp's own addition.
-fn split_level(line: &[u8]) -> (Level, &[u8]) {
+fn split_level(line: &[u8], usual_level: Level) -> (Level, &[u8]) {
     match line {
         [b'<', b'0'..=b'3', b'>', text @ ..] => (Level::ERROR, text),
         [b'<', b'4', b'>', text @ ..] => (Level::WARN, text),
         [b'<', b'5' | b'6', b'>', text @ ..] => (Level::INFO, text),
         [b'<', b'7', b'>', text @ ..] => (Level::DEBUG, text),
         [b'<', b'8', b'>', text @ ..] => (Level::TRACE, text),
-        text => (Level::INFO, text),
+        text => (usual_level, text),
     }
 }
 

@@ -7,7 +7,7 @@ use zmcp_protocol::schema::{Parameter, plain};
 use super::{Input, InputLine, Interrupted, dim, one_line, print_line, safe};
 
 pub fn parse_assignments(assignments: &[String], schema: &Value) -> Result<Map<String, Value>> {
-    let parse = |assignment: &String| {
+    let parse = |assignment: &String| -> Result<_> {
         let (key, text) = assignment
             .split_once('=')
             .with_context(|| format!("`{assignment}` is not KEY=VALUE"))?;
@@ -18,7 +18,13 @@ pub fn parse_assignments(assignments: &[String], schema: &Value) -> Result<Map<S
                 .map_err(|reason| anyhow!(reason))?,
         ))
     };
-    assignments.iter().map(parse).collect()
+    let mut arguments = Map::new();
+    for parsed in assignments.iter().map(parse) {
+        let (key, value): (String, Value) = parsed?;
+        anyhow::ensure!(!arguments.contains_key(&key), "`{key}` is given twice");
+        arguments.insert(key, value);
+    }
+    Ok(arguments)
 }
 
 /// Prompts for the arguments that are missing from `given`: for all of them if `given` is empty,

@@ -38,6 +38,7 @@ const EXIT_TIME: Duration = Duration::from_secs(1);
 pub struct ServerProcess {
     child: Mutex<(Child, Option<JoinHandle<()>>)>,
     pid: u32,
+    time_to_exit: Duration,
     output: Arc<parking_lot::Mutex<CapturedOutput>>,
     /// Set if a [`Launcher`](crate::Launcher) started the process.
     resources: Option<Box<dyn Any + Send + Sync>>,
@@ -115,6 +116,11 @@ impl ServerProcess {
             output: sink.captured.clone(),
             child: Mutex::new((child, Some(tokio::spawn(read_stderr(stderr, sink))))),
             resources,
+            time_to_exit: match target {
+                // Its plugins may be flushing.
+                Target::ThisProgram(_) => 3 * EXIT_TIME,
+                _ => EXIT_TIME,
+            },
         };
         Ok((peer, process))
     }
@@ -132,7 +138,7 @@ impl ServerProcess {
         if self.resources.is_some() {
             // Its keeper takes the same steps, and also ends whatever the server has started.
             self.exit_within(3 * EXIT_TIME).await;
-        } else if self.exit_within(EXIT_TIME).await.is_none() {
+        } else if self.exit_within(self.time_to_exit).await.is_none() {
             zmcp_sandbox::ask_group_to_stop(self.pid);
             self.exit_within(EXIT_TIME).await;
         }

@@ -73,6 +73,7 @@ impl Proxy {
                 .set_nonblocking(true)
                 .and_then(|()| TcpStream::from_std(stream));
             let (Ok(stream), Ok(permit)) = (stream, permits.clone().try_acquire_owned()) else {
+                (proxy.on_denial)(Denial::TooManyConnections(MAX_CONNECTIONS));
                 return false;
             };
             proxy.spawn(proxy.clone().serve(stream, Arc::new(permit)));

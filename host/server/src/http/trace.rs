@@ -1,8 +1,11 @@
 //! Copies HTTP requests and responses to the trace, whether or not they reach a route.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    borrow::Cow,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use axum::{
@@ -53,7 +56,7 @@ pub async fn record(State(trace): State<Arc<Trace>>, request: Request, next: Nex
         true => (data
             .split(|&byte| byte == b'\n')
             .filter_map(|line| line.strip_prefix(b"data: ")))
-        .for_each(|message| trace.record(Direction::Out, Some(&http), message)),
+        .for_each(|message| trace.record(Direction::Out, Some(&http), &without_session(message))),
         false => trace.record(Direction::Out, Some(&http), data),
     };
     response.map(|body| {
@@ -75,6 +78,18 @@ impl Drop for Incoming {
     fn drop(&mut self) {
         self.trace
             .record(Direction::In, Some(&self.head), &self.body);
+    }
+}
+
+/// The first event of `/sse` is an address whose query has the session's id.
+fn without_session(data: &[u8]) -> Cow<'_, [u8]> {
+    match data
+        .iter()
+        .position(|&byte| byte == b'=')
+        .filter(|_| data.starts_with(b"."))
+    {
+        Some(end) => [&data[..=end], HIDDEN.as_bytes()].concat().into(),
+        None => data.into(),
     }
 }
 

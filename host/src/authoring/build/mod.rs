@@ -118,15 +118,19 @@ fn build_c(
     let mut command = Command::new(&compiler[0]);
     command
         .args(&compiler[1..])
-        .args(["-shared", "-fPIC", "-pthread", "-Wall", "-g"])
-        .arg(if options.debug { "-O0" } else { "-O2" })
+        .args(["-shared", "-fPIC", "-pthread", "-Wall"])
+        .arg(if options.debug { "-g" } else { "-O2" })
         // Otherwise a forgotten library would show only once a call needs it.
         .args(cfg!(target_os = "linux").then_some("-Wl,-z,defs"))
         .arg("-o")
         .arg(library)
         // Compilers take `.C` for C++.
         .args(["-x", "c"])
-        .args(sources)
+        // Relative paths give the same library from any clone, so that `update` can tell that nothing has changed.
+        .args(sources.iter().map(|source| match options.debug {
+            true => source.clone(),
+            false => Path::new(".").join(source.file_name().unwrap_or_default()),
+        }))
         .args(["-x", "none"])
         .args(flags.lines().map(str::trim).filter(|flag| !flag.is_empty()));
     run(
@@ -141,7 +145,11 @@ fn build_go(folder: &Path, library: &Path, options: &BuildOptions) -> Result<()>
     let mut command = Command::new(find_program("go", Some("/usr/local/go/bin".into())));
     command
         .args(["build", "-buildmode=c-shared", "-buildvcs=false"])
-        .args(options.debug.then_some("-gcflags=-N -l"))
+        .arg(if options.debug {
+            "-gcflags=-N -l"
+        } else {
+            "-trimpath"
+        })
         .arg("-o")
         .arg(library)
         .env("CGO_ENABLED", "1")

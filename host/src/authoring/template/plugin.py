@@ -9,7 +9,7 @@
 # ///
 from fastmcp import FastMCP
 
-server = FastMCP("PLUGIN_NAME")
+server = FastMCP("PLUGIN_NAME", version="0.1.0")
 
 
 @server.tool(name="PLUGIN_NAME", annotations={"readOnlyHint": True})

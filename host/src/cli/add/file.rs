@@ -19,7 +19,7 @@ use crate::{
         Survey,
         watch::{Watch, Watcher},
     },
-    authoring::{BuildOptions, Fetched, Source, Staged},
+    authoring::{BuildOptions, Fetched, Origin, Source, Staged},
     cli::{block_on, check, say, settings},
     setup::ConfigEdit,
 };
@@ -134,6 +134,8 @@ async fn add_and_show(
 pub struct Change {
     /// Such as "version 0.1.0 with 0.2.0", if either has a version that the other lacks.
     versions: Option<String>,
+    /// Where the old one came from, if that is not where the new one does.
+    other_source: Option<String>,
     pub added_access: Vec<String>,
 }
 
@@ -141,15 +143,21 @@ impl Change {
     /// Returns `None` for a new plugin.
     pub async fn of(staged: &Staged, config: &Config, workers: &Workers) -> Option<Self> {
         let (name, new) = (&staged.name, &staged.declaration);
-        // If the old file does not load, all that the new one asks for is more than that had.
-        let old = Declaration::read(name, staged.kind, staged.earlier.as_ref()?, config, workers)
-            .await
-            .ok();
+        let first = staged.earlier.first()?;
+        let mut loaded = Vec::new();
+        for file in &staged.earlier {
+            loaded.extend(Declaration::read(name, staged.kind, file, config, workers).await);
+        }
+        // If no old file loads, all that the new one asks for is more than they had.
+        let old = loaded.into_iter().rev().max_by_key(Declaration::precedence);
         let versions = old
             .as_ref()
             .and_then(Declaration::version)
             .zip(new.version());
         Some(Self {
+            other_source: Origin::of(name, first)
+                .map(|origin| origin.source.to_string())
+                .filter(|old| *old != staged.source.to_string()),
             versions: (versions.filter(|(old, new)| old != new))
                 .map(|(old, new)| format!("version {old} with {new}")),
             added_access: new
@@ -187,7 +195,7 @@ pub async fn place_and_show(staged: Staged, change: Option<&Change>, config: Con
         staged.declaration.terms(&staged.name, &config),
     );
     let tools = staged.declaration.tools().to_vec();
-    let added = staged.place(&config)?;
+    let added = staged.place()?;
     match change.and_then(|change| change.versions.as_ref()) {
         Some(versions) => say(format!(
             "Added {}, replacing {}",
@@ -196,9 +204,11 @@ pub async fn place_and_show(staged: Staged, change: Option<&Change>, config: Con
         ))?,
         None => say(format!("Added {}", added.display()))?,
     }
-    change
-        .map(|change| change.show_added_access(&name))
-        .transpose()?;
+    if let Some(change) = change {
+        (change.other_source.iter())
+            .try_for_each(|old| say(format!("The `{name}` that it replaces came from {old}")))?;
+        change.show_added_access(&name)?;
+    }
     let survey = Survey::of(config, Some(std::slice::from_ref(&name))).await;
     let config = &survey.catalog.config;
     if let Some(plugin) = (survey.plugins.iter()).find(|plugin| plugin.profile().file == added) {
@@ -209,16 +219,26 @@ pub async fn place_and_show(staged: Staged, change: Option<&Change>, config: Con
             terms.describe_access(&survey.gaps)
         ))?;
         terminal::print_tools(&tools)?;
-        if !config.plugin(&name).enabled {
-            say(format!(
-                "It is disabled until `{} enable {name}`.",
+        say(match terms.settings_mistake {
+            Some(_) if config.serves_plugin(&name) => {
+                "It is served once its settings are right.".to_owned()
+            }
+            _ => format!(
+                "It is not served; `{} plugins {name}` says why.",
                 zmcp_config::own_command()
-            ))?;
-        } else if terms.settings_mistake.is_some() {
-            say("It is served once its settings are right.")?;
-        }
+            ),
+        })?;
     }
     settings::show(&name, &terms.settings, config, "")?;
-    check::warn_of_problems(&survey, &added.to_string_lossy());
+    // With no settings written yet, the block says all that is wrong with them.
+    if terms.settings_mistake.is_none()
+        || terms
+            .settings
+            .iter()
+            .all(|setting| setting.is_set || !setting.required)
+        || !config.plugin(&name).settings.is_empty()
+    {
+        check::warn_of_problems(&survey, &added.to_string_lossy());
+    }
     Ok(())
 }

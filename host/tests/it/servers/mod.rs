@@ -14,11 +14,11 @@ mod real_packages;
 mod scripts;
 mod tolerance;
 
-use std::{fs, net::TcpListener};
+use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Home, example};
+use crate::support::{Client, Home, example, serve_routes};
 
 const EVERYTHING: &str = "expose = ['*']\nforward = true";
 
@@ -79,23 +79,6 @@ impl Client {
 
 fn tool(name: &str, input_schema: Value) -> Value {
     json!({ "name": name, "inputSchema": input_schema })
-}
-
-/// Serves the routes that `make` builds for its own origin, until the test's process ends.
-fn serve_routes(make: impl FnOnce(&str) -> axum::Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let origin = format!("http://{}", listener.local_addr().unwrap());
-    let routes = make(&origin);
-    listener.set_nonblocking(true).unwrap();
-    std::thread::spawn(move || {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
-        runtime.unwrap().block_on(async {
-            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await
-        })
-    });
-    origin
 }
 
 /// Answers as the least of servers with the `initialize` handshake, whose one tool returns `text`.

@@ -313,3 +313,30 @@ fn confining_an_npx_command_keeps_the_data_that_it_had() {
     assert_ne!(confined, unconfined);
     assert_eq!(fs::read_to_string(confined).unwrap(), "its data");
 }
+
+#[test]
+fn update_moves_a_package_to_its_latest_version_and_keeps_its_table() {
+    let Some(registry) = Registry::new() else {
+        return;
+    };
+    registry
+        .run(&["add", "npm:mcp-server-notes@1.0.0", "--", "kept"])
+        .output();
+    let before = registry.home.config_text();
+    assert_mentions(
+        &registry.run(&["update"]).output(),
+        &["to npm:mcp-server-notes@1.1.0"],
+    );
+    assert_eq!(
+        registry.home.config_text(),
+        before.replace("1.0.0", "1.1.0")
+    );
+    assert_eq!(
+        registry.home.serve().text("version", json!({})),
+        "1.1.0 kept"
+    );
+    assert_mentions(
+        &registry.run(&["update", "notes"]).output(),
+        &["up to date"],
+    );
+}

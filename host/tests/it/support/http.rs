@@ -303,3 +303,20 @@ pub fn read_to_close(mut stream: TcpStream) -> String {
     stream.read_to_string(&mut text).unwrap();
     text
 }
+
+/// Serves the routes that `make` builds for its own origin, until the test's process ends.
+pub fn serve_routes(make: impl FnOnce(&str) -> axum::Router) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    let routes = make(&origin);
+    listener.set_nonblocking(true).unwrap();
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        runtime.unwrap().block_on(async {
+            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await
+        })
+    });
+    origin
+}

@@ -2,6 +2,8 @@
 
 mod backend;
 mod build;
+#[cfg(unix)]
+mod c_plugin;
 mod client;
 mod faulty;
 mod home;
@@ -24,14 +26,16 @@ pub use backend::{CALLERS, MY_ORDERS, assert_hides};
 pub use build::{
     OutsideCrate, built, example, library, library_file, plugin_manifest, repository, zmcp,
 };
+#[cfg(unix)]
+pub use c_plugin::PROBE;
 pub use client::{Client, LATEST, REVISIONS, names, text};
 pub use faulty::faulty_build;
 pub use home::{CACHE, DATA, Home, SETTINGS};
-pub use http::HttpServer;
+pub use http::{HttpServer, serve_routes};
 #[cfg(target_os = "linux")]
 pub use kernel::{faking, without_landlock, without_user_notification};
 pub use process::{descendants, is_running, spawn_piped};
-pub use run::{Ran, machine_runs, machine_shell};
+pub use run::{Ran, commit_all, machine_runs, machine_shell};
 #[cfg(not(target_os = "linux"))]
 pub use system::hide;
 pub use system::kill;
@@ -60,6 +64,16 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// The fenced blocks of one language in a file of this repository.
+pub fn code_blocks(file: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(repository().join(file)).unwrap();
+    let opening = format!("```{language}\n");
+    text.split(&opening)
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
 }
 
 /// A slash in a part also matches the backslash of a path on Windows.

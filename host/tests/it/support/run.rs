@@ -43,6 +43,16 @@ impl Home {
         ran.stdout
     }
 
+    /// Returns what `zmcp plugins --json` says, by name.
+    #[track_caller]
+    pub fn inventory(&self) -> serde_json::Value {
+        let listed: serde_json::Value = self.run(&["plugins", "--json"]).output().parse().unwrap();
+        let items = listed["plugins"].as_array().unwrap().iter();
+        items
+            .map(|item| (item["name"].as_str().unwrap(), item.clone()))
+            .collect()
+    }
+
     pub fn secret_store(&self) -> PathBuf {
         self.in_user(&format!("{DATA}/.secrets/secrets.json"))
     }
@@ -92,6 +102,15 @@ pub fn machine_shell(command: &str) -> Command {
     }
     shell.args([option, command]);
     shell
+}
+
+/// Commits everything in a folder, in a new repository if it has none. Returns the commit.
+pub fn commit_all(folder: &std::path::Path) -> String {
+    let commit = "git init -q -b main && git add . && git -c user.name=test -c user.email=test@example.test commit -qm test && git rev-parse HEAD";
+    Ran::of(machine_shell(commit).current_dir(folder), "")
+        .output()
+        .trim()
+        .to_owned()
 }
 
 /// Whether this command works on the machine, outside any sandbox. CI installs them all.

@@ -33,7 +33,9 @@ pub struct Launch {
     /// All secrets given to the plugin, which are hidden in what it prints.
     pub secrets: Arc<Secrets>,
     pub hooks: Hooks,
-    debug: bool,
+    pub(super) debug: bool,
+    /// Whether it runs only to give its lists.
+    only_lists: bool,
     pub(super) memory: Size,
     pub(super) disk: Size,
     /// For the worker of one call of untrusted code: when its programs are ended.
@@ -85,10 +87,23 @@ impl Launch {
             secrets: Arc::new(secrets),
             hooks: Hooks::default(),
             debug: config.plugin(name).debug,
+            only_lists: false,
             memory: config.plugin(name).memory,
             disk: config.plugin(name).disk,
             deadline: None,
             max_reply: config.limits.message_size.bytes(),
+        }
+    }
+
+    /// For a worker that runs no call. It has nothing to flush, and must not overwrite what another has.
+    pub fn for_lists(&self) -> Self {
+        Self {
+            only_lists: true,
+            hooks: Hooks {
+                stop: false,
+                ..self.hooks
+            },
+            ..self.clone()
         }
     }
 
@@ -147,6 +162,7 @@ impl Launch {
             data_dir: grants.data_dir.clone().unwrap_or_default(),
             hooks: self.hooks,
             debug: self.debug,
+            names_its_process: self.debug && self.is_shared && !self.only_lists,
             log_level: output::most_verbose_level().to_string().to_lowercase(),
             max_reply: self.max_reply,
             max_calls: self.max_calls,

@@ -4,6 +4,7 @@ use std::{pin::pin, process::ExitStatus, sync::Arc, time::Duration};
 
 use futures_util::future::{join, maybe_done, pending};
 use tokio::{sync::mpsc, time::timeout};
+use tracing::Level;
 use zmcp_common::{os, text::Printable};
 use zmcp_protocol::ErrorKind;
 use zmcp_sandbox::{Exceeded, MAX_FILES, MAX_FOLDER_DEPTH, MAX_PROCESSES};
@@ -36,9 +37,14 @@ pub async fn watch(
     let for_log = shared.clone();
     let mut logger = tokio::spawn(async move {
         let Launch {
-            grants, secrets, ..
+            grants,
+            secrets,
+            debug,
+            ..
         } = &*for_log.launch;
-        output::log_lines(grants, stderr, secrets, &for_log.symptoms).await
+        // zmcp's own commands show only warnings, and whoever is debugging wants to see what it prints.
+        let level = if *debug { Level::WARN } else { Level::INFO };
+        output::log_lines(grants, stderr, secrets, &for_log.symptoms, level).await
     });
     let mut reading = pin!(maybe_done(pipes::read_frames(
         stdout,

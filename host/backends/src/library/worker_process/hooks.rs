@@ -32,7 +32,10 @@ impl Worker {
             if self.start.hooks.describe {
                 description = self.call_hook(&module, Method::Describe);
                 if let Ok(Description::Failed(reason)) = serde_json::from_slice(&description) {
-                    self.give_up(&format!("it cannot list its tools: {reason}"));
+                    self.give_up(&format!(
+                        "it cannot list its tools: {}",
+                        reason.trim_end_matches('.')
+                    ));
                 }
             }
             *self.first_description.lock() = Some(description);

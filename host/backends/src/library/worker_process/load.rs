@@ -50,6 +50,7 @@ pub fn load(path: &Path) -> Result<Module, String> {
         unsafe { Library::new(path) }.map_err(loader_failed)?,
     ));
     if let Some(module) = CModule::of(library) {
+        zmcp_sandbox::use_small_thread_stacks();
         return module.map(Module::C);
     }
     // SAFETY: abi_stable exports its header under this name, and `upgrade` checks its magic bytes.

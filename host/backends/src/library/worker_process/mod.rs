@@ -123,7 +123,7 @@ fn serve() -> io::Result<Infallible> {
     }
     if worker.start.debug {
         zmcp_sandbox::allow_debugging(report_crash);
-        if !worker.start.data_dir.as_os_str().is_empty() {
+        if worker.start.names_its_process {
             let note = format!("a debugger can attach to process {}", std::process::id());
             write_to_log(Level::Warn, &note);
         }

@@ -50,7 +50,16 @@ impl Grants {
                 format!(
                     "connect to {address} directly, since a list of hosts works only through the proxy in HTTPS_PROXY"
                 ),
-                self.fix(WHOLE_NETWORK),
+                match &self.network {
+                    NetworkGrant::Hosts(hosts) if hosts.0.iter().any(|listed| [address.to_string(), address.ip().to_string()].contains(&listed.to_string())) => {
+                        "That address is listed, so have its HTTP client use the proxy. Go's skips it for loopback.".to_owned()
+                    }
+                    _ => self.fix(WHOLE_NETWORK),
+                },
+            ),
+            Denial::TooManyConnections(limit) => (
+                format!("have more than {limit} connections at a time"),
+                "Have its calls share fewer connections.".to_owned(),
             ),
             Denial::Host { host, port } => {
                 let entries = match (host.as_str(), port) {

@@ -1,5 +1,7 @@
 //! Tells what one version of a plugin may do that another may not.
 
+use std::path::{Component, Path};
+
 use zmcp_common::os;
 use zmcp_config::NetworkGrant;
 use zmcp_plugin_api::wire::Access;
@@ -11,16 +13,13 @@ impl Grants {
     pub fn beyond(&self, earlier: Option<&Self>) -> Vec<String> {
         let mut added = Vec::new();
         for (access, verb) in [(Access::Read, "read"), (Access::Write, "change")] {
-            let had = |path: &&std::path::Path| {
-                let granted = earlier.iter().flat_map(|earlier| {
-                    earlier
-                        .granted(access)
-                        .chain(earlier.granted(Access::Write))
-                });
-                let own_folder = self.data_dir.as_deref();
-                (granted.chain(own_folder))
-                    .any(|had| os::real_path(path).starts_with(os::real_path(had)))
-            };
+            let earlier_paths = earlier.iter().flat_map(|earlier| {
+                earlier
+                    .granted(access)
+                    .chain(earlier.granted(Access::Write))
+            });
+            let earlier_paths = Vec::from_iter(earlier_paths.chain(self.data_dir.as_deref()));
+            let had = |path: &&Path| earlier_paths.iter().any(|had| is_within(path, had));
             let paths = self.granted(access).filter(|path| !had(path));
             added.extend(paths.map(|path| format!("{verb} {}", path.display())));
         }
@@ -59,4 +58,11 @@ impl Grants {
         }
         added
     }
+}
+
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let real = os::real_path(path);
+    // After a folder that does not exist yet, `..` stays unresolved, and may lead anywhere.
+    let is_resolved = real.components().all(|step| step != Component::ParentDir);
+    path == folder || is_resolved && real.starts_with(os::real_path(folder))
 }
