@@ -27,7 +27,7 @@ jobs:
       - run: cargo clippy --workspace --all-targets -- -D warnings
       - name: Install the programs that the sandbox's tests run
         if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y nodejs npm python3-httpx python3-requests python3-venv
+        run: sudo apt-get update && sudo apt-get install -y gdb nodejs npm python3-httpx python3-requests python3-venv
       # On macOS, this includes the tests of Seatbelt.
       - run: cargo test --workspace --no-fail-fast
       - name: Build each crate alone, without the features that the others turn on

@@ -22,8 +22,10 @@ use std::{fmt::Display, io, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use zmcp_backends::library::worker_process;
+use zmcp_backends::{library::worker_process, process::Workers};
 use zmcp_client::terminal::{self, Interrupted};
+use zmcp_common::limits::Buffers;
+use zmcp_config::Config;
 
 use self::arguments::{Arguments, Command};
 
@@ -90,6 +92,16 @@ fn block_on<T>(
     let outcome = runtime.block_on(work);
     // A read of stdin cannot be interrupted, so do not wait for it.
     runtime.shutdown_background();
+    outcome
+}
+
+/// Runs `work`, and then ends the workers that it has started.
+async fn with_workers<T>(config: &Config, work: impl AsyncFnOnce(&Workers) -> T) -> T {
+    let (mut workers, _announcements) =
+        Workers::new(config, Buffers::new(config.limits.buffered_size));
+    workers.shows_progress = true;
+    let outcome = work(&workers).await;
+    workers.stop().await;
     outcome
 }
 

@@ -10,7 +10,7 @@ use zmcp_client::terminal::{self, bold, one_line};
 use zmcp_common::problem::Problem;
 use zmcp_config::{Config, Overrides, own_command};
 
-use super::{add::file::with_workers, arguments::Sources, block_on, say, say_home, settings};
+use super::{arguments::Sources, block_on, say, say_home, settings, with_workers};
 use crate::{
     app::{
         Survey,

@@ -15,11 +15,11 @@ use zmcp_config::{Config, Overrides, own_command};
 
 use super::{
     add::{
-        file::{Change, place_and_show, with_workers},
+        placing::{Change, place_and_show},
         server,
     },
     arguments::Sources,
-    block_on, say,
+    block_on, say, with_workers,
 };
 use crate::{
     authoring::{self, BuildOptions, Origin, Source, Staged},

@@ -1,6 +1,7 @@
 //! `zmcp add`.
 
-pub mod file;
+mod file;
+pub mod placing;
 pub mod server;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};

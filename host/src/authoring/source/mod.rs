@@ -1,33 +1,28 @@
 //! Where a plugin comes from, and how it is fetched from there.
 
+mod download;
+mod git;
+
 use std::{
-    env::consts::DLL_SUFFIX,
     ffi::OsStr,
     fmt, fs,
     path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
-use url::Url;
 use zmcp_backends::plugins;
 use zmcp_common::{
     os,
     secrets::{Secrets, rule},
-    units::Size,
-    web,
 };
 
+use self::download::{download, parse_sha256, save_if_right};
 use super::{
     build::{self, BuildOptions, Project},
     bundled,
 };
-
-const MAX_DOWNLOAD: Size = Size::mebibytes(512);
-const DOWNLOAD_IDLE_TIME: Duration = Duration::from_secs(30);
 
 /// This is stored in a plugin's [`Origin`](super::Origin).
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -172,14 +167,8 @@ impl Source {
                     .next();
                 let clone =
                     within.join(super::scaffold::name_for(name.unwrap_or_default().as_ref()));
-                commit = Some(clone_repository(url, rev.as_deref(), &clone)?);
-                is_at_tag = rev.as_ref().is_some_and(|rev| {
-                    find_commit(
-                        &clone,
-                        &format!("refs/tags/{}", rev.trim_start_matches("refs/tags/")),
-                    )
-                    .is_ok()
-                });
+                commit = Some(git::clone(url, rev.as_deref(), &clone)?);
+                is_at_tag = rev.as_ref().is_some_and(|rev| git::is_tag(&clone, rev));
                 (clone, package.clone())
             }
             Self::Download { url, sha256 } => {
@@ -232,110 +221,4 @@ impl fmt::Display for Source {
             Self::Git { url, .. } | Self::Download { url, .. } => f.write_str(&shown(url)),
         }
     }
-}
-
-fn parse_sha256(text: &str) -> Result<String, &'static str> {
-    let hex = text
-        .trim()
-        .trim_start_matches("sha256:")
-        .to_ascii_lowercase();
-    let is_valid = hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit());
-    is_valid
-        .then_some(hex)
-        .ok_or("a SHA-256 checksum is 64 hexadecimal digits")
-}
-
-fn save_if_right(bytes: &[u8], expected: &str, file: PathBuf) -> Result<PathBuf> {
-    let actual = zmcp_common::sha256(bytes);
-    ensure!(
-        actual == expected,
-        "its SHA-256 checksum is {actual}, and not {expected}"
-    );
-    fs::create_dir_all(file.with_file_name("")).and_then(|()| fs::write(&file, bytes))?;
-    Ok(file)
-}
-
-/// Returns the commit that is checked out. Blocks.
-fn clone_repository(url: &str, rev: Option<&str>, folder: &Path) -> Result<String> {
-    fs::create_dir_all(folder)?;
-    match rev {
-        None => git(
-            folder,
-            &["clone", "--depth=1", "--recurse-submodules", "--", url, "."],
-        )?,
-        Some(rev) => {
-            // An abbreviated commit can be found only in the whole history.
-            git(folder, &["clone", "--no-checkout", "--", url, "."])?;
-            let commit = (find_commit(folder, rev)
-                .or_else(|_| find_commit(folder, &format!("origin/{rev}"))))
-            .map_err(|_| anyhow!("the repository has no branch, tag or commit `{rev}`"))?;
-            git(folder, &["checkout", "--quiet", "--detach", &commit])?;
-            git(folder, &["submodule", "update", "--init", "--recursive"])?
-        }
-    };
-    find_commit(folder, "HEAD")
-}
-
-fn find_commit(folder: &Path, rev: &str) -> Result<String> {
-    git(
-        folder,
-        &[
-            "rev-parse",
-            "--quiet",
-            "--verify",
-            "--end-of-options",
-            &format!("{rev}^{{commit}}"),
-        ],
-    )
-}
-
-fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let mut command = Command::new("git");
-    // A hook that runs zmcp has these set to its own repository.
-    command
-        .env_remove("GIT_DIR")
-        .env_remove("GIT_WORK_TREE")
-        .env_remove("GIT_INDEX_FILE");
-    let output = build::run(
-        command.arg("-C").arg(folder).args(arguments),
-        "git",
-        "install it from https://git-scm.com",
-    )?;
-    Ok(String::from_utf8(output)?.trim().to_owned())
-}
-
-/// Saves the file in `folder`, only once it has the right checksum.
-async fn download(url: &str, sha256: &str, folder: &Path) -> Result<PathBuf> {
-    let url = Url::parse(url)?;
-    let name = Path::new(url.path())
-        .file_name()
-        .map(PathBuf::from)
-        .filter(|name| plugins::name_of(name).is_some());
-    let failed = |error: reqwest::Error| {
-        anyhow!(
-            "cannot download it: {}",
-            web::root_cause(&error.without_url())
-        )
-    };
-    let client = web::download_client(&url, DOWNLOAD_IDLE_TIME)
-        .await
-        .map_err(failed)?;
-    let mut response = client.get(url).send().await.map_err(failed)?;
-    ensure!(
-        response.status().is_success(),
-        "cannot download it: the server answered {}",
-        response.status()
-    );
-    let fits = |length: u64| {
-        ensure!(length <= MAX_DOWNLOAD.0, "it is larger than {MAX_DOWNLOAD}");
-        Ok(())
-    };
-    fits(response.content_length().unwrap_or(0))?;
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        bytes.extend(chunk);
-        fits(bytes.len() as u64)?;
-    }
-    let file = folder.join(name.unwrap_or_else(|| format!("download{DLL_SUFFIX}").into()));
-    save_if_right(&bytes, sha256, file)
 }

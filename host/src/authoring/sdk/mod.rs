@@ -3,6 +3,9 @@
 //! The copy is in `.zmcp`, at the root of the crate's workspace, and git ignores it. So a crate has no
 //! dependency that a stranger could publish, and it always builds against the zmcp that adds it.
 
+mod lock_file;
+mod manifest;
+
 use std::{
     collections::BTreeSet,
     fs::{self, File},
@@ -13,12 +16,14 @@ use std::{
 
 use anyhow::{Context, Result};
 use toml_edit::{
-    DocumentMut, InlineTable, Item, Table, TableLike, Value, value,
+    DocumentMut, Item,
     visit_mut::{self, VisitMut},
 };
 use zmcp_client::terminal;
 use zmcp_common::{digest, os};
 
+pub use self::lock_file::seed_lock_file;
+use self::manifest::standalone;
 use super::workspace::{Workspace, read_manifest, save_manifest};
 
 pub const FOLDER: &str = ".zmcp";
@@ -160,85 +165,6 @@ fn files() -> Result<Vec<(&'static str, String)>> {
         });
     }
     Ok(files)
-}
-
-/// Fills in what one of the API's manifests inherits from zmcp's workspace.
-fn standalone(mut manifest: DocumentMut, workspace: &Item, hash: &str) -> String {
-    manifest.remove("lints");
-    manifest["lib"].or_insert(Item::Table(Table::new()));
-    manifest["lib"]["test"] = value(false);
-    manifest["lib"]["doctest"] = value(false);
-    for section in ["package", "dependencies"] {
-        let entries = manifest[section]
-            .as_table_mut()
-            .into_iter()
-            .flat_map(Table::iter_mut);
-        for (key, item) in entries.filter(|(_, item)| item.get("workspace").is_some()) {
-            let inherited = &workspace[section][key.get()];
-            *item = match (section, inherited.as_str(), item.as_table_like()) {
-                ("package", Some(version), _) if key == "version" => {
-                    value(format!("{version}+{hash}"))
-                }
-                ("dependencies", _, Some(own)) => value(merged_dependency(inherited, own)),
-                _ => inherited.clone(),
-            };
-        }
-    }
-    manifest.to_string()
-}
-
-fn merged_dependency(inherited: &Item, own: &dyn TableLike) -> InlineTable {
-    let mut merged = match inherited.as_str() {
-        Some(version) => InlineTable::from_iter([("version", version)]),
-        None => inherited.as_inline_table().cloned().unwrap_or_default(),
-    };
-    if let Some(path) = merged.get("path").and_then(Value::as_str) {
-        merged = InlineTable::from_iter([("path", path.trim_start_matches("plugin-api/"))]);
-    }
-    for (key, item) in own.iter().filter(|(key, _)| *key != "workspace") {
-        match (merged.get_mut(key), item.as_value()) {
-            (Some(Value::Array(features)), Some(Value::Array(more))) => {
-                features.extend(more.iter().cloned())
-            }
-            (_, Some(own)) => _ = merged.insert(key, own.clone()),
-            _ => {}
-        }
-    }
-    merged.fmt();
-    merged
-}
-
-/// Starts a new `Cargo.lock` with zmcp's own versions of the API's dependencies. Plugins that are made weeks
-/// apart can then share their compiled dependencies.
-pub fn seed_lock_file(root: &Path) -> Result<()> {
-    let file = root.join("Cargo.lock");
-    let Some(text) = embedded("Cargo.lock").filter(|_| !file.exists()) else {
-        return Ok(());
-    };
-    let mut lock: DocumentMut = text.parse()?;
-    let packages = lock["package"]
-        .as_array_of_tables_mut()
-        .context("zmcp's Cargo.lock is damaged")?;
-    // A dependency is written as its name, followed by its version only if the lock has several.
-    let is_among = |package: &Table, needed: &BTreeSet<String>| {
-        let [name, version] =
-            ["name", "version"].map(|key| package[key].as_str().unwrap_or_default());
-        needed.contains(name) || needed.contains(&format!("{name} {version}"))
-    };
-    let (mut needed, mut count) = (BTreeSet::from(["zmcp-plugin-api".to_owned()]), 0);
-    while std::mem::replace(&mut count, needed.len()) < needed.len() {
-        let lists = packages.iter().filter(|package| is_among(package, &needed));
-        let lists =
-            Vec::from_iter(lists.filter_map(|package| package.get("dependencies")?.as_array()));
-        needed.extend(
-            lists
-                .into_iter()
-                .flatten()
-                .filter_map(|name| name.as_str().map(str::to_owned)),
-        );
-    }
-    packages.retain(|package| package.contains_key("source") && is_among(package, &needed));
-    fs::write(&file, lock.to_string()).with_context(|| format!("cannot write {}", file.display()))
 }
 
 fn embedded(wanted: &str) -> Option<&'static str> {
