@@ -132,7 +132,11 @@ fn nothing_gets_out_except_through_the_proxy() {
     let direct = client.error("attempt", json!({ "action": "tcp", "target": address }));
     assert_mentions(
         &direct,
-        &[&format!("connect to {address} directly"), "network = true"],
+        &[
+            &format!("connect to {address} directly"),
+            "is listed",
+            "network = true",
+        ],
     );
     if machine_runs("python3 -V") {
         for attempt in [

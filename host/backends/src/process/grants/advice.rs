@@ -51,8 +51,16 @@ impl Grants {
                     "connect to {address} directly, since a list of hosts works only through the proxy in HTTPS_PROXY"
                 ),
                 match &self.network {
-                    NetworkGrant::Hosts(hosts) if hosts.0.iter().any(|listed| [address.to_string(), address.ip().to_string()].contains(&listed.to_string())) => {
-                        "That address is listed, so have its HTTP client use the proxy. Go's skips it for loopback.".to_owned()
+                    NetworkGrant::Hosts(hosts)
+                        if hosts.0.iter().any(|listed| {
+                            [address.to_string(), address.ip().to_string()]
+                                .contains(&listed.to_string())
+                        }) =>
+                    {
+                        let other = self.fix(WHOLE_NETWORK);
+                        format!(
+                            "That address is listed, so an HTTP client need only use the proxy, which Go's skips for loopback. Any other client needs the whole network. {other}"
+                        )
                     }
                     _ => self.fix(WHOLE_NETWORK),
                 },
