@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Home, assert_mentions, eventually};
+use crate::support::{Home, assert_mentions, eventually, text};
 
 impl Home {
     /// The bridge plugin, whose folder has the table `orders`. `more` adds to its settings.
@@ -104,6 +104,38 @@ fn what_a_worker_flushes_at_a_reload_or_a_shutdown_is_there_for_the_next() {
         assert_eq!(home.run(&["call", "increment"]).output(), "3\n");
         assert_eq!(fs::read_to_string(home.data("bridge/count")).unwrap(), "3");
     }
+}
+
+#[test]
+fn a_call_that_outlasts_two_reloads_loses_nothing_that_a_worker_flushes() {
+    let home = Home::with_bridge("");
+    let mut client = home.serve();
+    assert_eq!(client.text("increment", json!({})), "1");
+    client.send_call("hold", json!({}));
+    client.wait_for_log("holding");
+    let calls = ["second", "third"].map(|table| {
+        home.write(&format!("{table}/{table}"), "").replace(
+            home.path("zmcp.toml"),
+            format!("[plugins.bridge.settings]\nfolder = '{table}'"),
+        );
+        eventually("the new settings are in force", || {
+            client.tools().contains(&table.into())
+        });
+        let id = client.send_call("increment", json!({}));
+        client.wait_for_log("waits for its previous worker");
+        id
+    });
+    fs::write(home.data("bridge/go"), "").unwrap();
+    let mut counts = Vec::new();
+    while counts.len() < calls.len() {
+        let message = client.receive();
+        if calls.contains(&message["id"]) {
+            counts.push(text(&message["result"]));
+        }
+    }
+    assert_eq!(counts, ["2", "3"]);
+    client.finish();
+    assert_eq!(fs::read_to_string(home.data("bridge/count")).unwrap(), "3");
 }
 
 #[test]

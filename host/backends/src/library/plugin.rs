@@ -1,7 +1,14 @@
 //! The backend for one build of a library under one config. It starts the plugin's worker on demand,
 //! and replaces it when it fails.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -43,6 +50,7 @@ pub struct Library {
     worker: Mutex<Option<Arc<Worker>>>,
     /// Held while a worker is started, so that calls that arrive together share one.
     starting: tokio::sync::Mutex<()>,
+    is_retired: AtomicBool,
     /// `None` until the first crash.
     backoff: Mutex<Option<Backoff>>,
 }
@@ -115,6 +123,7 @@ impl Plugin for Library {
     }
 
     fn activate(&self) {
+        self.is_retired.store(false, SeqCst);
         self.lists.start_reading();
     }
 
@@ -130,6 +139,7 @@ impl Plugin for Library {
     }
 
     fn retire(&self) {
+        self.is_retired.store(true, SeqCst);
         self.lists.stop_reading();
         self.worker
             .lock()
@@ -190,6 +200,7 @@ impl Library {
             launch,
             worker: Mutex::default(),
             starting: tokio::sync::Mutex::default(),
+            is_retired: AtomicBool::new(false),
             backoff: Mutex::default(),
         })
     }
@@ -304,9 +315,14 @@ impl Library {
         let worker = self.starter.start(&self.launch).await?;
         *self.worker.lock() = Some(worker.clone());
         tokio::spawn(self.lists.clone().follow(Arc::downgrade(&worker)));
-        worker
+        let running = worker
             .send_first(Kind::Call, json.as_bytes(), observer)
-            .await
+            .await;
+        // The plugin may have been replaced while this call waited, and its successor waits for this worker.
+        if self.is_retired.load(SeqCst) {
+            worker.retire();
+        }
+        running
     }
 
     async fn explain_grants(&self) -> String {

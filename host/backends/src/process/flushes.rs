@@ -1,39 +1,26 @@
-//! Keeps a plugin's new worker from starting while its last one is saving its state.
+//! Keeps a plugin's new worker from starting until the one before it has saved its state.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+use zmcp_common::text::Printable;
 
-/// The live workers that flush before they end.
+/// A lock for each plugin's name. A worker that will flush holds it until it has ended.
 #[derive(Clone, Default)]
-pub struct Flushes(Arc<Mutex<Vec<Flush>>>);
-
-struct Flush {
-    plugin: String,
-    begun: CancellationToken,
-    ended: CancellationToken,
-}
+pub struct Flushes(Arc<Mutex<HashMap<String, Arc<AsyncMutex<()>>>>>);
 
 impl Flushes {
-    pub fn expect(&self, plugin: &str, begun: CancellationToken, ended: CancellationToken) {
-        let mut all = self.0.lock();
-        all.retain(|flush| !flush.ended.is_cancelled());
-        all.push(Flush {
-            plugin: plugin.to_owned(),
-            begun,
-            ended,
-        });
-    }
-
-    /// Does not wait for a worker that still has calls, since those may take hours.
-    pub async fn wait_for(&self, plugin: &str) {
-        let under_way: Vec<CancellationToken> = (self.0.lock().iter())
-            .filter(|flush| flush.plugin == plugin && flush.begun.is_cancelled())
-            .map(|flush| flush.ended.clone())
-            .collect();
-        for ended in under_way {
-            ended.cancelled().await;
+    /// Waits until no worker of this plugin has anything left to flush.
+    pub async fn lock(&self, plugin: &str) -> OwnedMutexGuard<()> {
+        let lock = self.0.lock().entry(plugin.to_owned()).or_default().clone();
+        if let Ok(guard) = lock.clone().try_lock_owned() {
+            return guard;
         }
+        tracing::info!(
+            "the plugin `{}` waits for its previous worker to finish its calls and flush",
+            Printable(plugin)
+        );
+        lock.lock_owned().await
     }
 }

@@ -107,6 +107,10 @@ impl Launch {
         }
     }
 
+    pub(super) fn takes_shared_calls(&self) -> bool {
+        self.is_shared && !self.only_lists
+    }
+
     /// For the second worker, which runs isolated functions and nothing else.
     pub(super) fn for_helper(&self, max_reply: usize) -> Self {
         Self {
@@ -162,7 +166,7 @@ impl Launch {
             data_dir: grants.data_dir.clone().unwrap_or_default(),
             hooks: self.hooks,
             debug: self.debug,
-            names_its_process: self.debug && self.is_shared && !self.only_lists,
+            names_its_process: self.debug && self.takes_shared_calls(),
             log_level: output::most_verbose_level().to_string().to_lowercase(),
             max_reply: self.max_reply,
             max_calls: self.max_calls,

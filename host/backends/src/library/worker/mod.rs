@@ -19,7 +19,7 @@ use std::{
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, mpsc, oneshot},
+    sync::{Notify, OwnedMutexGuard, mpsc, oneshot},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -90,13 +90,17 @@ impl Worker {
         launch: &Arc<Launch>,
     ) -> Result<Arc<Self>, CallError> {
         let (workers, library, launch) = (workers.clone(), library.clone(), launch.clone());
+        // The new worker may read what an old one has yet to save.
+        let flush_lock = match launch.takes_shared_calls() {
+            true => Some(workers.flushes.lock(&launch.name).await),
+            false => None,
+        };
+        let flush_lock = flush_lock.filter(|_| launch.hooks.stop);
         // So that `Workers::stop` also waits for a worker that is still being started.
         let starting = workers.tasks.token();
-        // The new worker may read what an old one is saving.
-        workers.flushes.wait_for(&launch.name).await;
         let spawned = os::blocking(move || {
             let _starting = starting;
-            Self::spawn(&workers, &library, &launch)
+            Self::spawn(&workers, &library, &launch, flush_lock)
         });
         spawned.await.map_err(not_started)
     }
@@ -105,6 +109,7 @@ impl Worker {
         workers: &Workers,
         library: &Arc<PrivateCopy>,
         launch: &Arc<Launch>,
+        flush_lock: Option<OwnedMutexGuard<()>>,
     ) -> io::Result<Arc<Self>> {
         let (jobs, queued_jobs) = mpsc::channel(jobs::MAX_WAITING);
         let shared = Arc::new(Shared {
@@ -123,13 +128,6 @@ impl Worker {
             workers: workers.clone(),
         });
         let launched = launch.spawn(library, &shared)?;
-        if launch.hooks.stop {
-            (workers.flushes).expect(
-                &launch.name,
-                shared.calls.over.clone(),
-                shared.ended.clone(),
-            );
-        }
         let (frames, queued) = mpsc::unbounded_channel();
         let _ = frames.send(frame::encode(
             Kind::Start,
@@ -149,7 +147,10 @@ impl Worker {
             frames,
             shared: shared.clone(),
         };
-        workers.tasks.spawn(watch::watch(launched, shared, queued));
+        workers.tasks.spawn(async move {
+            watch::watch(launched, shared, queued).await;
+            drop(flush_lock);
+        });
         Ok(Arc::new(worker))
     }
 
