@@ -122,6 +122,6 @@ fn program_folder() -> Result<PathBuf> {
     Ok(os::real_path(&env::current_exe()?).with_file_name(""))
 }
 
-fn library_file(name: &str) -> String {
+pub(super) fn library_file(name: &str) -> String {
     format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")
 }

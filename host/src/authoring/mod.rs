@@ -11,6 +11,6 @@ mod workspace;
 
 pub use build::BuildOptions;
 pub use origin::Origin;
-pub use place::{Staged, installed, installed_name, is_plain_name, remove};
+pub use place::{Staged, files_of, installed, installed_name, is_plain_name, remove};
 pub use scaffold::{Language, create};
 pub use source::{Fetched, Source, SourceOptions};

@@ -7,7 +7,6 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use zmcp_common::{os, sha256};
 
 use super::{Source, bundled};
@@ -58,15 +57,7 @@ impl Origin {
             sha256: sha256(contents),
         };
         let record = record_of(file);
-        let save = || {
-            let folder = record.with_file_name("");
-            os::create_private_dir(&folder)?;
-            let next = NamedTempFile::new_in(folder)?;
-            fs::write(&next, serde_json::to_vec_pretty(&origin)?)?;
-            anyhow::Ok(next.persist(&record)?)
-        };
-        save()
-            .map(drop)
+        os::write_privately(&record, &serde_json::to_vec_pretty(&origin)?)
             .with_context(|| format!("cannot write {}", record.display()))
     }
 

@@ -1,7 +1,7 @@
 //! Puts a library or a script into the plugin folder, or takes one out.
 
 use std::{
-    env::consts::{DLL_PREFIX, DLL_SUFFIX},
+    env::consts::DLL_SUFFIX,
     fs,
     path::{Path, PathBuf},
 };
@@ -15,7 +15,7 @@ use zmcp_backends::{
 use zmcp_client::terminal;
 use zmcp_config::Config;
 
-use super::{Fetched, Origin, Source};
+use super::{Fetched, Origin, Source, bundled::library_file};
 
 /// A copy of a plugin's file, which replaces nothing until it is placed.
 pub struct Staged {
@@ -26,8 +26,6 @@ pub struct Staged {
     pub earlier: Vec<PathBuf>,
     pub source: Source,
     commit: Option<String>,
-    /// How messages name it.
-    label: String,
     copy: NamedTempFile,
     destination: PathBuf,
 }
@@ -36,7 +34,7 @@ impl Staged {
     /// `file` was built from `fetched`. A library is loaded with no grants, and a script is not run.
     pub async fn new(
         file: &Path,
-        (source, fetched): (&Source, &Fetched),
+        fetched: &Fetched,
         chosen_name: Option<&str>,
         config: &Config,
         workers: &Workers,
@@ -49,10 +47,10 @@ impl Staged {
         })?;
         let provisional = chosen_name.unwrap_or(&file_name);
         let mut copy = stage_copy(file, &place_for(provisional, file, kind, config)?.0)?;
-        let label = source.to_string();
+        let source = &fetched.source;
         let declaration = Declaration::read(provisional, kind, copy.path(), config, workers).await;
         let declaration =
-            declaration.map_err(|reason| anyhow!("{label} was not added: {reason}"))?;
+            declaration.map_err(|reason| anyhow!("{source} was not added: {reason}"))?;
         let name = chosen_name
             .or(declaration.name())
             .unwrap_or(&file_name)
@@ -60,7 +58,7 @@ impl Staged {
         // The name is that of a file and of a folder.
         ensure!(
             name == provisional || is_plain_name(&name),
-            "{label} was not added: the `name` in its spec may have only A-Z, a-z, 0-9, `_` and `-`"
+            "{source} was not added: the `name` in its spec may have only A-Z, a-z, 0-9, `_` and `-`"
         );
         ensure!(
             !config.upstreams.contains_key(&name),
@@ -85,7 +83,7 @@ impl Staged {
                 || config.data_dir(&name).exists();
             ensure!(
                 !is_in_use || origin.is_some_and(|origin| origin.source == *source),
-                "{label} calls itself `{name}`, and would get that plugin's data and config; add it with `--name {name}` if you mean that, or with another --name"
+                "{source} calls itself `{name}`, and would get that plugin's data and config; add it with `--name {name}` if you mean that, or with another --name"
             );
         }
         if copy.path().parent() != destination.parent() {
@@ -98,7 +96,6 @@ impl Staged {
             earlier,
             source: source.clone(),
             commit: fetched.commit.clone(),
-            label,
             copy,
             destination,
         })
@@ -112,8 +109,9 @@ impl Staged {
         let verified =
             plugins::verify_script(&self.name, language, self.copy.path(), config, workers).await;
         verified.map_err(|reason| {
-            let reason = reason.replace(&*self.copy.path().to_string_lossy(), &self.label);
-            anyhow!("{} was not added: {reason}", self.label)
+            let source = self.source.to_string();
+            let reason = reason.replace(&*self.copy.path().to_string_lossy(), &source);
+            anyhow!("{source} was not added: {reason}")
         })
     }
 
@@ -157,15 +155,12 @@ fn place_for(
     let usual_folder =
         (config.folders.plugins.first()).context("the config lists no plugin folder")?;
     let file_name = match kind {
-        Kind::Library => PathBuf::from(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")),
+        Kind::Library => PathBuf::from(library_file(name)),
         Kind::Script(_) => {
             Path::new(name).with_added_extension(file.extension().unwrap_or_default())
         }
     };
-    let own = installed(config)
-        .into_iter()
-        .filter(|(other, _)| other == name);
-    let mut earlier = Vec::from_iter(own.map(|(_, file)| file));
+    let mut earlier = files_of(name, config);
     let Some(first) = earlier.first().cloned() else {
         return Ok((usual_folder.join(file_name), earlier));
     };
@@ -213,11 +208,9 @@ pub(super) fn stage_copy(source: &Path, destination: &Path) -> Result<NamedTempF
 
 /// Returns the files that were removed.
 pub fn remove(name: &str, config: &Config) -> Result<Vec<PathBuf>> {
-    let own = installed(config)
-        .into_iter()
-        .filter(|(other, _)| other == name);
-    own.map(|(_, file)| remove_file(&file).map(|()| file))
-        .collect()
+    let files = files_of(name, config);
+    files.iter().try_for_each(|file| remove_file(file))?;
+    Ok(files)
 }
 
 fn remove_file(file: &Path) -> Result<()> {
@@ -245,19 +238,14 @@ pub fn installed_name(wanted: &str, config: &Config) -> Result<String> {
 
 /// Returns the name and path of every plugin, including disabled and broken ones.
 pub fn installed(config: &Config) -> Vec<(String, PathBuf)> {
-    let in_folder = |folder: &PathBuf| {
-        let mut paths = Vec::from_iter(
-            fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path()),
-        );
-        paths.sort_by(|one, other| one.file_stem().cmp(&other.file_stem()));
-        paths
-    };
-    (config.folders.plugins.iter().flat_map(in_folder))
-        .filter(|path| !path.is_dir() && !zmcp_plugin_api::files::is_hidden(path))
+    (config.folders.plugins.iter())
+        .flat_map(|folder| plugins::files_in(folder).unwrap_or_default())
         .filter_map(|path| Some((plugins::name_in_config(&path, config)?.0, path)))
+        .collect()
+}
+
+pub fn files_of(name: &str, config: &Config) -> Vec<PathBuf> {
+    (installed(config).into_iter())
+        .filter_map(|(other, file)| (other == name).then_some(file))
         .collect()
 }

@@ -91,9 +91,7 @@ pub fn remove(Named { name, sources }: Named) -> Result<ExitCode> {
 }
 
 fn is_upstream(name: &str, config: &Config) -> bool {
-    authoring::installed(config)
-        .iter()
-        .all(|(plugin, _)| plugin != name)
+    authoring::files_of(name, config).is_empty()
 }
 
 fn remove_upstream(name: &str, config: &Config) -> Result<ExitCode> {

@@ -2,10 +2,10 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Subcommand};
 use zmcp_config::own_command;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Command};
 
 /// What other tools call zmcp's commands.
 const SYNONYMS: [(&str, &str); 11] = [
@@ -28,10 +28,15 @@ pub fn explain(first: &OsStr) -> Option<String> {
         word.starts_with(char::is_alphabetic)
             && word.chars().all(|c| c.is_alphanumeric() || c == '-')
     })?;
+    // Every start comes through here, and this test does not build the whole command line.
+    if Command::has_subcommand(word) || Path::new(word).exists() {
+        return None;
+    }
     let mut all = Arguments::command();
     all.build();
     let commands = Vec::from_iter(all.get_subcommands().map(|command| command.get_name()));
-    if commands.contains(&word) || Path::new(word).exists() {
+    // clap adds `help` when it builds.
+    if commands.contains(&word) {
         return None;
     }
     let typed = word.to_lowercase();

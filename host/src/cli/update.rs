@@ -141,7 +141,7 @@ async fn update_plugin(
     }
     let built = fetched.build(&options)?;
     let (staged, change) = with_workers(&config, async |workers| {
-        let staged = Staged::new(&built, (&source, &fetched), Some(name), &config, workers).await?;
+        let staged = Staged::new(&built, &fetched, Some(name), &config, workers).await?;
         let mut change = Change::of(&staged, &config, workers)
             .await
             .context("its file is gone")?;

@@ -9,7 +9,6 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use zmcp_common::{
     digest,
     os::{self, Fingerprint},
@@ -75,10 +74,8 @@ pub fn get_lists(cache: &Path, candidate: &Candidate, key: &str) -> Option<Spec>
 
 /// Blocks.
 pub fn put_lists(cache: &Path, candidate: &Candidate, key: &str, spec: &Spec) -> io::Result<()> {
-    let next = NamedTempFile::new_in(root(cache))?;
-    fs::write(&next, serde_json::to_vec(&(key, spec))?)?;
-    next.persist(entry(cache, &candidate.path).with_extension("lists"))?;
-    Ok(())
+    let file = entry(cache, &candidate.path).with_extension("lists");
+    os::write_privately(&file, &serde_json::to_vec(&(key, spec))?)
 }
 
 /// Blocks. Removes the entries whose libraries are gone. A server that still uses one holds its

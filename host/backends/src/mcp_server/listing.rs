@@ -1,17 +1,9 @@
 //! What a server has listed, and the cache that lets zmcp serve that without starting it.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    io::{self, Write},
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 use zmcp_client::{Client, List, ListKind, RequestError};
 use zmcp_common::{digest, os, secrets::Mask};
 use zmcp_config::Config;
@@ -186,12 +178,8 @@ impl ListingCache {
 
     /// Blocks.
     pub fn write(&self, listing: &Listing) -> io::Result<()> {
-        let folder = self.file.parent().expect("the file is in a folder");
-        os::create_private_dir(folder)?;
-        let (mut next, key) = (NamedTempFile::new_in(folder)?, self.key.clone());
-        next.write_all(&serde_json::to_vec(&Record { key, listing })?)?;
-        next.persist(&self.file)?;
-        Ok(())
+        let key = self.key.clone();
+        os::write_privately(&self.file, &serde_json::to_vec(&Record { key, listing })?)
     }
 
     fn record(&self) -> Option<Record<Listing>> {

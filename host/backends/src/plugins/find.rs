@@ -60,8 +60,8 @@ impl Language {
 pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
     let mut scan = Scan::default();
     for folder in &config.folders.plugins {
-        let mut paths: Vec<PathBuf> = match fs::read_dir(folder) {
-            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        let paths = match files_in(folder) {
+            Ok(paths) => paths,
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             Err(error) => {
                 scan.add(Err(Problem::new(
@@ -71,13 +71,7 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
                 continue;
             }
         };
-        // Sort by stem: sorting by the whole name would put `libexec (1).so` before `libexec.so`.
-        paths.sort_by(|one, other| (one.file_stem(), one).cmp(&(other.file_stem(), other)));
-        // A hidden file is often a copy in progress, and a folder is often a plugin's source.
-        for path in paths
-            .into_iter()
-            .filter(|path| !is_hidden(path) && !path.is_dir())
-        {
+        for path in paths {
             if path.is_symlink() {
                 on_link(&path);
             }
@@ -86,6 +80,18 @@ pub fn find(config: &Config, on_link: &dyn Fn(&Path)) -> Scan<Candidate> {
     }
     scan.problems.extend(missing_plugins(config, &scan.entries));
     scan
+}
+
+/// Returns the files of a folder that may be plugins, in the order of their precedence. Blocks.
+pub fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    // A hidden file is often a copy in progress, and a folder is often a plugin's source.
+    let mut paths: Vec<PathBuf> = (fs::read_dir(folder)?.flatten())
+        .map(|entry| entry.path())
+        .filter(|path| !is_hidden(path) && !path.is_dir())
+        .collect();
+    // Sort by stem: sorting by the whole name would put `libexec (1).so` before `libexec.so`.
+    paths.sort_by(|one, other| (one.file_stem(), one).cmp(&(other.file_stem(), other)));
+    Ok(paths)
 }
 
 fn candidate(path: PathBuf, config: &Config) -> Result<Candidate, Problem> {

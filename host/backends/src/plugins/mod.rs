@@ -20,7 +20,7 @@ use zmcp_sandbox::Gap;
 use crate::process::Workers;
 pub use crate::{process::grants::Summary, script::verify as verify_script};
 pub use declaration::{Declaration, Setting, Terms};
-pub use find::{Candidate, Kind, Language, find, name_in_config, name_of};
+pub use find::{Candidate, Kind, Language, files_in, find, name_in_config, name_of};
 pub use set::PluginSet;
 
 /// A backend that runs someone else's code in a process, or reaches it on another machine. Creating

@@ -1,28 +1,22 @@
 //! Gets arguments from a person: written as `KEY=VALUE`, or asked for one by one.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Map, Value, json};
 use zmcp_protocol::schema::{Parameter, plain};
 
 use super::{Input, InputLine, Interrupted, dim, one_line, print_line, safe};
 
 pub fn parse_assignments(assignments: &[String], schema: &Value) -> Result<Map<String, Value>> {
-    let parse = |assignment: &String| -> Result<_> {
+    let mut arguments = Map::new();
+    for assignment in assignments {
         let (key, text) = assignment
             .split_once('=')
             .with_context(|| format!("`{assignment}` is not KEY=VALUE"))?;
-        Ok((
-            key.to_owned(),
-            Parameter::named(key, schema)
-                .read(text)
-                .map_err(|reason| anyhow!(reason))?,
-        ))
-    };
-    let mut arguments = Map::new();
-    for parsed in assignments.iter().map(parse) {
-        let (key, value): (String, Value) = parsed?;
-        anyhow::ensure!(!arguments.contains_key(&key), "`{key}` is given twice");
-        arguments.insert(key, value);
+        let value = Parameter::named(key, schema)
+            .read(text)
+            .map_err(|reason| anyhow!(reason))?;
+        ensure!(!arguments.contains_key(key), "`{key}` is given twice");
+        arguments.insert(key.to_owned(), value);
     }
     Ok(arguments)
 }

@@ -12,7 +12,12 @@ mod windows {
     pub mod streams;
 }
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
 
 #[cfg(unix)]
 pub use unix::{files::*, hang_up::*, streams::*};
@@ -32,6 +37,17 @@ pub fn real_path(path: &Path) -> PathBuf {
         || path.to_owned(),
         |(start, rest)| start.iter().chain(rest).collect(),
     )
+}
+
+/// Creates or replaces a file that only this user may read, and its folder if that is missing. A reader
+/// sees either the old contents or the new.
+pub fn write_privately(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    create_private_dir(folder)?;
+    let mut next = NamedTempFile::new_in(folder)?;
+    next.write_all(contents)?;
+    next.persist(path)?;
+    Ok(())
 }
 
 impl Fingerprint {

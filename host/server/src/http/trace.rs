@@ -23,7 +23,7 @@ use super::headers::{SESSION, media_types};
 use crate::trace::{Direction, Trace};
 
 /// Collects a request's body as the handler reads it, and records the request once the handler lets go of that.
-struct Incoming {
+struct TracedRequest {
     trace: Arc<Trace>,
     head: Value,
     body: Vec<u8>,
@@ -32,18 +32,17 @@ struct Incoming {
 pub async fn record(State(trace): State<Arc<Trace>>, request: Request, next: Next) -> Response {
     static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
     let number = LAST_NUMBER.fetch_add(1, Relaxed) + 1;
-    let mut incoming = Incoming {
+    let mut traced = TracedRequest {
         trace: trace.clone(),
         // The query may have a session's id, or a token.
         head: json!({ "request": number, "method": request.method().as_str(), "path": request.uri().path(), "headers": shown(request.headers()) }),
         body: Vec::new(),
     };
-    let request =
-        request.map(|body| {
-            Body::new(body.inspect_frame(move |frame| {
-                incoming.add(frame.data_ref().map_or(&[], |data| data))
-            }))
-        });
+    let request = request.map(|body| {
+        Body::new(
+            body.inspect_frame(move |frame| traced.add(frame.data_ref().map_or(&[], |data| data))),
+        )
+    });
 
     let response = next.run(request).await;
     let head = json!({ "request": number, "status": response.status().as_u16(), "headers": shown(response.headers()) });
@@ -68,13 +67,13 @@ pub async fn record(State(trace): State<Arc<Trace>>, request: Request, next: Nex
     })
 }
 
-impl Incoming {
+impl TracedRequest {
     fn add(&mut self, data: &[u8]) {
         self.body.extend(data);
     }
 }
 
-impl Drop for Incoming {
+impl Drop for TracedRequest {
     fn drop(&mut self) {
         self.trace
             .record(Direction::In, Some(&self.head), &self.body);
@@ -83,11 +82,10 @@ impl Drop for Incoming {
 
 /// The first event of `/sse` is an address whose query has the session's id.
 fn without_session(data: &[u8]) -> Cow<'_, [u8]> {
-    match data
-        .iter()
-        .position(|&byte| byte == b'=')
-        .filter(|_| data.starts_with(b"."))
-    {
+    if !data.starts_with(b".") {
+        return data.into();
+    }
+    match data.iter().position(|&byte| byte == b'=') {
         Some(end) => [&data[..=end], HIDDEN.as_bytes()].concat().into(),
         None => data.into(),
     }

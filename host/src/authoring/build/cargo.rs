@@ -129,7 +129,7 @@ fn profile_changes(metadata: &Value, options: &BuildOptions) -> Vec<String> {
     let names = list(&metadata["packages"]).iter().filter(|package| {
         package["id"]
             .as_str()
-            .is_some_and(|id| !id.contains("/.zmcp/plugin-api"))
+            .is_some_and(|id| !sdk::is_api_package(id))
     });
     let each = |package: &Value| {
         Vec::from_iter(

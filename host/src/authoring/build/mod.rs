@@ -4,10 +4,7 @@ mod cargo;
 mod shared_folder;
 
 use std::{
-    env::{
-        self,
-        consts::{DLL_PREFIX, DLL_SUFFIX},
-    },
+    env,
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
@@ -18,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use zmcp_backends::plugins;
 use zmcp_common::text;
 
-use super::scaffold::name_for;
+use super::{bundled::library_file, scaffold::name_for};
 
 /// Holds more arguments for the C compiler, one on each line. Editors with clangd read it too.
 const C_FLAGS_FILE: &str = "compile_flags.txt";
@@ -81,7 +78,7 @@ pub fn build(
         "--package picks from a cargo workspace, and this is none"
     );
     let name = name_for(folder);
-    let library = scratch.join(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"));
+    let library = scratch.join(library_file(&name));
     match project {
         Project::Crate => cargo::build(folder, package, options),
         Project::Go => build_go(folder, &library, options).map(|()| library),

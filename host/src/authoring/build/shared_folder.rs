@@ -15,6 +15,8 @@ use std::{
 use serde_json::Value;
 use zmcp_common::os;
 
+use crate::authoring::sdk;
+
 pub const VARIABLE: &str = "CARGO_BUILD_BUILD_DIR";
 const OWNERS: &str = "owners.json";
 
@@ -59,7 +61,7 @@ impl SharedFolder {
             .filter(|message| message["target"]["kind"][0] != "custom-build")
         {
             // The API's version changes with its contents.
-            let is_local = |id: &&str| id.starts_with("path+") && !id.contains("/.zmcp/plugin-api");
+            let is_local = |id: &&str| id.starts_with("path+") && !sdk::is_api_package(id);
             let (Some(id), Some(file)) = (
                 message["package_id"].as_str().filter(is_local),
                 message["filenames"][0].as_str(),

@@ -36,6 +36,11 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 /// date, in 2001, and a hash in the API's version tells cargo when the files are different.
 const FILE_DATE: Duration = Duration::from_secs(1_000_000_000);
 
+/// Whether a cargo package id is that of a project's copy of the API, or of its macros.
+pub fn is_api_package(id: &str) -> bool {
+    id.contains(&format!("/{API}"))
+}
+
 /// Returns the value of `zmcp-plugin-api` in the manifest of a crate whose workspace is at `root`.
 pub fn dependency(folder: &Path, root: &Path) -> String {
     match FILES {

@@ -65,6 +65,7 @@ pub struct SourceOptions {
 
 /// A plugin's file or folder on this machine.
 pub struct Fetched {
+    pub source: Source,
     pub path: PathBuf,
     pub commit: Option<String>,
     pub is_at_tag: bool,
@@ -178,6 +179,7 @@ impl Source {
         };
         ensure!(path.exists(), "{} does not exist", path.display());
         Ok(Fetched {
+            source: self.clone(),
             path,
             commit,
             is_at_tag,

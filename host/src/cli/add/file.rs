@@ -49,15 +49,8 @@ pub fn add(add: &Add, config: &Config, overrides: &Overrides) -> Result<ExitCode
     };
     block_on(Builder::new_current_thread(), async {
         let fetched = source.fetch().await?;
-        let add_once = async || {
-            add_and_show(
-                &fetched.build(&options)?,
-                (&source, &fetched),
-                add,
-                overrides,
-            )
-            .await
-        };
+        let add_once =
+            async || add_and_show(&fetched.build(&options)?, &fetched, add, overrides).await;
         if !add.watch {
             return add_once().await.map(|()| ExitCode::SUCCESS);
         }
@@ -92,13 +85,13 @@ fn watch_sources(watch: &Watch, path: &Path) {
 
 async fn add_and_show(
     file: &Path,
-    from: (&Source, &Fetched),
+    fetched: &Fetched,
     add: &Add,
     overrides: &Overrides,
 ) -> Result<()> {
     let mut config = Config::load(overrides)?;
     let (staged, change) = with_workers(&config.clone(), async |workers| {
-        let staged = Staged::new(file, from, add.name.as_deref(), &config, workers).await?;
+        let staged = Staged::new(file, fetched, add.name.as_deref(), &config, workers).await?;
         let (name, mut keys, mut edit) =
             (&staged.name, add.grants.keys()?, ConfigEdit::open(&config)?);
         keys.extend(
